@@ -1,0 +1,32 @@
+# `make demo` and `make test` each make their own virtual environment.
+PYTHON ?= python3
+
+# The extra that suits the installed driver, or nothing if there is none.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
+GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
+# With no GPU the tests still compile the kernels, for which CuPy and NVRTC are enough.
+COMPILER := $(if $(CUDA),,$(if $(filter Linux,$(shell uname)),cupy-cuda13x 'cuda-toolkit[nvrtc,cudart]==13.*'))
+comma := ,
+
+.PHONY: demo test lint
+
+demo: .venv-demo/installed
+	.venv-demo/bin/streamer demo
+
+test: .venv/installed
+	.venv/bin/pytest --numprocesses auto --maxprocesses 8
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+.venv-demo/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --editable '.$(if $(GPU_EXTRA),[$(GPU_EXTRA)])'
+	touch $@
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable '.[dev$(if $(GPU_EXTRA),$(comma)$(GPU_EXTRA))]' torch==2.13.0 $(COMPILER)
+	touch $@

@@ -1,0 +1,14 @@
+# The test set that goes with fsdd-train.yaml.
+version: 1
+
+corpus:
+  frames: ../../shared/data/fsdd/test/feats.scp
+  labels: ../../shared/data/fsdd/test/ali.ark
+  speakers: ../../shared/data/fsdd/test/utt2spk
+
+store:
+  like: fsdd-train.yaml       # its transforms, global statistics and classes
+
+loader:
+  window: 15
+  shuffle: false

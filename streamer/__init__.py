@@ -1,0 +1,21 @@
+"""Shuffled context-window minibatches from frame files, on fused GPU and CPU kernels."""
+
+from streamer.corpus import Corpus
+from streamer.errors import ConfigError, DataError, DataWarning, DeviceError, StreamerError
+from streamer.loader import Loader, average_predictions
+from streamer.store import Statistics, Store
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConfigError",
+    "Corpus",
+    "DataError",
+    "DataWarning",
+    "DeviceError",
+    "Loader",
+    "Statistics",
+    "Store",
+    "StreamerError",
+    "average_predictions",
+]

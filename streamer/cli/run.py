@@ -1,0 +1,86 @@
+"""`streamer run`."""
+
+import json
+import logging
+import time
+from typing import Any
+
+from streamer.cli.console import print_note, progress_bars
+from streamer.config import Job
+from streamer.errors import counted, format_bytes
+from streamer.loader import Loader
+from streamer.loader.from_config import load_job
+
+# Updating the bar takes longer than making a small batch.
+BATCHES_AN_UPDATE = 256
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print_note(record.getMessage())
+
+
+def run_job(job: Job, as_json: bool) -> None:
+    logger = logging.getLogger("streamer")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_Notes()]
+
+    started = time.perf_counter()
+    loader = _load(job)
+    load_seconds = time.perf_counter() - started
+    store = loader.store
+    if not as_json:
+        print(
+            f"loaded {counted(len(store.corpus), 'sequence')}, {store.num_frames:,} frames of {store.dim} features "
+            f"({format_bytes(store.nbytes)}) on {store.device} in {load_seconds:.2f} s",
+            flush=True,
+        )
+
+    epochs = []
+    for number in range(1, job.epochs + 1):
+        bytes_before = store.bytes_read
+        epoch = _stream_epoch(loader, f"epoch {number}/{job.epochs}")
+        epochs.append(epoch)
+        if not as_json:
+            print(
+                f"epoch {number}: {epoch['samples']:,} samples in {epoch['batches']:,} batches, "
+                f"{epoch['seconds'] * 1e3:,.1f} ms, {epoch['samples'] / epoch['seconds']:,.0f} samples/s, "
+                f"{format_bytes(store.bytes_read - bytes_before)} read from files",
+                flush=True,
+            )
+    if as_json:
+        totals = {"device": store.device, "sequences": len(store.corpus), "frames": store.num_frames}
+        print(json.dumps({**totals, "load_seconds": load_seconds, "epochs": epochs}))
+
+
+def _load(job: Job) -> Loader:
+    with progress_bars() as bars:
+        task = bars.add_task("loading", total=None, rate="")
+        store = load_job(
+            job, lambda done, total: bars.update(task, completed=done, total=total, rate=f"{done:,} frames")
+        )
+        bars.update(task, description="preparing kernels", rate="")
+        loader = Loader(store, **dict(job.loader))
+        if len(loader):
+            loader.batch(0)  # compiles the kernels, so that the first epoch's rate is a true one
+    return loader
+
+
+def _stream_epoch(loader: Loader, title: str) -> dict[str, Any]:
+    store, sample_axis = loader.store, -1 if loader.options.layout == "columns" else 0
+    samples = batches = 0
+    with progress_bars() as bars:
+        task = bars.add_task(title, total=len(loader), rate="")
+        store._device.synchronize()
+        started = time.perf_counter()
+        for batches, batch in enumerate(loader, 1):
+            samples += (batch[0] if isinstance(batch, tuple) else batch).shape[sample_axis]
+            if batches % BATCHES_AN_UPDATE == 0:
+                bars.update(
+                    task,
+                    completed=batches,
+                    rate=f"{samples / (time.perf_counter() - started):,.0f} samples/s",
+                )
+        store._device.synchronize()
+        seconds = time.perf_counter() - started
+    return {"samples": samples, "batches": batches, "seconds": seconds}

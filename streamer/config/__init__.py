@@ -1,0 +1,18 @@
+"""Option names, defaults and help, shared by Python calls, YAML files and the command line."""
+
+from streamer.config.job import Job, read_job
+from streamer.config.options import CorpusOptions, LoaderOptions, StoreOptions
+from streamer.config.transforms import Deltas, Normalize, Transform
+from streamer.config.validation import takes_options
+
+__all__ = [
+    "CorpusOptions",
+    "Deltas",
+    "Job",
+    "LoaderOptions",
+    "Normalize",
+    "StoreOptions",
+    "Transform",
+    "read_job",
+    "takes_options",
+]

@@ -1,0 +1,97 @@
+"""A YAML file that describes a corpus, a store and a loader."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from streamer.config.options import CorpusOptions, LoaderOptions, StoreOptions
+from streamer.config.validation import Integer, Options
+from streamer.config.yaml_reader import parse_yaml
+from streamer.errors import ConfigError
+from streamer.text import decode_text
+
+MAX_FILE_BYTES = 16 << 20
+
+
+class Job(Options):
+    version: Literal[1] = Field(1, description="The version of this file's layout.")
+    corpus: CorpusOptions = Field(description="The options of `Corpus.open`.")
+    store: StoreOptions = Field(default_factory=StoreOptions, description="The options of `corpus.load`.")
+    loader: LoaderOptions = Field(default_factory=LoaderOptions, description="The options of `Loader`.")
+    epochs: Integer = Field(1, ge=0, description="How many epochs `streamer run` streams.")
+
+    @field_validator("store", "loader", mode="before")
+    @classmethod
+    def _allow_empty_block(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+
+def read_job(path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
+    """Read a YAML file, and apply settings such as `loader.window=21` over it."""
+    path = os.fspath(path)
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"can't read the config {path}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise ConfigError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large to be a YAML config")
+    values = parse_yaml(decode_text(data), path)
+    if not isinstance(values, dict):
+        found = "nothing" if values is None else f"a {type(values).__name__}"
+        raise ConfigError(f"{path}: expected a YAML mapping with a `corpus` block, found {found}")
+    for setting in settings:
+        _apply_setting(values, setting)
+    _anchor_paths(values, os.path.dirname(os.path.abspath(path)))
+    return Job.checked(values, path)
+
+
+def _apply_setting(values: dict[str, Any], setting: str) -> None:
+    dotted, equals, text = setting.partition("=")
+    *blocks, name = dotted.strip().split(".")
+    if not equals or not name:
+        raise ConfigError(f"expected a setting such as loader.window=21, found {setting!r}")
+    for block in blocks:
+        inner = values.get(block) or {}
+        if not isinstance(inner, dict):
+            raise ConfigError(f"can't set {dotted}: {block} is not a block of options")
+        values[block] = dict(inner)  # a copy, since an alias may share the block
+        values = values[block]
+    values[name] = parse_yaml(text, f"the setting {dotted}")
+
+
+def _anchor_paths(values: dict[str, Any], folder: str) -> None:
+    """Make the paths relative to the config's folder."""
+    corpus, store = values.get("corpus"), values.get("store")
+    if isinstance(corpus, dict):
+        for name in corpus.keys() & {"frames", "labels", "speakers"}:
+            corpus[name] = _anchored(corpus[name], folder)
+        if isinstance(corpus.get("classes"), str) and corpus["classes"] != "sorted":
+            corpus["classes"] = _anchored(corpus["classes"], folder)
+    if isinstance(store, dict):
+        if "like" in store:
+            store["like"] = _anchored(store["like"], folder)
+        transforms = store.get("transforms")
+        for transform in transforms if isinstance(transforms, list) else ():
+            normalize = transform.get("normalize") if isinstance(transform, Mapping) else None
+            if isinstance(normalize, dict) and "stats" in normalize:
+                normalize["stats"] = _anchored(normalize["stats"], folder)
+
+
+def _anchored(value: Any, folder: str) -> Any:
+    if isinstance(value, list):
+        return [_anchored(entry, folder) for entry in value]
+    if not isinstance(value, str):
+        return value
+    match = re.match(r"(?:\w+,)*(?:ark|scp)(?:,\w+)*:", value)
+    prefix = match.group() if match else ""
+    path = os.path.expanduser(value[len(prefix) :])
+    if not os.path.exists(os.path.join(folder, path)):
+        path = path.replace("\\", "/")  # written on Windows
+        if glob.has_magic(path):
+            folder = glob.escape(folder)
+    return prefix + os.path.join(folder, path)

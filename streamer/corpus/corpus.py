@@ -1,0 +1,219 @@
+"""The `Corpus` class."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.config import CorpusOptions, StoreOptions, takes_options
+from streamer.config.options import JoinOptions
+from streamer.corpus import parts
+from streamer.corpus.contents import Contents
+from streamer.corpus.joining import join
+from streamer.errors import ConfigError, DataError, counted, suggestion
+from streamer.formats import Records, Request, Session, as_float32, read_speakers, scan_arrays, scan_files
+from streamer.text import decode_word
+
+if TYPE_CHECKING:
+    from streamer.store import Store
+
+Path = str | os.PathLike[str]
+
+
+class UnknownIdError(DataError, KeyError):
+    __str__ = DataError.__str__
+
+
+class Corpus:
+    """Sequences of frames with their labels and speakers. Make one with `open` or `from_arrays`."""
+
+    def __init__(self, contents: Contents) -> None:
+        if not isinstance(contents, Contents):
+            raise ConfigError("make a corpus with Corpus.open or Corpus.from_arrays.")
+        self._contents = contents
+
+    @classmethod
+    @takes_options(CorpusOptions)
+    def open(cls, frames: Path | Iterable[Path], **options: Any) -> Self:
+        """Read the headers of the frame files, and the labels. The frames stay on disk until `load`."""
+        checked = CorpusOptions.checked({"frames": frames, **options})
+        records = scan_files(checked.frames, Request("frames", checked.key))
+        speakers = checked.speakers
+        if speakers is not None:
+            speakers = _names_by_id(speakers) if isinstance(speakers, Mapping) else read_speakers(speakers)
+        return cls(join(records, _scan_labels(records, checked), speakers, checked))
+
+    @classmethod
+    @takes_options(JoinOptions)
+    def from_arrays(
+        cls,
+        frames: Iterable[Any],
+        *,
+        labels: Iterable[Any] | None = None,
+        speakers: Iterable[Any] | None = None,
+        ids: Iterable[Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """Take lists with one entry a sequence, or mappings by id. The frames aren't copied until `load`."""
+        checked = JoinOptions.checked(options)
+        if isinstance(frames, Mapping):
+            ids, frames = frames.keys() if ids is None else ids, frames.values()
+        if getattr(frames, "ndim", 3) < 3 and getattr(frames, "dtype", None) != np.dtype(object):
+            raise ConfigError("frames: expected a list with one array a sequence. For one sequence, pass [frames].")
+        sequences = _as_list("frames", frames)
+        names = [_name(id) for id in _as_list("ids", range(len(sequences)) if ids is None else ids, len(sequences))]
+
+        def by_id(option: str, values: Iterable[Any]) -> Mapping[Any, Any]:
+            if isinstance(values, Mapping):
+                return values
+            return dict(zip(names, _as_list(option, values, len(names)), strict=True))
+
+        records = scan_arrays(zip(names, sequences, strict=True), Request("frames"))
+        label_records = None if labels is None else _scan_label_mapping(by_id("labels", labels))
+        speaker_names = None if speakers is None else _names_by_id(by_id("speakers", speakers))
+        return cls(join(records, label_records, speaker_names, checked))
+
+    @takes_options(StoreOptions)
+    def load(self, *, progress: Callable[[int, int], object] | None = None, **options: Any) -> "Store":
+        """Read, check and transform the frames into device memory.
+
+        `progress(done, total)` is called with counts of frames as they are read.
+        """
+        from streamer.store import load_store
+
+        return load_store(self, StoreOptions.checked(options), progress)
+
+    def subset(self, ids: Iterable[str] | None = None, speakers: Iterable[str] | None = None) -> Self:
+        """The sequences that have one of the ids and one of the speakers, in this corpus's order."""
+        return type(self)(parts.subset(self._contents, ids, speakers))
+
+    def split(
+        self, fraction: float, by: Literal["sequence", "speaker", "time"] = "sequence", seed: int = 0
+    ) -> tuple[Self, Self]:
+        """`(rest, held_out)`: that fraction of the sequences, of the speakers, or of each sequence's end."""
+        rest, held_out = parts.split(self._contents, fraction, by, seed)
+        return type(self)(rest), type(self)(held_out)
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self._contents.records.ids)
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return self._contents.records.rows.copy()
+
+    @property
+    def speakers(self) -> list[str] | None:
+        """The speaker of each sequence."""
+        return self._contents.speakers and list(self._contents.speakers)
+
+    @property
+    def num_frames(self) -> int:
+        return int(self._contents.starts[-1])
+
+    @property
+    def dim(self) -> int:
+        """Features a frame, before any transform."""
+        return self._contents.records[0].width
+
+    @property
+    def num_classes(self) -> int | None:
+        return self._contents.num_classes
+
+    @property
+    def class_names(self) -> list[str] | None:
+        names = self._contents.class_names
+        return None if names is None else list(names)
+
+    @property
+    def class_counts(self) -> NDArray[np.int64] | None:
+        """Frames of each class."""
+        ids = self._contents.class_ids
+        return None if ids is None else np.bincount(ids[ids >= 0], minlength=self.num_classes or 0)
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The reason for each id that was left out."""
+        return dict(self._contents.skipped)
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {id: index for index, id in enumerate(self._contents.records.ids)}
+
+    def __len__(self) -> int:
+        return len(self._contents.records)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._contents.records.ids)
+
+    def __contains__(self, id: object) -> bool:
+        return id in self._indices
+
+    def __getitem__(self, id: str) -> tuple[NDArray[np.float32], NDArray[Any] | None]:
+        """Copies of a sequence's float32 frames, and of its class ids or dense labels."""
+        contents = self._contents
+        if id not in self._indices:
+            reason = contents.skipped.get(id)
+            hint = f" It was left out: {reason}." if reason else suggestion(str(id), self._indices)
+            raise UnknownIdError(f"the corpus has no sequence {id!r}.{hint}")
+        index = self._indices[id]
+        with Session() as session:
+            try:
+                frames = np.array(as_float32(contents.records[index].read(session)), order="C")
+            except DataError as error:
+                raise DataError(contents.records.fault(index, error).message) from None
+        if contents.labels is None:
+            return frames, None
+        labels = contents.labels[contents.starts[index] : contents.starts[index + 1]]
+        return frames, labels.astype(np.int64 if self.num_classes else np.float32)
+
+    def __repr__(self) -> str:
+        classes = f", {self.num_classes} classes" if self.num_classes else ""
+        return f"<Corpus: {counted(len(self), 'sequence')}, {self.num_frames:,} frames of {self.dim}{classes}>"
+
+
+def _name(value: object) -> str:
+    return decode_word(value) if isinstance(value, bytes) else str(value)
+
+
+def _names_by_id(mapping: Mapping[Any, Any]) -> dict[str, str]:
+    return {_name(id): _name(name) for id, name in mapping.items() if name is not None}
+
+
+def _as_list(option: str, values: Iterable[Any], count: int | None = None) -> list[Any]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise ConfigError(
+            f"{option}: expected a list with one entry a sequence, found {values!r}. For files, use Corpus.open."
+        )
+    entries = list(values)
+    if count is not None and len(entries) != count:
+        raise DataError(f"{option}: expected one entry for each of {counted(count, 'sequence')}, found {len(entries)}.")
+    return entries
+
+
+def _scan_label_mapping(labels: Mapping[Any, Any]) -> Records:
+    pairs = ((_name(id), () if values is None else values) for id, values in labels.items())
+    return scan_arrays(pairs, Request("labels"))
+
+
+def _scan_labels(frames: Records, options: CorpusOptions) -> Records | None:
+    if options.labels is None:
+        return None
+    if isinstance(options.labels, Mapping):
+        return _scan_label_mapping(options.labels)
+    labels = scan_files(options.labels, Request("labels", options.label_key))
+    if len(frames) and len(labels) and options.label_key is None:
+        ours, theirs = frames[0], labels[0]
+        if (ours.file.path, *ours[2:]) == (theirs.file.path, *theirs[2:]):
+            raise DataError(
+                f"{ours.file.path}: the labels would be the frames themselves. Name the labels' array with "
+                "`label_key`; to predict frames, leave `labels` out and use targets='frames'."
+            )
+    # Two files named outright, such as X.npy and y.npy, can only mean each other.
+    named = all(isinstance(path, str) and os.path.isfile(path) for path in (options.frames, options.labels))
+    if named and all(len(side) == 1 and side.ids[0] == side.files[0].stem for side in (frames, labels)):
+        labels.ids = list(frames.ids)
+    return labels

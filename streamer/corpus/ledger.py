@@ -1,0 +1,33 @@
+"""The sequences that were left out, and why."""
+
+from collections import defaultdict
+
+from streamer.errors import DataError, counted, examples, warn
+from streamer.formats import Fault
+
+
+class Ledger:
+    def __init__(self, on_error: str) -> None:
+        self._raises = on_error == "raise"
+        self._by_kind: defaultdict[str, list[str]] = defaultdict(list)
+        self.reasons: dict[str, str] = {}
+
+    def leave_out(self, id: str, kind: str, reason: str) -> None:
+        if id not in self.reasons:
+            self.reasons[id] = reason
+            self._by_kind[kind].append(id)
+
+    def report(self, fault: Fault) -> None:
+        if self._raises:
+            raise DataError(f"{fault.message.rstrip('.')}. (on_error='skip' leaves faulty sequences out.)")
+        self.leave_out(fault.id, "faulty", fault.message)
+
+    def conclude(self, survivors: int) -> None:
+        """Sum up in one warning, or refuse a corpus with nothing left."""
+        kinds = "; ".join(f"{len(ids):,} {kind} ({examples(ids)})" for kind, ids in self._by_kind.items())
+        faults = self._by_kind.get("faulty")
+        first = f" The first fault: {self.reasons[faults[0]].rstrip('.')}." if faults else ""
+        if not survivors:
+            raise DataError(f"no usable sequence was found: {kinds or 'the list of sequences is empty'}.{first}")
+        if self.reasons:
+            warn(f"left out {counted(len(self.reasons), 'sequence')}: {kinds}.{first} `skipped` has every reason.")

@@ -1,0 +1,50 @@
+"""What the rest of the library needs from a device."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+# A NumPy, CuPy or torch array; they have no static type in common.
+Array: TypeAlias = Any
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    "float16": np.dtype(np.float16),
+    "bfloat16": np.dtype(ml_dtypes.bfloat16),
+    "float32": np.dtype(np.float32),
+    "float64": np.dtype(np.float64),
+    "int64": np.dtype(np.int64),
+}
+
+
+class Staging(Protocol):
+    """A host buffer that one thread at a time fills and sends to the device."""
+
+    host: NDArray[np.uint8]
+
+    def send(self, size: int, consume: Callable[[Array], None]) -> None:
+        """Run `consume` on the device's copy of the first `size` bytes, and wait for it."""
+
+
+class Device(Protocol):
+    name: str
+    # The CUDA device number, or None for the CPU.
+    index: int | None
+
+    def total_memory(self) -> int: ...
+
+    def activate(self) -> AbstractContextManager[object]:
+        """Make this the calling thread's device, and report a lack of memory as a DeviceError."""
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """A long-lived array, whose memory goes back to the system when it is dropped."""
+
+    def upload(self, array: NDArray[Any]) -> Array:
+        """The array as a long-lived one on the device, ready on every stream. It may share memory."""
+
+    def staging(self, size: int) -> Staging: ...
+
+    def synchronize(self) -> None: ...

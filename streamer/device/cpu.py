@@ -1,0 +1,66 @@
+"""The host as a device."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from streamer.device.base import Array
+from streamer.errors import DeviceError
+
+# Memory bandwidth is used up well before this many threads.
+MAX_THREADS = 16
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MAX_THREADS)
+
+
+class HostStaging:
+    def __init__(self, size: int) -> None:
+        self.host = np.empty(size, np.uint8)
+
+    def send(self, size: int, consume: Callable[[Array], None]) -> None:
+        consume(self.host)
+
+
+class CpuDevice:
+    name = "cpu"
+    index: int | None = None
+
+    def total_memory(self) -> int:
+        sizes = [1 << 62]
+        with suppress(AttributeError, ValueError):  # Windows has no sysconf
+            sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+        for limit in _CONTAINER_LIMITS:
+            with suppress(OSError, ValueError):
+                sizes.append(int(Path(limit).read_text()))
+        return min(sizes)
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError as error:
+            raise DeviceError(
+                f"the host is out of memory: {error}. Store the frames as float16, or use smaller batches."
+            ) from None
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        return np.empty(shape, dtype)
+
+    def upload(self, array: NDArray[Any]) -> Array:
+        return np.ascontiguousarray(array)
+
+    def staging(self, size: int) -> HostStaging:
+        return HostStaging(size)
+
+    def synchronize(self) -> None:
+        pass

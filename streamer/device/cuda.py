@@ -1,0 +1,97 @@
+"""A CUDA device, through CuPy. Importing this module imports CuPy."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from streamer.device.base import Array
+from streamer.errors import DeviceError, format_bytes
+
+_CUDA_OUT_OF_MEMORY = 2
+
+
+class PinnedStaging:
+    """Pinned memory with a twin on the device and a stream of its own, so that several overlap."""
+
+    def __init__(self, device: "CudaDevice", size: int) -> None:
+        self._device = device
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._twin = device.empty((size,), np.uint8)
+        self.host: NDArray[np.uint8] = np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+
+    def send(self, size: int, consume: Callable[[Array], None]) -> None:
+        with cupy.cuda.Device(self._device.index), self._stream:
+            self._twin.data.copy_from_host_async(self.host.ctypes.data, size, self._stream)
+            consume(self._twin)
+            self._stream.synchronize()
+
+
+class CudaDevice:
+    def __init__(self, index: int) -> None:
+        self.index: int | None = index
+        self.name = f"cuda:{index}"
+
+    def total_memory(self) -> int:
+        return int(cupy.cuda.Device(self.index).mem_info[1])
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        with cupy.cuda.Device(self.index):
+            try:
+                yield
+            except cupy.cuda.memory.OutOfMemoryError as error:
+                raise self.out_of_memory(str(error)) from None
+
+    def out_of_memory(self, need: str) -> DeviceError:
+        free, total = cupy.cuda.Device(self.index).mem_info
+        return DeviceError(
+            f"{self.name} is out of memory, with {format_bytes(free)} free of {format_bytes(total)}. {need} "
+            "Store the frames as float16, load a subset, or use smaller batches."
+        )
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        # Not from CuPy's pool: freeing this waits for kernels on every stream, and lets torch use the memory.
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        with self.activate():
+            memory = self._try_allocation(size)
+            if memory is None:
+                _empty_caches()
+                memory = self._try_allocation(size)
+            if memory is None:
+                raise self.out_of_memory(f"An array needs {format_bytes(size)}.")
+            return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
+
+    @staticmethod
+    def _try_allocation(size: int) -> Any:
+        try:
+            return cupy.cuda.Memory(size)
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            if error.status != _CUDA_OUT_OF_MEMORY:
+                raise
+            return None
+
+    def upload(self, array: NDArray[Any]) -> Array:
+        result = self.empty(array.shape, array.dtype)
+        with self.activate():
+            result.set(np.ascontiguousarray(array))
+            cupy.cuda.get_current_stream().synchronize()
+        return result
+
+    def staging(self, size: int) -> PinnedStaging:
+        with self.activate():
+            return PinnedStaging(self, size)
+
+    def synchronize(self) -> None:
+        cupy.cuda.Device(self.index).synchronize()
+
+
+def _empty_caches() -> None:
+    cupy.get_default_memory_pool().free_all_blocks()
+    if "torch" in sys.modules:
+        sys.modules["torch"].cuda.empty_cache()

@@ -1,0 +1,45 @@
+"""Compiles and launches kernels with CuPy, on the current device and stream."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import cupy
+from numpy.typing import DTypeLike, NDArray
+
+from streamer.device.base import Array
+from streamer.device.cuda import CudaDevice
+from streamer.errors import DeviceError
+
+
+@cache
+def _module(source: str, options: tuple[str, ...]) -> Any:
+    return cupy.RawModule(code=source, options=options)
+
+
+class CupyRuntime:
+    def kernel(self, source: str, options: tuple[str, ...], name: str) -> Callable[..., None]:
+        try:
+            kernel: Callable[..., None] = _module(source, options).get_function(name)
+        except (RuntimeError, ImportError, OSError, cupy.cuda.compiler.CompileException) as error:
+            raise DeviceError(
+                f"can't compile the CUDA kernel {name!r}: {error}\nInstall the one extra of streamer, cuda12 or "
+                "cuda13, that matches the CUDA version shown by nvidia-smi."
+            ) from error
+        return kernel
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def resident(self, array: NDArray[Any]) -> Array:
+        return CudaDevice(cupy.cuda.runtime.getDevice()).upload(array)
+
+    def temporary(self, array: NDArray[Any]) -> Array:
+        return cupy.asarray(array)
+
+    def scratch(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        return cupy.empty(shape, dtype)
+
+    def download(self, array: Array) -> NDArray[Any]:
+        result: NDArray[Any] = array.get()
+        return result

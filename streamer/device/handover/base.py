@@ -1,0 +1,57 @@
+"""What a slab is, in any framework."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from streamer.device.base import DTYPES, Array
+
+# Every batch starts on a multiple of this, as vector loads and zero-copy imports need.
+ALIGNMENT = 64
+
+
+class BatchForm(NamedTuple):
+    """The type and shape of one sample of x or y. A transposed batch has a column a sample."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    transposed: bool
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * DTYPES[self.dtype].itemsize
+
+    def pitch(self, rows: int) -> int:
+        """Elements from one batch of a slab to the next."""
+        unit = ALIGNMENT // DTYPES[self.dtype].itemsize
+        return -(-rows * self.size // unit) * unit
+
+
+class Slab(Protocol):
+    """Memory for several equal batches."""
+
+    # What a kernel writes to: a flat host array or a device address.
+    memory: Array
+    pitch: int
+
+    def batches(self) -> Sequence[Array]:
+        """Views that don't overlap, and that keep the slab alive."""
+
+    def renew(self) -> bool:
+        """Get ready to be filled again, if it is certain that nothing refers to any of the batches."""
+
+
+class Handover(Protocol):
+    # Identifies the calling thread's current stream. It is called for every batch, so it must be quick.
+    current_stream: Callable[[], object]
+
+    def allocate(self, form: BatchForm, rows: int, count: int) -> Slab:
+        """Memory that is reused only after the current stream is done with it."""
+
+    def launching(self) -> AbstractContextManager[object]:
+        """Within this, kernels are queued on the framework's current stream."""

@@ -1,0 +1,47 @@
+"""Slabs from CuPy's memory pool, which ties them to the stream that was current."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+import cupy
+
+from streamer.device.base import DTYPES, Array
+from streamer.device.cuda import CudaDevice
+from streamer.device.handover.base import BatchForm
+
+
+class CupySlab:
+    def __init__(self, form: BatchForm, rows: int, count: int) -> None:
+        self._form, self._rows, self._count = form, rows, count
+        self.pitch = form.pitch(rows)
+        self._pointer = cupy.cuda.alloc(count * self.pitch * DTYPES[form.dtype].itemsize)
+        self.memory = self._pointer.ptr
+
+    def batches(self) -> Sequence[Array]:
+        form, pointer = self._form, self._pointer
+        dtype, shape, order = DTYPES[form.dtype], (self._rows, *form.shape), "C"
+        if form.transposed:
+            shape, order = shape[::-1], "F"
+        step = self.pitch * dtype.itemsize
+        # Quicker than slicing one large array.
+        return [
+            cupy.ndarray(shape, dtype, pointer + start, None, order) for start in range(0, self._count * step, step)
+        ]
+
+    def renew(self) -> bool:
+        return False
+
+
+class CupyHandover:
+    def __init__(self, index: int) -> None:
+        self._device = CudaDevice(index)
+        get_stream = cupy.cuda.get_current_stream
+        self.current_stream: Callable[[], object] = lambda: get_stream(index).ptr
+
+    def allocate(self, form: BatchForm, rows: int, count: int) -> CupySlab:
+        with self._device.activate():
+            return CupySlab(form, rows, count)
+
+    def launching(self) -> AbstractContextManager[object]:
+        launching: AbstractContextManager[object] = cupy.cuda.Device(self._device.index)
+        return launching

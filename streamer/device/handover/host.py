@@ -1,0 +1,62 @@
+"""Slabs in host memory, as NumPy arrays or torch tensors."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.device.base import DTYPES, Array
+from streamer.device.cpu import CpuDevice
+from streamer.device.handover.base import ALIGNMENT, BatchForm
+
+
+class HostSlab:
+    def __init__(
+        self, form: BatchForm, rows: int, count: int, wrap: Callable[[list[NDArray[Any]]], list[Array]]
+    ) -> None:
+        self._form, self._rows, self._wrap = form, rows, wrap
+        self.pitch = form.pitch(rows)
+        size = count * self.pitch * DTYPES[form.dtype].itemsize
+        with CpuDevice().activate():
+            self._owner = np.empty(size + ALIGNMENT, np.uint8)
+        start = -self._owner.ctypes.data % ALIGNMENT
+        self.memory = self._owner[start : start + size].view(DTYPES[form.dtype])
+        self._unshared = self._references()
+
+    def _references(self) -> int:
+        # NumPy points every view, however derived, at the array that owns the memory.
+        return sys.getrefcount(self._owner)
+
+    def batches(self) -> Sequence[Array]:
+        form, rows = self._form, self._rows
+        stacked = self.memory.reshape(-1, self.pitch)[:, : rows * form.size].reshape(-1, rows, *form.shape)
+        return self._wrap([batch.T for batch in stacked] if form.transposed else list(stacked))
+
+    def renew(self) -> bool:
+        # Worth it because the page faults of fresh memory cost more than filling it.
+        return self._references() == self._unshared
+
+
+def _as_tensors(batches: list[NDArray[Any]]) -> list[Array]:
+    import torch
+
+    # Made in inference mode, batches delivered after it couldn't take part in training.
+    with torch.inference_mode(False):
+        if batches[0].dtype == DTYPES["bfloat16"]:
+            return [torch.from_numpy(batch.view(np.int16)).view(torch.bfloat16) for batch in batches]
+        return [torch.from_numpy(batch) for batch in batches]
+
+
+class HostHandover:
+    def __init__(self, framework: str) -> None:
+        self._wrap: Callable[[list[NDArray[Any]]], list[Array]] = _as_tensors if framework == "torch" else list
+        self.current_stream: Callable[[], object] = lambda: None
+
+    def allocate(self, form: BatchForm, rows: int, count: int) -> HostSlab:
+        return HostSlab(form, rows, count, self._wrap)
+
+    def launching(self) -> AbstractContextManager[object]:
+        return nullcontext()

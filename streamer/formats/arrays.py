@@ -1,0 +1,102 @@
+"""Plain arrays, in memory or as raw bytes in a file."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.errors import DataError
+from streamer.formats.files import File, Session
+from streamer.formats.records import Codec, Fault, Packing, Record, Records, Request
+
+
+def check_type(dtype: np.dtype[Any], request: Request) -> None:
+    if dtype.kind in "biuf" or dtype == ml_dtypes.bfloat16 or (dtype.kind in "SU" and request.role == "labels"):
+        return
+    if dtype.kind == "c":
+        raise DataError(f"found complex values ({dtype}). Store magnitudes, or real and imaginary columns")
+    if dtype.kind == "O":
+        raise DataError("found Python objects, which are never unpickled. Store one numeric array a sequence")
+    found = "text" if dtype.kind in "SU" else f"values of type {dtype}"
+    raise DataError(f"expected numbers, found {found}")
+
+
+def as_float32(values: NDArray[Any]) -> NDArray[np.float32]:
+    # What overflows becomes infinite, which is reported with its place later.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return values.astype(np.float32, copy=False)
+
+
+@dataclass(frozen=True)
+class Raw(Codec):
+    dtype: np.dtype[Any]
+    column_major: bool = False
+
+    @property
+    def packing(self) -> Packing:  # type: ignore[override]
+        return Packing.FLOAT32 if self.dtype == "<f4" and not self.column_major else Packing.NONE
+
+    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+        def values(first: int, count: int) -> NDArray[Any]:
+            size = self.dtype.itemsize
+            return np.frombuffer(session.read(record.file, record.offset + first * size, count * size), self.dtype)
+
+        rows, width = stop - start, record.stored_width
+        if not self.column_major:
+            return values(start * width, rows * width).reshape(rows, width)
+        if rows == record.stored_rows:
+            return values(0, rows * width).reshape(width, rows).T
+        return np.stack([values(column * record.stored_rows + start, rows) for column in range(width)]).T
+
+
+@cache
+def raw_codec(dtype: np.dtype[Any], column_major: bool = False) -> Raw:
+    return Raw(dtype, column_major)
+
+
+class InMemory(Codec):
+    """A record's offset is its place in `arrays`."""
+
+    def __init__(self) -> None:
+        self.arrays: list[NDArray[Any]] = []
+
+    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+        return self.arrays[record.offset].reshape(record.stored_rows, record.stored_width)[start:stop]
+
+
+def scan_arrays(arrays: Iterable[tuple[str, Any]], request: Request) -> Records:
+    """Records for (id, array) pairs. The arrays aren't copied."""
+    file, codec = File(f"the {request.role} in memory", 0, 0, b""), InMemory()
+
+    def entries() -> Iterator[Record | Fault]:
+        for id, values in arrays:
+            try:
+                array = _to_array(values)
+                if array.ndim == 0 and request.role == "frames":
+                    raise DataError(f"expected frames by features, found the single value {values!r}")
+                check_type(array.dtype, request)
+                yield Record.whole(id, file, codec, len(codec.arrays), array.shape)
+                codec.arrays.append(array)
+            except DataError as error:
+                yield Fault.at(file.path, id, error)
+
+    records = Records.collect(entries())
+    records.refuse_duplicates()
+    return records
+
+
+def _to_array(values: Any) -> NDArray[Any]:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise DataError("found masked values. Fill them, or cut the sequence there")
+    try:
+        array = np.asarray(values)
+        # pandas holds names, and columns of mixed types, as objects.
+        return np.array(array.tolist()) if array.dtype.kind in "OT" else array
+    except ValueError:
+        raise DataError("its rows are ragged: they don't all have the same length") from None
+    except (TypeError, RuntimeError) as error:
+        raise DataError(f"expected an array in host memory ({error})") from None

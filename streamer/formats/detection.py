@@ -1,0 +1,72 @@
+"""Tells each file's format from its content, and lists the records of many files as one table."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from streamer.errors import DataError
+from streamer.formats import hdf5, npy, npz
+from streamer.formats.files import HEAD_BYTES, File, Session
+from streamer.formats.kaldi import ark, scp
+from streamer.formats.paths import expand_paths
+from streamer.formats.records import Fault, Format, Record, Records, Request
+
+# In order: any text passes for an ark.
+_FORMATS: tuple[Format, ...] = (npy, npz, hdf5, scp, ark)
+_SPECIFIED: dict[str | None, Format] = {"ark": ark, "scp": scp}
+
+_PICKLE = "a pickle, which is never loaded. Save the arrays with numpy.savez"
+_REFUSED = {
+    **{bytes([0x80, protocol]): _PICKLE for protocol in range(2, 6)},
+    b"MATLAB ": "a MATLAB file, which is not supported. Save the arrays as npy, npz or HDF5",
+    b"RIFF": "audio. Compute features from it first",
+    b"fLaC": "audio. Compute features from it first",
+}
+_REFUSED_STARTS = tuple(_REFUSED)
+
+
+def scan_files(paths: str | Sequence[str], request: Request) -> Records:
+    """The records of the files in order, with the faults of those that can't be read."""
+    files = list(expand_paths(paths))
+    with Session() as session:
+        records = Records.collect(_entries(session, files, request))
+    if len(records.files) == len(records) > 1 and len(set(records.ids)) == 1:
+        # Each file is a sequence, and its array has the same name as all the others.
+        records.ids = [file.stem for file in records.files]
+    records.refuse_duplicates()
+    return records
+
+
+def _entries(session: Session, files: list[tuple[str, str | None]], request: Request) -> Iterator[Record | Fault]:
+    for path, kind in files:
+        found = False
+        try:
+            file = session.open(path)
+            for entry in _detect(session, file, kind).scan(session, file, request):
+                found = True
+                yield entry
+        except DataError as error:
+            # Among many files, one that can't be opened is a faulty sequence. An archive that breaks
+            # off halfway is not: nobody can say which sequences it hides.
+            if found or len(files) == 1:
+                raise
+            yield Fault(File(path, 0, 0).stem, str(error))
+
+
+def _detect(session: Session, file: File, kind: str | None) -> Format:
+    head = session.peek(file, 0, HEAD_BYTES)
+    if not head:
+        raise DataError(f"{file.path} is empty.")
+    if head.startswith(_REFUSED_STARTS):
+        reason = next(reason for start, reason in _REFUSED.items() if head.startswith(start))
+        raise DataError(f"{file.path} is {reason}.")
+    if kind is not None:
+        return _SPECIFIED[kind]
+    for format in _FORMATS:
+        if format.matches(head):
+            # An scp of bare paths looks just like one class name a sequence.
+            is_scp = format is ark and os.path.splitext(file.path)[1] == ".scp" and b"\0B" not in head
+            return scp if is_scp and b" [" not in head else format
+    raise DataError(
+        f"{file.path} is in no known format: it starts with {head[:12]!r}. "
+        "The formats are Kaldi ark and scp, HDF5, npy and npz."
+    )

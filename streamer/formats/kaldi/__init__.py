@@ -1,0 +1,1 @@
+"""Kaldi archives (ark) and the script files (scp) that point into them."""

@@ -1,0 +1,73 @@
+"""Kaldi archives: keys, each followed by a binary or text object."""
+
+import codecs
+import re
+from collections.abc import Iterator
+
+from streamer.errors import DataError
+from streamer.formats.files import HEAD_BYTES, File, Session
+from streamer.formats.kaldi import binary, text
+from streamer.formats.records import Fault, Record, Request
+from streamer.text import decode_text, decode_word, wide_encoding
+
+# An empty compressed matrix leaves four NULs before the next key, and joined files leave byte-order marks.
+_GAP = re.compile(rb"(?:[\s\0\x1a]|\xef\xbb\xbf)*")
+_KEY = re.compile(rb"([^\0- \x7f]+)(?:[ \t]|(?=[\r\n])|\Z)")
+_BINARY_START = re.compile(rb"(?:[^\0- ]+ )?\0B")
+_KEYLESS_TEXT = re.compile(rb"\s*\[\s")
+_CONTROL_CODE = re.compile(rb"[\0-\x08\x0e-\x19\x1b-\x1f]")
+_LONGEST_KEY = 1024
+
+
+def matches(head: bytes) -> bool:
+    return bool(_BINARY_START.match(head) or wide_encoding(head) or not _CONTROL_CODE.search(head))
+
+
+def locate(session: Session, file: File, id: str, offset: int, request: Request) -> tuple[Record | Fault, int]:
+    if session.peek(file, offset, 2) == binary.MARK:
+        return binary.locate(session, file, id, offset)
+    if session.peek(file, offset, 4) == b"PKL\x80":
+        raise binary.DamagedError("found a pickle, which is never loaded. Store a Kaldi matrix")
+    return text.locate(session, file, id, offset, request)
+
+
+def is_keyless(head: bytes) -> bool:
+    return bool(head.startswith(binary.MARK) or _KEYLESS_TEXT.match(head))
+
+
+def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+    head = session.peek(file, 0, HEAD_BYTES)
+    if not _BINARY_START.match(head) and (wide_encoding(head) or b"\xa0" in head):
+        file = file.replaced(decode_text(bytes(session.read(file, 0, file.size))).encode())
+    offset = len(codecs.BOM_UTF8) if session.peek(file, 0, 3) == codecs.BOM_UTF8 else 0
+    keyless = is_keyless(session.peek(file, offset, 64))
+    while True:
+        if keyless:
+            id, keyless = file.stem, False
+        elif found := _next_key(session, file, offset):
+            id, offset = found
+        else:
+            return
+        try:
+            entry, offset = locate(session, file, id, offset, request)
+        except binary.DamagedError as error:
+            raise DataError(Fault.at(file.path, id, error).message) from None
+        except DataError as error:  # truncated, so this was the last entry
+            yield Fault.at(file.path, id, error)
+            return
+        if offset >= file.size and isinstance(entry, Record) and entry.codec.is_text and _BINARY_START.match(head):
+            entry = Fault.at(file.path, id, "the archive is truncated just after this key")
+        yield entry
+
+
+def _next_key(session: Session, file: File, offset: int) -> tuple[str, int] | None:
+    """The next key and where its object starts, or None at the end of the file."""
+    while data := session.peek(file, offset, _LONGEST_KEY):
+        gap = _GAP.match(data)
+        if gap and gap.end():
+            offset += gap.end()
+        elif (key := _KEY.match(data)) and key.end() < _LONGEST_KEY:
+            return decode_word(key[1]), offset + key.end()
+        else:
+            raise DataError(f"{file.path} is damaged: expected a key at byte {offset:,}, found {data[:16]!r}.")
+    return None

@@ -1,0 +1,83 @@
+"""One binary Kaldi object: a matrix, a vector or an alignment."""
+
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.errors import DataError
+from streamer.formats.arrays import raw_codec
+from streamer.formats.files import File, Session, require_bytes
+from streamer.formats.kaldi.compressed import HEADER_BYTES, Compressed, compressed_size
+from streamer.formats.records import Codec, Packing, Record
+
+MARK = b"\0B"
+
+_FLOAT, _DOUBLE = raw_codec(np.dtype("<f4")), raw_codec(np.dtype("<f8"))
+_PLAIN = {b"FM": (_FLOAT, 2), b"DM": (_DOUBLE, 2), b"FV": (_FLOAT, 1), b"DV": (_DOUBLE, 1)}
+_COMPRESSED = {
+    b"CM": Compressed(Packing.KALDI_CM),
+    b"CM2": Compressed(Packing.KALDI_CM2),
+    b"CM3": Compressed(Packing.KALDI_CM3),
+}
+# Every integer is written behind a byte that gives its size.
+_SIZED_INT = np.dtype([("size", "u1"), ("value", "<i4")])
+_LONGEST_HEADER = 22
+
+
+class DamagedError(DataError):
+    """The object's end can't be found, so neither can the entries after it."""
+
+
+@dataclass(frozen=True)
+class _Integers(Codec):
+    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+        data = session.read(record.file, record.offset + 5 * start, 5 * (stop - start))
+        if data[::5].strip(b"\4"):
+            raise DataError("expected a vector of 4-byte integers, found other data. The archive is damaged")
+        return np.frombuffer(data, _SIZED_INT)["value"][:, None]
+
+
+_INTEGERS = _Integers()
+
+
+def locate(session: Session, file: File, id: str, offset: int) -> tuple[Record, int]:
+    """The object whose mark is at `offset`, and where it ends."""
+    head = session.peek(file, offset, _LONGEST_HEADER)
+    token = head[2:6].partition(b" ")[0]
+    codec: Codec
+    if head[2:3] == b"\4":
+        codec, header = _INTEGERS, 7
+        shape = _sized_integers(file, offset, head, 2, 1)
+        size = 5 * shape[0]
+    elif token in _PLAIN:
+        codec, axes = _PLAIN[token]
+        header = 5 + 5 * axes
+        shape = _sized_integers(file, offset, head, 5, axes)
+        size = codec.dtype.itemsize * shape[0] * (shape[1] if axes == 2 else 1)
+    elif token in _COMPRESSED:
+        codec, header = _COMPRESSED[token], 3 + len(token)
+        require_bytes(file, offset + header, HEADER_BYTES)
+        shape = struct.unpack_from("<ii", head, header + 8)
+        size = compressed_size(codec.packing, *shape)
+    else:
+        require_bytes(file, offset, 6)
+        raise DamagedError(f"expected a matrix, a vector or an alignment at byte {offset:,}, found {head[2:8]!r}")
+    if min(shape) < 0:
+        raise DamagedError(f"the header at byte {offset:,} is damaged: it gives the shape {shape}")
+    start = offset + header
+    require_bytes(file, start, size)
+    # Posteriors start like an alignment, but more numbers follow where its next key would be.
+    if codec is _INTEGERS and session.peek(file, start + size, 1) == b"\4":
+        raise DamagedError("found posteriors, which are not supported. Use an alignment, as ali-to-pdf writes")
+    return Record.whole(id, file, codec, start, shape), start + size
+
+
+def _sized_integers(file: File, offset: int, head: bytes, at: int, count: int) -> tuple[int, ...]:
+    require_bytes(file, offset + at, 5 * count)
+    fields = struct.unpack_from("<" + "bi" * count, head, at)
+    if fields[::2] != (4,) * count:
+        raise DamagedError(f"the header at byte {offset:,} is damaged: its sizes aren't 4-byte integers")
+    return fields[1::2]

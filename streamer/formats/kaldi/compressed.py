@@ -1,0 +1,56 @@
+"""Kaldi's three compressed matrix types, decoded bit for bit as Kaldi does."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.formats.files import Session
+from streamer.formats.records import Codec, Packing, Record
+
+# float32 minimum, float32 range, int32 rows, int32 columns. A record's offset points here.
+HEADER_BYTES = 16
+
+
+def compressed_size(packing: Any, rows: Any, width: Any) -> Any:
+    """Bytes from a record's offset to its end, for numbers or arrays of them."""
+    percentiles = 8 * (packing == Packing.KALDI_CM)
+    return HEADER_BYTES + width * (percentiles + rows * (1 + (packing == Packing.KALDI_CM2)))
+
+
+@dataclass(frozen=True)
+class Compressed(Codec):
+    packing: Packing
+
+    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+        def values(at: int, count: int, dtype: str) -> NDArray[Any]:
+            size = count * np.dtype(dtype).itemsize
+            return np.frombuffer(session.read(record.file, record.offset + at, size), dtype)
+
+        rows, width = stop - start, record.stored_width
+        minimum, span = values(0, 2, "<f4")
+        with np.errstate(all="ignore"):  # a damaged header gives NaN, which `load` reports
+            if self.packing != Packing.KALDI_CM:
+                size, top = (2, 65535) if self.packing == Packing.KALDI_CM2 else (1, 255)
+                codes = values(HEADER_BYTES + start * width * size, rows * width, f"<u{size}")
+                step = np.float32(float(span) * (1 / top))
+                return np.asarray(minimum + codes.astype(np.float32) * step).reshape(rows, width)
+
+            levels = values(HEADER_BYTES, 4 * width, "<u2").reshape(width, 4).astype(np.float32)
+            first = HEADER_BYTES + 8 * width
+            if rows == record.stored_rows:
+                codes = values(first, rows * width, "u1").reshape(width, rows)
+            else:
+                codes = np.stack([values(first + c * record.stored_rows + start, rows, "u1") for c in range(width)])
+            return _interpolate(minimum + span * np.float32(1 / 65535) * levels, codes).T
+
+
+def _interpolate(percentiles: NDArray[np.float32], codes: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """Codes 0, 64, 192 and 255 stand for a column's percentiles 0, 25, 75 and 100."""
+    part = (codes > 64).astype(np.intp) + (codes > 192)
+    low = np.take_along_axis(percentiles, part, axis=1)
+    high = np.take_along_axis(percentiles, part + 1, axis=1)
+    above = codes - np.array([0, 64, 192], np.float32)[part]
+    # Kaldi takes the last product and the sum in float64.
+    return np.asarray(low + (high - low) * above * np.array([1 / 64, 1 / 128, 1 / 63])[part], np.float32)

@@ -1,0 +1,102 @@
+"""One Kaldi text object: a matrix or float vector in brackets, or a line of labels."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.errors import DataError
+from streamer.formats.files import File, Session
+from streamer.formats.records import Codec, Fault, Record, Request
+from streamer.text import decode_word
+
+_LINE_END = re.compile(rb"[\r\n]")
+_CLOSING_BRACKET = re.compile(rb"\]")
+# `[noise]` is a label, but `[ 1 2 ]` and `[1 2]` are vectors.
+_OPENING_BRACKET = re.compile(rb"[ \t]*\[(?=[\s\]\d+.-]|$)")
+_PLAIN_INTEGERS = re.compile(rb"(?:\s*+-?(?:0|[1-9][0-9]{0,17})(?!\S))*+\s*")
+
+
+def _read_until(session: Session, file: File, offset: int, end: re.Pattern[bytes]) -> tuple[bytes, bool]:
+    """The bytes before the first match of `end`, and whether there was one."""
+    size = 512
+    while True:
+        data = session.peek(file, offset, size)
+        if match := end.search(data):
+            return data[: match.start()], True
+        if len(data) < size:
+            return data, False
+        size *= 4
+
+
+@dataclass(frozen=True)
+class _Bracketed(Codec):
+    """A record's offset is just after the opening bracket."""
+
+    seekable = False
+
+    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+        words = _read_until(session, record.file, record.offset, _CLOSING_BRACKET)[0].split()
+        try:
+            return np.array(words, np.float64).reshape(record.stored_rows, -1)[start:stop]
+        except ValueError:
+            place = next(place for place, word in enumerate(words) if not _is_number(word))
+            row, column = divmod(place, record.stored_width)
+            raise DataError(
+                f"expected a number at row {row}, column {column}, found {decode_word(words[place][:40])!r}"
+            ) from None
+
+
+def _is_number(word: bytes) -> bool:
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class _Line(Codec):
+    seekable = False
+    is_text = True
+
+    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+        line = _read_until(session, record.file, record.offset, _LINE_END)[0]
+        if _PLAIN_INTEGERS.fullmatch(line):
+            return np.array(line.split(), np.int64)[start:stop, None]
+        return np.array([decode_word(word) for word in line.split()])[start:stop, None]
+
+
+def locate(session: Session, file: File, id: str, offset: int, request: Request) -> tuple[Record | Fault, int]:
+    """The object that starts at `offset`, and where it ends."""
+    opening = _OPENING_BRACKET.match(session.peek(file, offset, 64))
+    if not opening:
+        line = _read_until(session, file, offset, _LINE_END)[0]
+        if request.role != "labels":
+            found = decode_word(line.strip()[:40])
+            return Fault.at(file.path, id, f"expected a matrix in [ ], found {found!r}"), offset + len(line)
+        return Record.whole(id, file, _Line(), offset, (len(line.split()),)), offset + len(line)
+
+    start = offset + opening.end()
+    body, closed = _read_until(session, file, start, _CLOSING_BRACKET)
+    end = start + len(body) + 1
+    if not closed:
+        raise DataError(f"{file.path} is truncated: the closing ] is missing. Write or copy the file again")
+    if b"[" in body:
+        next_entry = max(body.rfind(b"\n", 0, body.index(b"[")), 0)
+        return Fault.at(file.path, id, "the closing ] is missing"), start + next_entry
+    if session.peek(file, end, 8).lstrip(b" \t").startswith(b"["):
+        end += len(_read_until(session, file, end, _LINE_END)[0])
+        return Fault.at(file.path, id, "found posteriors, which are not supported. Use an alignment"), end
+
+    lines = body.splitlines()
+    widths = [width for line in lines if (width := len(line.split()))]
+    for row, width in enumerate(widths):
+        if width != widths[0]:
+            problem = f"row {row} (counting from 0) has {width} numbers, but the first has {widths[0]}"
+            return Fault.at(file.path, id, problem), end
+    is_vector = len(widths) == 1 and lines[0].strip()  # a matrix starts on a new line
+    shape = (widths[0],) if is_vector else (len(widths), widths[0] if widths else 0)
+    return Record.whole(id, file, _Bracketed(), start, shape), end

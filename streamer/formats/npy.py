@@ -1,0 +1,67 @@
+"""NumPy's .npy files: one sequence, named after the file."""
+
+import io
+import math
+import struct
+import tokenize
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamer.errors import DataError
+from streamer.formats.arrays import check_type, raw_codec
+from streamer.formats.files import HEAD_BYTES, File, Session, require_bytes
+from streamer.formats.records import Fault, Record, Request
+
+MAGIC = b"\x93NUMPY"
+
+
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    column_major: bool
+    dtype: np.dtype[Any]
+    size: int
+
+    @property
+    def data_size(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def matches(head: bytes) -> bool:
+    return head.startswith(MAGIC)
+
+
+def parse_header(head: bytes) -> Header:
+    if len(head) < 12 or not matches(head):
+        raise DataError("the npy header is truncated or missing")
+    length, start = (struct.unpack_from("<H", head, 8), 10) if head[6] == 1 else (struct.unpack_from("<I", head, 8), 12)
+    return _parse_exact_header(head[: start + length[0]])
+
+
+# Parsing costs more than reading a small file, and the files of a corpus share few headers.
+@lru_cache(maxsize=8192)
+def _parse_exact_header(header: bytes) -> Header:
+    read = np.lib.format.read_array_header_1_0 if header[6] == 1 else np.lib.format.read_array_header_2_0
+    try:
+        shape, column_major, dtype = read(io.BytesIO(header[8:]))
+    except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
+        raise DataError(f"the npy header is truncated or damaged: {str(error)[:200]}") from None
+    if not all(0 <= extent < 1 << 48 for extent in shape) or not dtype.itemsize:
+        raise DataError(f"the npy header is damaged: it gives shape {shape} and type {dtype}")
+    return Header(shape, column_major, dtype, len(header))
+
+
+def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+    id = file.stem
+    try:
+        header = parse_header(session.peek(file, 0, HEAD_BYTES))
+        check_type(header.dtype, request)
+        end = header.size + header.data_size
+        require_bytes(file, header.size, end - header.size)
+        if end < file.size and matches(session.peek(file, end, len(MAGIC))):
+            raise DataError("several arrays were saved one after another. Save each to its own file, or to an npz")
+        yield Record.whole(id, file, raw_codec(header.dtype, header.column_major), header.size, header.shape)
+    except DataError as error:
+        yield Fault.at(file.path, id, error)

@@ -1,0 +1,87 @@
+"""NumPy's .npz files. Members go through zipfile, which verifies their checksums."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.errors import DataError
+from streamer.formats.arrays import check_type
+from streamer.formats.files import HEAD_BYTES, File, Session
+from streamer.formats.layouts import scan_members
+from streamer.formats.npy import Header, parse_header
+from streamer.formats.records import Codec, Fault, Record, Request
+
+# RuntimeError is how zipfile reports encryption and unknown compression.
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+
+
+def matches(head: bytes) -> bool:
+    return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+
+def _archive(session: Session, file: File) -> zipfile.ZipFile:
+    return session.keep(file, "archive", None, lambda: zipfile.ZipFile(session.stream(file)))
+
+
+@dataclass(frozen=True)
+class _Zipped(Codec):
+    """A record's offset is its place in the archive's directory."""
+
+    seekable = False
+
+    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+        try:
+            archive = _archive(session, record.file)
+            entry = archive.infolist()[record.offset]
+            data = archive.read(entry)
+            header = parse_header(data[:HEAD_BYTES])
+            values = np.frombuffer(data, header.dtype, record.stored_rows * record.stored_width, header.size)
+        except DataError:
+            raise
+        except _ZIP_ERRORS as error:
+            raise DataError(f"the archive is damaged: {error}") from None
+        session.bytes_read += entry.compress_size
+        return values.reshape((record.stored_rows, -1), order="F" if header.column_major else "C")[start:stop]
+
+
+@dataclass
+class _Member:
+    file: File
+    number: int
+    size: int
+    header: Header
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.header.shape
+
+    def record(self, id: str, request: Request) -> Record:
+        check_type(self.header.dtype, request)
+        if (expected := self.header.size + self.header.data_size) > self.size:
+            raise DataError(f"the array is truncated: expected {expected:,} bytes, found {self.size:,}")
+        return Record.whole(id, self.file, _Zipped(), self.number, self.shape)
+
+
+def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+    members: dict[str, _Member] = {}
+    try:
+        archive = _archive(session, file)
+        for number, entry in enumerate(archive.infolist()):
+            if entry.filename.endswith(".pkl"):
+                raise DataError("it holds a pickle, which is never loaded. Save the arrays with numpy.savez")
+            if entry.filename.endswith(".npy") and not entry.filename.startswith("__MACOSX/"):
+                name = entry.filename.removesuffix(".npy")
+                if name in members:
+                    raise DataError(f"duplicate id {name!r}")
+                with archive.open(entry) as stream:
+                    members[name] = _Member(file, number, entry.file_size, parse_header(stream.read(HEAD_BYTES)))
+    except DataError as error:
+        raise DataError(f"{file.path}: {error}") from None
+    except _ZIP_ERRORS as error:
+        raise DataError(f"{file.path} is a truncated or damaged npz file: {error}") from None
+    return scan_members(session, file, members, request)

@@ -1,0 +1,58 @@
+"""From files, folders, globs and Kaldi specifiers to a list of paths."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from streamer.errors import DataError, suggestion
+from streamer.formats.kaldi.scp import refuse_command
+
+_SPECIFIER = re.compile(r"(?:(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)),)*(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)):")
+_DATA_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf", ".ark", ".ark.gz")
+
+
+def expand_paths(entries: str | Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    """Absolute paths in order, each with `ark` or `scp` if a specifier said which it is."""
+    for entry in [entries] if isinstance(entries, str) else entries:
+        kind = None
+        if match := _SPECIFIER.match(entry):
+            kinds = {"ark", "scp"}.intersection(match.group()[:-1].split(","))
+            if len(kinds) == 2:
+                raise DataError(f"{entry!r} is a specifier for writing. Name either the ark or the scp.")
+            if kinds:
+                kind, entry = kinds.pop(), entry[match.end() :]
+        refuse_command(entry)
+        for path in _expand(os.path.expanduser(entry)):
+            yield path, kind
+
+
+def _expand(entry: str) -> list[str]:
+    if os.path.isdir(entry):
+        return _folder_files(os.path.abspath(entry))
+    if os.path.exists(entry):
+        return [os.path.abspath(entry)]
+    if not glob.has_magic(entry):
+        folder, name = os.path.split(os.path.abspath(entry))
+        hint = suggestion(name, os.listdir(folder)) if os.access(folder, os.R_OK) and os.path.isdir(folder) else ""
+        raise DataError(f"{entry} does not exist.{hint}")
+    paths = sorted(os.path.abspath(path) for path in glob.glob(entry, recursive=True) if not os.path.isdir(path))
+    if not paths:
+        raise DataError(f"no file matches {entry}.")
+    return paths
+
+
+def _folder_files(folder: str) -> list[str]:
+    """The files with a data suffix, since a README often lies among them; else all that are visible."""
+    try:
+        with os.scandir(folder) as listing:
+            names = sorted(item.name for item in listing if not item.name.startswith(".") and not item.is_dir())
+    except OSError as error:
+        raise DataError(f"can't list {folder}: {error.strerror}") from None
+    if "feats.scp" in names:
+        raise DataError(f"{folder} is a Kaldi data folder. Name a file in it, such as feats.scp.")
+    names = [name for name in names if name.lower().endswith(_DATA_SUFFIXES)] or names
+    if not names:
+        raise DataError(f"{folder} holds no files. To search its subfolders, use a glob such as {folder}/**/*.npy")
+    prefix = os.path.join(folder, "")
+    return [prefix + name for name in names]

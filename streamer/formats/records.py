@@ -1,0 +1,171 @@
+"""The reader protocol: what a format reports about a file, and the table that holds it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.errors import DataError
+from streamer.formats.files import File, Session
+
+
+class Packing(IntEnum):
+    """Byte layouts that the kernels decode, so that a file's bytes can go to the device as they are."""
+
+    NONE = -1
+    FLOAT32 = 0
+    KALDI_CM = 1
+    KALDI_CM2 = 2
+    KALDI_CM3 = 3
+
+
+class Codec:
+    """Reads the records of one encoding. Equal codecs are stored once."""
+
+    packing = Packing.NONE
+    # Whether a few rows can be read without decoding the whole record.
+    seekable = True
+    # Text has no types: its integers may be class names.
+    is_text = False
+
+    def read(self, session: Session, record: "Record", start: int, stop: int) -> NDArray[Any]:
+        """Stored rows `start` to `stop`, as a matrix with every stored column."""
+        raise NotImplementedError
+
+
+class Record(NamedTuple):
+    """One sequence: a stored matrix, and the part of it that counts."""
+
+    id: str
+    file: File
+    codec: Codec
+    offset: int
+    stored_rows: int
+    stored_width: int
+    first_row: int
+    rows: int
+    first_column: int
+    width: int
+
+    @classmethod
+    def whole(cls, id: str, file: File, codec: Codec, offset: int, shape: tuple[int, ...]) -> Self:
+        """A whole array. A vector is one column, and a scalar one row."""
+        if len(shape) > 2:
+            raise DataError(
+                f"expected frames by features, found an array of shape {shape}. Store one matrix a sequence"
+            )
+        rows, width = (*shape, 1, 1)[:2]
+        return cls(id, file, codec, offset, rows, width, 0, rows if width else 0, 0, width)
+
+    def read(self, session: Session, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        first = self.first_row
+        start, stop = first + start, first + (self.rows if stop is None else stop)
+        if self.codec.seekable:
+            rows = self.codec.read(session, self, start, stop)
+        else:
+            key = (self.codec, self.offset)
+            rows = session.keep(self.file, "record", key, lambda: self.codec.read(session, self, 0, self.stored_rows))[
+                start:stop
+            ]
+        return rows[:, self.first_column : self.first_column + self.width]
+
+
+class Fault(NamedTuple):
+    """A sequence that is there, but can't be read."""
+
+    id: str
+    message: str
+
+    @classmethod
+    def at(cls, path: str, id: str, problem: object) -> Self:
+        return cls(id, f"{path}, sequence {id!r}: {problem}")
+
+
+class Request(NamedTuple):
+    """What the caller wants from a file."""
+
+    role: Literal["frames", "labels", "stats"]
+    key: str | None = None
+
+    @property
+    def key_option(self) -> str:
+        return "label_key" if self.role == "labels" else "key"
+
+
+class Format(Protocol):
+    """A module that reads one format."""
+
+    def matches(self, head: bytes) -> bool:
+        """Whether a file that starts with these bytes is of this format."""
+
+    def scan(self, session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+        """The file's records in order, reading as little as it can."""
+
+
+_COLUMNS = np.dtype([(name, np.int64) for name in Record._fields[1:]])
+
+
+@dataclass
+class Records:
+    """Many records as columns, so that a million of them are cheap to hold, slice and pickle."""
+
+    ids: list[str]
+    files: list[File]
+    codecs: list[Codec]
+    table: NDArray[np.void]
+    faults: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def collect(cls, entries: Iterable[Record | Fault]) -> Self:
+        ids: list[str] = []
+        files: dict[File, int] = {}
+        codecs: dict[Codec, int] = {}
+        faults: dict[str, str] = {}
+
+        def rows() -> Iterator[tuple[int, ...]]:
+            for entry in entries:
+                if isinstance(entry, Fault):
+                    faults.setdefault(entry.id, entry.message)
+                else:
+                    ids.append(entry.id)
+                    file = files.setdefault(entry.file, len(files))
+                    yield (file, codecs.setdefault(entry.codec, len(codecs)), *entry[3:])
+
+        table = np.fromiter(rows(), _COLUMNS)
+        return cls(ids, list(files), list(codecs), table, faults)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: int) -> Record:
+        file, codec, *numbers = self.table[index].item()
+        return Record(self.ids[index], self.files[file], self.codecs[codec], *numbers)
+
+    @property
+    def rows(self) -> NDArray[np.int64]:
+        return self.table["rows"]
+
+    def fault(self, index: int, problem: object) -> Fault:
+        return Fault.at(self[index].file.path, self.ids[index], problem)
+
+    def take(self, indices: NDArray[np.int64], start: NDArray[np.int64] | int, rows: NDArray[np.int64]) -> Self:
+        """Some of the records, each cut to `rows` rows from `start`."""
+        table = self.table[indices]
+        table["first_row"] += start
+        table["rows"] = rows
+        return replace(self, ids=[self.ids[i] for i in indices.tolist()], table=table, faults={})
+
+    def refuse_duplicates(self) -> None:
+        if len(set(self.ids)) == len(self.ids):
+            return
+        first: dict[str, int] = {}
+        for index, id in enumerate(self.ids):
+            if first.setdefault(id, index) != index:
+                paths = dict.fromkeys([self[first[id]].file.path, self[index].file.path])
+                raise DataError(
+                    f"duplicate id {id!r} in {' and '.join(paths)}. Give each sequence its own id; "
+                    "if each file is one sequence, name its array with `key`."
+                )

@@ -1,0 +1,52 @@
+"""The Numba kernels."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.device import Array, usable_cores
+from streamer.kernels.cpu import loading
+from streamer.kernels.cpu.gather import CpuGather
+from streamer.kernels.cpu.jit import Kernel
+from streamer.kernels.cpu.numbers import flat_view
+from streamer.kernels.interface import GatherSpec, Tiles
+from streamer.sampling import Anchors
+
+# Fewer aren't worth starting a thread for.
+MIN_TILES_A_THREAD = 64
+
+
+def _on_threads(kernel: Kernel, work: Array, tiles: Tiles, *arguments: Any) -> list[Any]:
+    threads = min(usable_cores(), len(tiles) // MIN_TILES_A_THREAD)
+    if threads < 2:
+        return [kernel(work, tiles, *arguments)]
+    with ThreadPoolExecutor(threads, "streamer-transform") as pool:
+        return list(pool.map(lambda share: kernel(work, share, *arguments), np.array_split(tiles, threads)))
+
+
+class CpuKernels:
+    def unpack(self, staged: Array, pieces: NDArray[np.int64], work: Array, width: int) -> None:
+        loading.unpack(staged, pieces, work, width)
+
+    def survey(self, work: Array, tiles: Tiles, width: int, limit: float) -> NDArray[np.uint64]:
+        limit_bits = int(np.float32(limit).view(np.uint32))
+        return np.concatenate(_on_threads(loading.survey, work, tiles, width, limit_bits))
+
+    def filter(
+        self, work: Array, tiles: Tiles, source: int, destination: int, width: int, taps: NDArray[np.float32]
+    ) -> None:
+        _on_threads(loading.filter_columns, work, tiles, source, destination, width, taps)
+
+    def moments(self, work: Array, tiles: Tiles, width: int) -> NDArray[np.float64]:
+        return np.concatenate(_on_threads(loading.moments, work, tiles, width))
+
+    def normalize(self, work: Array, tiles: Tiles, coefficients: NDArray[np.float64]) -> None:
+        _on_threads(loading.normalize, work, tiles, coefficients)
+
+    def cast(self, work: Array, tiles: Tiles, destination: Array) -> None:
+        _on_threads(loading.cast, work, tiles, flat_view(destination))
+
+    def gather(self, spec: GatherSpec, anchors: Anchors) -> CpuGather:
+        return CpuGather(spec, anchors)

@@ -1,0 +1,55 @@
+"""The CUDA kernels. They run on the calling thread's current device and stream."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.device import Array
+from streamer.kernels.cuda.gather import CudaGather
+from streamer.kernels.cuda.source import COMPILER_OPTIONS, Runtime, specialise
+from streamer.kernels.interface import GatherSpec, PieceColumn, Tiles
+from streamer.sampling import Anchors
+
+THREADS = 256
+
+
+class CudaKernels:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._source = specialise("loading.cu", {"THREADS": THREADS})
+
+    def _launch(self, name: str, blocks: int, *arguments: Any) -> None:
+        words = tuple(value if isinstance(value, int) else self._runtime.address(value) for value in arguments)
+        self._runtime.kernel(self._source, COMPILER_OPTIONS, f"streamer_{name}")((blocks,), (THREADS,), words)
+
+    def _on_tiles(self, name: str, work: Array, tiles: Tiles, *arguments: Any, blocks: int | None = None) -> None:
+        self._launch(name, blocks or len(tiles), work, work.shape[1], self._runtime.temporary(tiles), *arguments)
+
+    def unpack(self, staged: Array, pieces: NDArray[np.int64], work: Array, width: int) -> None:
+        elements = int(pieces[:, PieceColumn.ROWS].sum()) * width
+        self._launch("unpack", -(-elements // THREADS), staged, len(pieces), elements, work, work.shape[1], width)
+
+    def survey(self, work: Array, tiles: Tiles, width: int, limit: float) -> NDArray[np.uint64]:
+        results = self._runtime.scratch((len(tiles), 3), np.uint64)
+        self._on_tiles("survey", work, tiles, width, int(np.float32(limit).view(np.uint32)), results)
+        return self._runtime.download(results)
+
+    def filter(
+        self, work: Array, tiles: Tiles, source: int, destination: int, width: int, taps: NDArray[np.float32]
+    ) -> None:
+        self._on_tiles("filter", work, tiles, source, destination, width, self._runtime.temporary(taps), len(taps) // 2)
+
+    def moments(self, work: Array, tiles: Tiles, width: int) -> NDArray[np.float64]:
+        results = self._runtime.scratch((len(tiles), 2, width), np.float64)
+        self._on_tiles("moments", work, tiles, len(tiles), width, results, blocks=-(-len(tiles) * width // THREADS))
+        return self._runtime.download(results)
+
+    def normalize(self, work: Array, tiles: Tiles, coefficients: NDArray[np.float64]) -> None:
+        self._on_tiles("normalize", work, tiles, coefficients.shape[2], self._runtime.temporary(coefficients))
+
+    def cast(self, work: Array, tiles: Tiles, destination: Array) -> None:
+        self._on_tiles(f"cast_{destination.dtype.name}", work, tiles, destination)
+
+    def gather(self, spec: GatherSpec, anchors: Anchors) -> CudaGather:
+        return CudaGather(self._runtime, spec, anchors)

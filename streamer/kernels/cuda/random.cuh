@@ -1,0 +1,55 @@
+// The shuffle and the dropout bits. docs/reproducibility.md defines both; cpu/random.py is their twin.
+
+struct Words { uint32 values[4]; };
+
+// Philox4x32-10 (Salmon et al., 2011).
+INLINE Words philox(uint32 c0, uint32 c1, uint32 c2, uint32 c3, uint64 key) {
+    uint32 k0 = uint32(key), k1 = uint32(key >> 32);
+#pragma unroll
+    for (int round = 0; round < 10; ++round) {
+        const uint64 p0 = uint64(0xD2511F53u) * c0, p1 = uint64(0xCD9E8D57u) * c2;
+        c0 = uint32(p1 >> 32) ^ c1 ^ k0;
+        c1 = uint32(p1);
+        c2 = uint32(p0 >> 32) ^ c3 ^ k1;
+        c3 = uint32(p0);
+        k0 += 0x9E3779B9u;
+        k1 += 0xBB67AE85u;
+    }
+    return {{c0, c1, c2, c3}};
+}
+
+// Bit i is set if element 8 * group + i of the sample at `place` is kept.
+INLINE uint32 kept_elements(uint64 seed, uint32 epoch, uint64 place, uint32 group, uint32 threshold) {
+    const Words words = philox(group, epoch, uint32(place), uint32(place >> 32), seed);
+    uint32 kept = 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+        kept |= uint32((words.values[i] & 0xFFFF) >= threshold) << (2 * i);
+        kept |= uint32((words.values[i] >> 16) >= threshold) << (2 * i + 1);
+    }
+    return kept;
+}
+
+// MurmurHash3's finaliser.
+INLINE uint32 scramble(uint32 value) {
+    value = (value ^ value >> 16) * 0x85EBCA6Bu;
+    value = (value ^ value >> 13) * 0xC2B2AE35u;
+    return value ^ value >> 16;
+}
+
+// The sample at `place`: a Feistel network on `bits` bits, applied until it lands below `count`.
+INLINE uint64 shuffled(uint64 place, uint64 count, int bits, uint64 seed, uint32 epoch) {
+    const Words key = philox(0xFFFFFFFFu, epoch, 0, 0, seed);
+    const int low_bits = bits / 2;
+    const uint32 low_mask = (1u << low_bits) - 1, high_mask = (1u << (bits - low_bits)) - 1;
+    uint32 low = uint32(place) & low_mask, high = uint32(place >> low_bits);
+    do {
+#pragma unroll
+        for (uint32 round = 0; round < 12; round += 2) {
+            high ^= scramble(low ^ (key.values[round % 4] + round * 0x9E3779B9u)) & high_mask;
+            low ^= scramble(high ^ (key.values[(round + 1) % 4] + (round + 1) * 0x9E3779B9u)) & low_mask;
+        }
+        place = uint64(high) << low_bits | low;
+    } while (place >= count);
+    return place;
+}

@@ -1,0 +1,8 @@
+"""Which samples there are, and who gets which when: integer arithmetic with no I/O."""
+
+from streamer.sampling.anchors import AnchorRule, Anchors, find_anchors
+from streamer.sampling.cursor import Cursor
+from streamer.sampling.ranks import resolve_ranks
+from streamer.sampling.schedule import Run, Schedule
+
+__all__ = ["AnchorRule", "Anchors", "Cursor", "Run", "Schedule", "find_anchors", "resolve_ranks"]

@@ -1,0 +1,54 @@
+"""A loader's place among its epochs, and the rules by which it moves."""
+
+from collections.abc import Callable
+
+from streamer.sampling.schedule import Schedule
+
+# An epoch is one word of the random generator's counter.
+EPOCH_LIMIT = 1 << 32
+
+
+class Progress:
+    """One pass through an epoch. Its iterator counts the steps."""
+
+    __slots__ = ("schedule", "step", "superseded")
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self.step = 0
+        self.superseded = False
+
+
+class Cursor:
+    def __init__(self) -> None:
+        self.epoch = 0
+        # Where the next pass starts while none has begun; not 0 only after a restore.
+        self._start = 0
+        self._pass: Progress | None = None
+
+    def move(self, epoch: int, start: int = 0) -> None:
+        if self._pass is not None:
+            self._pass.superseded = True
+        self.epoch, self._start, self._pass = epoch % EPOCH_LIMIT, start, None
+
+    def begin(self, schedule_from: Callable[[int], Schedule]) -> Progress:
+        if self._pass is not None:
+            self.move(self.epoch + 1)
+        self._pass = Progress(schedule_from(self._start))
+        return self._pass
+
+    def reshuffle(self) -> None:
+        if self._pass is not None or self._start:
+            self.move(self.epoch + 1)
+
+    def set_epoch(self, epoch: int) -> None:
+        if self._pass is not None or epoch != self.epoch:
+            self.move(epoch)
+
+    def resume_point(self) -> tuple[int, int]:
+        """The epoch and the place at which an unbroken run would go on."""
+        if self._pass is None:
+            return self.epoch, self._start
+        if self._pass.step == self._pass.schedule.steps:
+            return (self.epoch + 1) % EPOCH_LIMIT, 0
+        return self.epoch, self._pass.schedule.position(self._pass.step)

@@ -1,0 +1,41 @@
+"""Finds this process's rank and the number of ranks."""
+
+import os
+import sys
+
+from streamer.errors import ConfigError
+
+
+def resolve_ranks(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """Explicit values, else `torch.distributed`, else the environment, else 0 of 1."""
+    if rank is None and world_size == 1:
+        return 0, 1
+    if rank is None or world_size is None:
+        found_rank, found_size = _detect()
+        rank = found_rank if rank is None else rank
+        world_size = (found_size or 1) if world_size is None else world_size
+    if rank is None and world_size > 1:
+        raise ConfigError(
+            f"there are {world_size} ranks, but this process's rank is unknown. "
+            "Pass `rank`, set RANK, or initialise torch.distributed first."
+        )
+    if rank is not None and rank >= world_size:
+        raise ConfigError(f"rank must be below world_size, found rank {rank} of {world_size}. Pass both.")
+    return rank or 0, world_size
+
+
+def _detect() -> tuple[int | None, int | None]:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    size, rank = _variable("WORLD_SIZE"), _variable("RANK")
+    if size and rank is None and not _variable("NODE_RANK"):
+        rank = _variable("LOCAL_RANK")  # Lightning's launcher sets no RANK
+    return rank, size
+
+
+def _variable(name: str) -> int | None:
+    value = os.environ.get(name, "").strip()
+    if value and not value.isdecimal():
+        raise ConfigError(f"the environment variable {name} must be a whole number from 0, found {value!r}.")
+    return int(value) if value else None

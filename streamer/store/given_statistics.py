@@ -1,0 +1,59 @@
+"""Finds the moments that a `normalize` with `stats` is to use."""
+
+import os
+import zipfile
+
+import numpy as np
+
+from streamer.config import Normalize
+from streamer.config.transforms import Grouping
+from streamer.corpus import Contents
+from streamer.errors import ConfigError, DataError
+from streamer.formats import Request, Session, scan_files
+from streamer.store.statistics import Moments, Statistics
+
+
+def given_moments(options: Normalize, number: int, total: int, width: int, contents: Contents) -> Moments:
+    """For normalisation `number` of `total`, which sees `width` columns."""
+    stats = options.stats
+    if isinstance(stats, str | os.PathLike):
+        path = os.fspath(stats)
+        is_ours = os.path.isfile(path) and (path.endswith(".npz") or zipfile.is_zipfile(path))
+        stats = Statistics.load(path) if is_ours else Statistics([_read_cmvn(path, options.by, contents)])
+    if not isinstance(stats, Statistics):
+        raise ConfigError(f"normalize.stats: expected `store.stats` or a path, found {type(stats).__name__}.")
+
+    stages = stats.stages[number : number + 1] if len(stats.stages) == total else stats.stages
+    fitting = [stage for stage in stages if options.by in (None, stage.by) and stage.mean.shape[1] == width]
+    if len(fitting) != 1:
+        found = " and ".join(f"{stage.by} statistics of {stage.mean.shape[1]} columns" for stage in stages)
+        raise ConfigError(
+            f"normalize.stats: expected one set of {options.by or 'any'} statistics of {width} columns, found "
+            f"{found}. Use the transforms, in the order, that the statistics were made with."
+        )
+    return fitting[0]
+
+
+def _read_cmvn(path: str, by: Grouping | None, contents: Contents) -> Moments:
+    """Kaldi's statistics: a row of sums and the count, then a row of sums of squares."""
+    records = scan_files(path, Request("stats"))
+    for message in records.faults.values():
+        raise DataError(message)
+    shapes = set(zip(records.rows.tolist(), records.table["width"].tolist(), strict=True))
+    if len(shapes) != 1 or min(shapes)[0] != 2 or min(shapes)[1] < 2:
+        raise DataError(f"{path}: expected cmvn statistics, 2 x (D + 1) each, found shapes {sorted(shapes)[:3]}.")
+    with Session() as session:
+        table = np.stack([records[i].read(session) for i in range(len(records))])
+
+    count = table[:, 0, -1].astype(float)
+    with np.errstate(all="ignore"):
+        mean, power = table[:, 0, :-1] / count[:, None], table[:, 1, :-1] / count[:, None]
+        variance = power - mean * mean
+    # Below the sums' own rounding, a column is constant.
+    variance[variance <= 4 * np.finfo(np.result_type(table, np.float32)).eps * power] = 0
+
+    names = set(records.ids)
+    if by is None or (by == "global" and len(names) > 1):
+        by = "speaker" if contents.speakers and names & set(contents.speakers) else "sequence"
+        by = "global" if by == "sequence" and len(names) == 1 and not names & set(contents.records.ids) else by
+    return Moments(by, tuple(records.ids), count, mean, variance).check(path)

@@ -1,0 +1,62 @@
+"""What a validation or test store takes from the training store that it is `like`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamer.config import Normalize, StoreOptions, Transform
+from streamer.corpus import Contents
+from streamer.errors import ConfigError, DataError, examples
+from streamer.store.statistics import Statistics
+from streamer.store.store import Store
+
+
+def inherit(contents: Contents, options: StoreOptions) -> tuple[Contents, tuple[Transform, ...]]:
+    like = options.like
+    if not isinstance(like, Store):
+        raise ConfigError(f"like: expected a Store from corpus.load(), found {type(like).__name__}.")
+    if options.transforms and options.transforms != like.transforms:
+        raise ConfigError("`like` brings its store's transforms. Leave `transforms` out.")
+    if (width := contents.records[0].width) != like.corpus.dim:
+        raise DataError(f"expected {like.corpus.dim} features a frame as in the `like` store, found {width}.")
+    return _with_classes(contents, like.corpus._contents), _transforms(like)
+
+
+def _transforms(like: Store) -> tuple[Transform, ...]:
+    fitted = iter(like.stats.stages if like.stats else ())
+    transforms = []
+    for transform in like.transforms:
+        if transform.normalize is not None:
+            moments = next(fitted)
+            stats = Statistics([moments]) if moments.by == "global" else None
+            transform = Transform(
+                normalize=Normalize(by=moments.by, variance=transform.normalize.variance, stats=stats)
+            )
+        transforms.append(transform)
+    return tuple(transforms)
+
+
+def _with_classes(contents: Contents, model: Contents) -> Contents:
+    if contents.labels is None or model.labels is None:
+        return contents
+    if contents.labels.shape[1:] != model.labels.shape[1:]:
+        kinds = ["classes" if side.ndim == 1 else f"{side.shape[1]} floats" for side in (model.labels, contents.labels)]
+        raise DataError(f"the `like` store's labels are {kinds[0]}, but this corpus's are {kinds[1]}.")
+    if model.num_classes is None:
+        return contents
+    ours, theirs = contents.class_names, model.class_names
+    if ours is not None and theirs is not None and ours != theirs:
+        raise DataError(
+            f"this corpus has other class names ({examples(ours, 5)}) than the `like` store ({examples(theirs, 5)}). "
+            "Open it with classes=train.class_names."
+        )
+    if contents.labels.max() >= model.num_classes:
+        place = int(np.argmax(contents.labels >= model.num_classes))
+        sequence = int(np.searchsorted(contents.starts, place, side="right")) - 1
+        problem = (
+            f"label {contents.labels[place]} at frame {place - contents.starts[sequence]} is out of range: the "
+            f"`like` store has {model.num_classes} classes. Open both corpora with the same `classes`."
+        )
+        raise DataError(contents.records.fault(sequence, problem).message)
+    names = theirs or (ours if contents.num_classes == model.num_classes else None)
+    return replace(contents, num_classes=model.num_classes, class_names=names)

@@ -1,0 +1,84 @@
+"""Cuts sequences into bounded pieces, with no Python loop over them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.kernels.interface import Tiles
+
+Integers = NDArray[np.int64]
+
+# Bounds the tables that go to the device with one launch.
+MAX_TILES_A_LAUNCH = 1 << 16
+MAX_TABLE_VALUES = 1 << 21
+
+
+class Pieces(NamedTuple):
+    """Runs of frames: `rows` from frame `start` of each `sequence`."""
+
+    sequence: Integers
+    start: Integers
+    rows: Integers
+
+    @classmethod
+    def whole(cls, lengths: Integers) -> "Pieces":
+        return cls(np.arange(len(lengths)), np.zeros(len(lengths), np.int64), lengths)
+
+    def part(self, chosen: slice) -> "Pieces":
+        return Pieces(self.sequence[chosen], self.start[chosen], self.rows[chosen])
+
+    def cut(self, most_rows: Integers | int) -> tuple["Pieces", Integers]:
+        """Smaller pieces, and the number of the piece that each came from."""
+        most = np.broadcast_to(most_rows, self.rows.shape)
+        counts = -(-self.rows // most)
+        parent = np.repeat(np.arange(len(counts)), counts)
+        offset = (np.arange(len(parent)) - starts_of(counts)[parent]) * most[parent]
+        rows = np.minimum(self.rows[parent] - offset, most[parent])
+        return Pieces(self.sequence[parent], self.start[parent] + offset, rows), parent
+
+    def widened(self, margin: int, lengths: Integers) -> "Pieces":
+        start = np.maximum(self.start - margin, 0)
+        return Pieces(self.sequence, start, np.minimum(self.start + self.rows + margin, lengths[self.sequence]) - start)
+
+
+def starts_of(sizes: Integers) -> Integers:
+    """Where each begins when they are laid end to end."""
+    return np.cumsum(sizes) - sizes
+
+
+def group(sizes: Integers, capacity: int) -> list[slice]:
+    """Consecutive groups that each fill at most `capacity`, or hold a single item."""
+    ends = np.cumsum(sizes)
+    groups, first = [], 0
+    while first < len(sizes):
+        limit = ends[first] - sizes[first] + capacity
+        stop = max(int(np.searchsorted(ends, limit, side="right")), first + 1)
+        groups.append(slice(first, stop))
+        first = stop
+    return groups
+
+
+class TileSet(NamedTuple):
+    """The tiles of one launch, and where they lie in the working matrix."""
+
+    pieces: Pieces
+    row: Integers
+    first_row: Integers
+    last_row: Integers
+
+    def table(self, argument: Integers | int = 0) -> Tiles:
+        columns = np.broadcast_arrays(self.row, self.pieces.rows, self.first_row, self.last_row, argument)
+        return np.stack(columns, axis=1)
+
+
+def tile_sets(wanted: Pieces, held: Pieces, tile_rows: int, width: int) -> Iterator[TileSet]:
+    """Tiles over `wanted`, each piece of which lies inside the same piece of `held`, the matrix's contents."""
+    tiles, parent = wanted.cut(tile_rows)
+    first_rows = starts_of(held.rows)
+    most = max(min(MAX_TILES_A_LAUNCH, MAX_TABLE_VALUES // width), 1)
+    for first in range(0, len(parent), most):
+        some, owner = tiles.part(slice(first, first + most)), parent[first : first + most]
+        first_row = first_rows[owner]
+        yield TileSet(some, first_row + some.start - held.start[owner], first_row, first_row + held.rows[owner] - 1)

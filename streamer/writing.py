@@ -1,0 +1,27 @@
+"""Writes files so that a crash or a full disk never leaves half of one."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from streamer.errors import DataError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A temporary file beside `path`, which takes its place if the block succeeds."""
+    path = os.path.realpath(path)
+    temporary = f"{path}.{secrets.token_hex(4)}.partial"
+    try:
+        with open(temporary, "xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except OSError as error:
+        raise DataError(f"can't write {path}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            os.remove(temporary)
