@@ -1,0 +1,68 @@
+import shutil
+
+import hypothesis
+import pytest
+
+from streamer.kernels.cuda import CudaKernels
+from tests.support.emulation import HostRuntime
+from tests.support.helpers import SHARED_DATA, has_gpu
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+GPU = pytest.param("cuda", marks=pytest.mark.gpu)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not has_gpu():
+            item.add_marker(pytest.mark.skip(reason="there is no GPU"))
+
+
+@pytest.fixture(autouse=True)
+def single_process(monkeypatch):
+    for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "NODE_RANK"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(params=["cpu", GPU])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["native", "torch"])
+def framework(request):
+    return request.param
+
+
+@pytest.fixture
+def emulated(monkeypatch):
+    """Makes the device `cpu` run the CUDA source."""
+    if not shutil.which("g++"):
+        pytest.skip("running the CUDA source on the host needs g++")
+    monkeypatch.setattr("streamer.store.loading.kernels_for", lambda device: CudaKernels(HostRuntime()))
+    return "cpu"
+
+
+@pytest.fixture(params=["cpu", "emulated", GPU])
+def backend(request):
+    """A device name, for each implementation of the kernels."""
+    return request.getfixturevalue("emulated") if request.param == "emulated" else request.param
+
+
+def _shared(name):
+    if not (SHARED_DATA / name).is_dir():
+        pytest.skip(f"the real files in ../shared/data/{name} are not here")
+    return SHARED_DATA / name
+
+
+@pytest.fixture
+def fsdd():
+    return _shared("fsdd")
+
+
+@pytest.fixture
+def public():
+    return _shared("public")

@@ -1,0 +1,77 @@
+// Just enough of CUDA to run the kernels' source on the host. Each thread of a block is a fibre, which
+// runs until the next barrier.
+
+#include <ucontext.h>
+
+#include <cstring>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __shared__ static
+#define __launch_bounds__(...)
+
+static struct { unsigned x; } threadIdx, blockIdx, gridDim;
+static ucontext_t scheduler;
+static std::vector<ucontext_t> fibres;
+
+static void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
+static void __threadfence() {}
+template <class T> T atomicAdd(T* at, T value) { return std::exchange(*at, *at + value); }
+template <class T> T min(T a, T b) { return a < b ? a : b; }
+template <class T> T max(T a, T b) { return a > b ? a : b; }
+
+template <class To, class From> To bit_cast(From from) {
+    To to;
+    std::memcpy(&to, &from, sizeof to);
+    return to;
+}
+static float __uint_as_float(unsigned bits) { return bit_cast<float>(bits); }
+static unsigned __float_as_uint(float value) { return bit_cast<unsigned>(value); }
+static float multiply(float a, float b) { return a * b; }
+static double to_double(float value) { return value; }
+static float from_half_bits(unsigned short bits) { return bit_cast<_Float16>(bits); }
+static unsigned short to_half_bits(float value) { return bit_cast<unsigned short>(_Float16(value)); }
+
+static std::function<void()> thread_body;
+static unsigned finished;
+
+static void run_block(unsigned threads) {
+    constexpr size_t STACK = 1 << 16;
+    static std::vector<char> stacks;
+    stacks.resize(threads * STACK);
+    fibres.resize(threads);
+    std::vector<bool> done(threads);
+    for (unsigned i = 0; i < threads; ++i) {
+        getcontext(&fibres[i]);
+        fibres[i].uc_stack = {&stacks[i * STACK], 0, STACK};
+        fibres[i].uc_link = &scheduler;
+        makecontext(&fibres[i], [] { thread_body(), ++finished; }, 0);
+    }
+    // Odd blocks run their threads backwards, so that a missing barrier shows either way.
+    for (finished = 0; finished < threads;) {
+        for (unsigned turn = 0; turn < threads; ++turn) {
+            const unsigned thread = threadIdx.x = blockIdx.x % 2 ? threads - 1 - turn : turn, before = finished;
+            if (!done[thread]) swapcontext(&scheduler, &fibres[thread]);
+            if (finished > before) done[thread] = true;
+        }
+    }
+}
+
+// Every kernel argument is eight bytes.
+template <class... Arguments, size_t... I>
+void call(void (*kernel)(Arguments...), const long long* words, std::index_sequence<I...>) {
+    static_assert(((sizeof(Arguments) == 8) && ...));
+    kernel(bit_cast<Arguments>(words[I])...);
+}
+
+template <class... Arguments>
+int launch(void (*kernel)(Arguments...), unsigned blocks, unsigned threads, const long long* words) {
+    thread_body = [=] { call(kernel, words, std::index_sequence_for<Arguments...>{}); };
+    gridDim.x = blocks;
+    for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) run_block(threads);
+    return sizeof...(Arguments);
+}
