@@ -102,6 +102,12 @@ class Gather(Protocol):
     def fill(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None) -> None:
         """Write a run of batches. A GPU only queues the work, on the current stream."""
 
+    def fill_next(self, sources: Sources, position: Array, run: Run, x: Target, y: Target | None) -> None:
+        """Write the batch at `run.place` past a position on the device, and move that on by `run.step`.
+
+        `position` is int64: the epoch, the place, and a zero. It rolls over when no full step is left.
+        """
+
 
 class Kernels(Protocol):
     def unpack(self, staged: Array, pieces: NDArray[np.int64], work: Array, width: int) -> None:

@@ -17,6 +17,7 @@ from streamer.device import Array, usable_cores
 from streamer.device.handover import handover_for
 from streamer.errors import ConfigError, StreamerError, counted, warn
 from streamer.loader import plan, production
+from streamer.loader.feed import Feed
 from streamer.loader.from_config import load_job
 from streamer.loader.maker import Batch, BatchMaker
 from streamer.loader.state import StateFormat
@@ -160,6 +161,16 @@ class Loader:
         if not isinstance(k, Integral) or not 0 <= k < schedule.steps:
             raise NoSuchBatchError(f"expected a batch number from 0 to {schedule.steps - 1:,}, found {k!r}.")
         return schedule.run(int(k), 1)
+
+    def feed(self) -> Feed:
+        """Fixed arrays that `step()` overwrites with each full batch from this loader's position on.
+
+        A step can be captured in a CUDA graph. The feed and this loader move independently.
+        """
+        ranks = resolve_ranks(self.options.rank, self.options.world_size)
+        feed = Feed(self._maker, self._state_format, self.num_samples, self.options.batch_size, *ranks)
+        feed.load_state_dict(self.state_dict())
+        return feed
 
     def sequences(self) -> Iterator[tuple[str, Array, Array | None]]:
         """`(id, x, y)` for each sequence in order, with a row for every frame and no dropout."""

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.device import Array
 from streamer.kernels.cpu.jit import helper, kernel
 from streamer.kernels.cpu.numbers import flat_view, narrow, widen
 from streamer.kernels.cpu.random import fill_dropout_bits, shuffle, u64
 from streamer.kernels.interface import GatherSpec, Sources, Target
 from streamer.sampling import Anchors, Run
+from streamer.sampling.cursor import EPOCH_LIMIT
 
 # The columns of `spans`, which has a row for each sample.
 ANCHOR, FIRST_FRAME, LAST_FRAME, PLACE, BATCH, ROW = range(6)
@@ -227,3 +229,9 @@ class CpuGather:
         else:
             window = (spec.target_width, spec.target_frames, spec.first_target, 1, NOT_A_NUMBER)
             _copy_windows(*arrays, window, spec.channels_first, (0, self._real(1), u64(0), 0))
+
+    def fill_next(self, sources: Sources, position: Array, run: Run, x: Target, y: Target | None) -> None:
+        epoch, place, _ = position.tolist()
+        self.fill(sources, epoch, run._replace(place=place + run.place), x, y)
+        more = place + 2 * run.step <= self._anchors.count
+        position[:2] = (epoch, place + run.step) if more else ((epoch + 1) % EPOCH_LIMIT, 0)

@@ -19,6 +19,9 @@ struct Sequence { int64 first_sample, first_anchor, first_frame, last_frame; };
 // An anchor, and the lowest and highest distance from it that stay inside its sequence.
 struct alignas(16) Span { int64 anchor; int lowest, highest; };
 
+// A feed's position, which lives on the device so that a captured launch can be replayed.
+struct Position { int64 epoch, place; uint64 blocks_started; };
+
 struct Dropout {
     const uint8* masks;
     uint64 seed, first_place;
@@ -134,16 +137,25 @@ INLINE void write_classes(const int* __restrict__ labels, void* out, const Span*
     }
 }
 
+// The last block to have read the position moves it on, to the next epoch if no full step is left.
+INLINE void advance(Position* position, int64 step, int64 samples) {
+    __threadfence();
+    if (atomicAdd(&position->blocks_started, 1ull) + 1 < gridDim.x) return;
+    const int64 next = position->place + step;
+    *position = next + step <= samples ? Position{position->epoch, next, 0} : Position{uint32(position->epoch + 1), 0, 0};
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS) streamer_gather(
     const STORED* __restrict__ frames, const void* __restrict__ targets,
     OUTPUT* __restrict__ x, int64 x_pitch, Y_TYPE* __restrict__ y, int64 y_pitch,
-    int64 epoch, int64 place, int64 step, int64 batch_rows,
+    int64 epoch, int64 place, int64 step, int64 batch_rows, Position* position,
     const Sequence* __restrict__ sequences, const int* __restrict__ buckets, int64 bucket_bits,
     const uint32* __restrict__ offsets, int64 stride, int64 samples, int64 shuffle_bits,
     uint64 seed, int64 threshold, double scale) {
     __shared__ Span spans[TILE];
     __shared__ uint8 masks[SHARED_MASKS ? TILE * MASK_BYTES : 1];
 
+    if (position) epoch = position->epoch, place += position->place;
     const uint32 tiles = (uint32(batch_rows) + TILE - 1) / TILE, tile = blockIdx.x / PARTS;
     const int part = blockIdx.x % PARTS, batch = tile / tiles, first_row = tile % tiles * TILE;
     const int rows = min(int(batch_rows) - first_row, TILE);
@@ -177,4 +189,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) streamer_gather(
         copy_windows<TARGET_WIDTH, TARGET_FRAMES, FIRST_TARGET, 1, Y_VECTOR, NOT_A_NUMBER, false>(
             static_cast<const TARGET_STORED*>(targets), reinterpret_cast<OUTPUT*>(y), spans, rows, part, dropout);
     }
+    if (position && threadIdx.x == 0) advance(position, step, samples);
 }

@@ -2,7 +2,7 @@
 
 import math
 
-from streamer.device import DTYPES
+from streamer.device import DTYPES, Array
 from streamer.kernels.cuda.source import COMPILER_OPTIONS, Runtime, specialise
 from streamer.kernels.interface import GatherSpec, Sources, Target
 from streamer.sampling import Anchors, Run
@@ -71,8 +71,14 @@ class CudaGather:
         self._random = (anchors.shuffle_bits, signed_seed, spec.dropout_threshold, spec.dropout_scale)
 
     def fill(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None) -> None:
+        self._queue(sources, epoch, run, x, y, 0)
+
+    def fill_next(self, sources: Sources, position: Array, run: Run, x: Target, y: Target | None) -> None:
+        self._queue(sources, 0, run, x, y, self._address(position))
+
+    def _queue(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None, position: int) -> None:
         frames = self._address(sources.frames)
         targets = 0 if sources.targets is None else self._address(sources.targets)
         blocks = run.batches * -(-run.rows // self._tile) * self._parts
-        arguments = (frames, targets, *x, *(y or (0, 0)), epoch, run.place, run.step, run.rows)
+        arguments = (frames, targets, *x, *(y or (0, 0)), epoch, run.place, run.step, run.rows, position)
         self._launch((blocks,), (THREADS,), arguments + self._order + self._random)

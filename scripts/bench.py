@@ -1,0 +1,81 @@
+"""Benchmarks streamer beside its peers. docs/performance.md has the method and the figures.
+
+python scripts/bench.py                       every part that this machine can run
+python scripts/bench.py batches --chart out.png
+"""
+
+import argparse
+import json
+import os
+from pathlib import Path
+
+import torch
+
+from benchmark import batches
+from benchmark.measuring import Figures, show
+from benchmark.workloads import WORKLOADS
+
+CPU_PARTS = {
+    "cpu": "Microseconds a batch on the CPU",
+    "opening": "Opening an archive of 12-frame sequences",
+}
+GPU_PARTS = {
+    "batches": "Microseconds a batch on the GPU",
+    "sweep": "Unusual shapes, at 64 MB a batch",
+    "resume": "reshuffle, load_state_dict and the first batch",
+    "memory": "Device memory",
+    "loading": "From the page cache to the GPU",
+    "training": "Training an MLP",
+}
+
+
+def measure(part: str, args: argparse.Namespace) -> Figures:
+    if part in ("batches", "cpu"):
+        return (batches.on_cpu if part == "cpu" else batches.on_gpu)(args.workloads, not args.no_peers)
+    if part == "sweep":
+        return batches.sweep()
+    # Imported late, since each needs packages that the others don't.
+    if part in ("resume", "memory"):
+        from benchmark import overheads
+
+        return overheads.resume() if part == "resume" else overheads.memory()
+    if part in ("loading", "opening"):
+        from benchmark import loading
+
+        return loading.files_to_gpu(args.gigabytes) if part == "loading" else loading.many_sequences()
+    from benchmark.training import training
+
+    return training()
+
+
+def main() -> None:
+    titles = GPU_PARTS | CPU_PARTS
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(titles))
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--no-peers", action="store_true", help="time only streamer in `batches` and `cpu`")
+    parser.add_argument("--gigabytes", type=float, default=4.2, help="float32 frames for `loading`")
+    parser.add_argument("--json", type=Path, help="also write the figures here")
+    parser.add_argument("--chart", help="draw `batches` to this picture")
+    args = parser.parse_args()
+
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
+    possible = titles if gpu else CPU_PARTS
+    if impossible := [part for part in args.parts if part not in possible]:
+        parser.error(f"can't run {', '.join(impossible)} here; choose from {', '.join(possible)}")
+    print(f"{gpu or 'No GPU'}, {len(os.sched_getaffinity(0))} cores, PyTorch {torch.__version__}\n")
+
+    results = {}
+    for part in args.parts or possible:
+        results[part] = measure(part, args)
+        show(titles[part], results[part])
+        if args.json:
+            args.json.write_text(json.dumps(results, indent=1))
+        if args.chart and part == "batches":
+            from benchmark.chart import draw
+
+            draw(results[part], gpu, args.chart)
+
+
+if __name__ == "__main__":
+    main()

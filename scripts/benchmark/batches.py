@@ -1,0 +1,141 @@
+"""Microseconds a batch: the loader beside its peers and the memory limit, and across unusual shapes."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
+
+import torch
+
+import streamer
+from benchmark import peers
+from benchmark.measuring import Figures, copy_rate, median_seconds
+from benchmark.workloads import WORKLOADS, Workload
+
+OURS, NATIVE, LIMIT = "streamer, torch output", "streamer, native output", "the limit"
+DATALOADER, EAGER, STRONGEST = "DataLoader, pinned", "PyTorch, eager", "torch.compile, 256 MB a call"
+NUMPY = "vectorised NumPy"
+
+PEER_BATCHES = 2000
+# These take milliseconds a batch.
+DATALOADER_SAMPLES = 1 << 17
+DATALOADER_BATCHES_AT_LEAST = 56
+CPU_FRAMES = 5_000_000
+
+SWEEP_BYTES = 64_000_000
+SWEEP_BASE = Workload(10_000_000, 40, 11, 0, dropout=0.1)
+SWEEP = {
+    "base: D = 40, W = 11": {},
+    "D = 1": {"features": 1},
+    "D = 13": {"features": 13},
+    "D = 1024": {"features": 1024, "frames": 1_000_000},
+    "W = 1": {"window": 1},
+    "W = 201": {"window": 201},
+    "channels": {"layout": "channels"},
+    "dilation 3": {"dilation": 3},
+    "zero edges": {"edge": "zero"},
+    "float16 storage": {"stored": "float16"},
+    "bfloat16 storage and output": {"stored": "bfloat16", "dtype": "bfloat16"},
+    "dense targets": {"targets": "dense", "classes": 40},
+    "12-frame sequences": {"sequence_frames": 12},
+}
+
+
+def drain(batches: Iterable) -> None:
+    for _batch in batches:
+        pass
+
+
+def time_loader(work: Workload, loader: streamer.Loader, most: int | None = None) -> float:
+    """Whole passes, so the small slabs at a pass's start count too."""
+    work.check_loader(loader)
+    count = min(len(loader), most or len(loader))
+    return median_seconds(lambda: drain(islice(loader, count) if most else loader)) / count * 1e6
+
+
+def time_peer(work: Workload, batches: peers.Batches, order: torch.Tensor) -> float:
+    work.check(next(batches()), order[: work.batch_size].cpu().numpy(), within_sequences=False)
+    return median_seconds(lambda: drain(batches())) / (len(order) // work.batch_size) * 1e6
+
+
+def on_gpu(names: list[str], with_peers: bool) -> Figures:
+    rate = copy_rate()
+    figures: Figures = defaultdict(dict)
+    for name in names:
+        work = WORKLOADS[name]
+        times = gpu_peers(work) if with_peers else {}
+        with work.store("cuda") as store:
+            times[NATIVE] = time_loader(work, work.loader(store, "native"))
+            times[OURS] = time_loader(work, work.loader(store, "torch"))
+        times[LIMIT] = work.bytes_moved / rate * 1e6
+        times["share of the limit's rate, %"] = 100 * times[LIMIT] / times[OURS]
+        if with_peers:
+            strongest = min(time for row, time in times.items() if row.startswith(("torch", "PyTorch", "CuPy")))
+            times["times the strongest peer"] = strongest / times[OURS]
+            times["times eager PyTorch"] = times[EAGER] / times[OURS]
+            times["times DataLoader"] = times[DATALOADER] / times[OURS]
+        times["copy rate, TB/s"] = rate / 1e12
+        for row, value in times.items():
+            figures[row][name] = value
+    return figures
+
+
+def gpu_peers(work: Workload) -> dict[str, float]:
+    torch.compiler.reset()
+    frames, labels = work.tensors("cuda")
+    everything = torch.randperm(work.frames, device="cuda")
+    slab = peers.batches_a_slab(work) * work.batch_size
+    few = everything[: max(DATALOADER_SAMPLES, DATALOADER_BATCHES_AT_LEAST * work.batch_size)]
+    some, most = everything[: PEER_BATCHES * work.batch_size], everything[: work.frames // slab * slab]
+    times = {
+        DATALOADER: time_peer(work, peers.dataloader_batches(work, few), few),
+        "CuPy, a call a step": time_peer(work, peers.cupy_batches(work, frames, labels, some), some),
+        EAGER: time_peer(work, peers.torch_batches(work, frames, labels, some, compiled=False), some),
+        "torch.compile, a call a batch": time_peer(
+            work, peers.torch_batches(work, frames, labels, some, compiled=True), some
+        ),
+        STRONGEST: time_peer(work, peers.compiled_slabs(work, frames, labels, most), most),
+    }
+    del frames, labels
+    torch.cuda.empty_cache()
+    return times
+
+
+def on_cpu(names: list[str], with_peers: bool) -> Figures:
+    cores = len(os.sched_getaffinity(0))
+    figures: Figures = defaultdict(dict)
+    for name in (name for name in names if name != "large"):
+        work = replace(WORKLOADS[name], frames=min(WORKLOADS[name].frames, CPU_FRAMES))
+        if with_peers:
+            arrays = work.tensors("cpu")
+            order = torch.randperm(work.frames)[: PEER_BATCHES * work.batch_size]
+            figures[NUMPY][name] = time_peer(work, peers.numpy_batches(work, *arrays, order), order)
+            figures[EAGER][name] = time_peer(work, peers.torch_batches(work, *arrays, order, compiled=False), order)
+        with work.store("cpu") as store:
+            for threads in (count for count in (1, 2, 4, 8, 16) if count <= cores):
+                ours = time_loader(work, work.loader(store, "native", threads=threads), PEER_BATCHES)
+                figures[f"streamer, threads={threads}"][name] = ours
+        if with_peers:
+            figures["times NumPy, with all threads"][name] = figures[NUMPY][name] / ours
+    return figures
+
+
+def sweep_workload(changes: dict) -> Workload:
+    work = replace(SWEEP_BASE, **changes)
+    return replace(work, batch_size=SWEEP_BYTES // work.bytes_written)
+
+
+def sweep() -> Figures:
+    rate = copy_rate()
+    figures: Figures = {}
+    for name, changes in SWEEP.items():
+        work = sweep_workload(changes)
+        with work.store("cuda") as store:
+            loader = work.loader(store, "torch", drop_last=True)
+            work.check_loader(loader)
+            passes = -(-PEER_BATCHES // len(loader))
+            time = median_seconds(lambda: [drain(loader) for _ in range(passes)])  # noqa: B023
+        time, limit = time / (passes * len(loader)) * 1e6, work.bytes_moved / rate * 1e6
+        figures[name] = {"µs a batch": time, "the limit": limit, "share, %": 100 * limit / time}
+    return figures

@@ -1,0 +1,164 @@
+"""From a warm page cache to the GPU: `Corpus.open` and `load`, beside reading by hand and the copy limit."""
+
+import os
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import h5py
+import kaldi_native_io
+import numpy as np
+import torch
+
+import streamer
+from benchmark.measuring import Figures, median_seconds, seconds
+from benchmark.workloads import DISTINCT_VALUES
+
+FEATURES = 40
+LARGE_FILES = 8
+SMALL_FILES = 30_000
+KALDI_FRAMES = 500
+PEER_REPEATS = 1
+
+
+def _random_frames(rows: int) -> np.ndarray:
+    distinct = np.random.default_rng(0).standard_normal((min(rows, DISTINCT_VALUES // FEATURES), FEATURES), np.float32)
+    return np.resize(distinct, (rows, FEATURES))
+
+
+def _by_hand(arrays: Iterable[np.ndarray]) -> torch.Tensor:
+    return torch.from_numpy(np.concatenate(list(arrays))).cuda()
+
+
+def _compare(path: Path, peer: Callable[[], torch.Tensor], files: list[Path] | None = None) -> dict[str, float]:
+    def ours() -> streamer.Store:
+        return streamer.Corpus.open(path).load(device="cuda")
+
+    os.sync()  # write-back would compete with the timed reads
+    expected = peer()
+    with ours() as store:
+        loader = streamer.Loader(store, shuffle=False, batch_size=1 << 20, framework="torch")
+        if not all(map(torch.equal, loader, expected.split(1 << 20))) or store.num_frames != len(expected):
+            raise AssertionError(f"{path} was read wrongly")
+    size = expected.nbytes
+    del expected
+
+    row = {"GB": size / 1e9, "streamer, s": median_seconds(ours)}
+    row["by hand, s"] = min(seconds(peer) for _ in range(PEER_REPEATS))
+    row["times by hand"] = row["by hand, s"] / row["streamer, s"]
+    row["GB/s"] = row["GB"] / row["streamer, s"]
+    if files:
+        row["threaded read, GB/s"], row["pinned upload, GB/s"] = _copy_limits(files)
+        row["share of the slower, %"] = 100 * row["GB/s"] / min(row["threaded read, GB/s"], row["pinned upload, GB/s"])
+    return row
+
+
+def _copy_limits(files: list[Path]) -> tuple[float, float]:
+    """Every core reading into its own pinned buffer, and one large upload from pinned memory."""
+    block, threads = 8 << 20, len(os.sched_getaffinity(0))
+    pinned = torch.empty((max(threads, 64), block), dtype=torch.uint8, pin_memory=True)
+    descriptors = [os.open(file, os.O_RDONLY) for file in files]
+    blocks = [(d, offset) for d in descriptors for offset in range(0, os.fstat(d).st_size, block)]
+
+    def read_share(thread: int) -> int:
+        buffer = pinned[thread].numpy()
+        return sum(os.preadv(descriptor, [buffer], offset) for descriptor, offset in blocks[thread::threads])
+
+    with ThreadPoolExecutor(threads) as pool:
+        read_time = median_seconds(lambda: list(pool.map(read_share, range(threads))))
+    for descriptor in descriptors:
+        os.close(descriptor)
+    target = torch.empty_like(pinned, device="cuda")
+    upload_time = median_seconds(lambda: target.copy_(pinned, non_blocking=True))
+    return sum(file.stat().st_size for file in files) / read_time / 1e9, pinned.nbytes / upload_time / 1e9
+
+
+def _large_npy(folder: Path, rows: int) -> dict[str, float]:
+    frames = _random_frames(rows // LARGE_FILES)
+    files = [folder / f"{number}.npy" for number in range(LARGE_FILES)]
+    for file in files:
+        np.save(file, frames)
+    return _compare(folder, lambda: _by_hand(map(np.load, files)), files)
+
+
+def _hdf5(folder: Path, rows: int) -> dict[str, float]:
+    frames, path = _random_frames(rows // LARGE_FILES), folder / "frames.h5"
+    with h5py.File(path, "w") as file:
+        for number in range(LARGE_FILES):
+            file[str(number)] = frames
+
+    def peer() -> torch.Tensor:
+        with h5py.File(path) as file:
+            return _by_hand(dataset[()] for dataset in file.values())
+
+    return _compare(path, peer, [path])
+
+
+def _write_compressed(path: Path, count: int, rows: int) -> None:
+    """Kaldi compresses a few matrices, which are then repeated under new keys."""
+    with kaldi_native_io.CompressedMatrixWriter(f"ark:{path}") as writer:
+        for number, matrix in enumerate(_random_frames(100 * rows).reshape(100, rows, FEATURES)):
+            writer.write(f"{number:08d}", matrix, kaldi_native_io.CompressionMethod.kSpeechFeature)
+    entries = np.fromfile(path, np.uint8).reshape(100, -1)[:, 8:]
+    with path.open("wb") as file:
+        for number in range(count):
+            file.write(b"%08d" % number + entries[number % 100].tobytes())
+
+
+def _kaldi(folder: Path, rows: int) -> dict[str, float]:
+    path = folder / "feats.ark"
+    _write_compressed(path, rows // KALDI_FRAMES, KALDI_FRAMES)
+
+    def peer() -> torch.Tensor:
+        with kaldi_native_io.SequentialFloatMatrixReader(f"ark:{path}") as reader:
+            return _by_hand(matrix.copy() for _, matrix in reader)
+
+    return _compare(path, peer)
+
+
+def _small_npy(folder: Path, _rows: int) -> dict[str, float]:
+    frames, random = _random_frames(1000), np.random.default_rng(0)
+    files = [folder / f"{number:05d}.npy" for number in range(SMALL_FILES)]
+    for file in files:
+        np.save(file, frames[random.integers(100) : random.integers(120, 300)])
+    row = _compare(folder, lambda: _by_hand(map(np.load, files)))
+    row["times a bare np.load loop"] = median_seconds(lambda: [np.load(file) for file in files], 3) / row["streamer, s"]
+    return row
+
+
+def files_to_gpu(gigabytes: float) -> Figures:
+    cases = {
+        "large npy": _large_npy,
+        "contiguous HDF5": _hdf5,
+        "compressed Kaldi": _kaldi,
+        "30,000 small npy": _small_npy,
+    }
+    figures: Figures = {}
+    for name, case in cases.items():
+        with tempfile.TemporaryDirectory() as folder:
+            figures[name] = case(Path(folder), int(gigabytes * 1e9) // (4 * FEATURES))
+    return figures
+
+
+def many_sequences() -> Figures:
+    figures: Figures = {}
+    for count in (100_000, 1_000_000):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "feats.ark"
+            _write_compressed(path, count, 12)
+            started = time.perf_counter()
+            streamer.Corpus.open(path)
+            elapsed = time.perf_counter() - started
+            tracemalloc.start()
+            corpus = streamer.Corpus.open(path)
+            held, peak = tracemalloc.get_traced_memory()
+            tracemalloc.stop()
+        figures[f"{len(corpus):,} sequences"] = {
+            "seconds": elapsed,
+            "MB held": held / 1e6,
+            "MB at the peak": peak / 1e6,
+        }
+    return figures

@@ -1,0 +1,92 @@
+"""Batches in fixed arrays, for CUDA graphs."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamer.device import Array
+from streamer.errors import ConfigError, counted
+from streamer.loader.maker import BatchMaker, targets_of
+from streamer.loader.state import StateFormat
+from streamer.sampling import Run
+from streamer.sampling.cursor import EPOCH_LIMIT
+
+
+class Feed:
+    """`step()` overwrites `x` and `y` with the next batch that `drop_last=True` gives, epoch after epoch.
+
+    Keep the feed for as long as a graph that captured it is replayed.
+    """
+
+    def __init__(
+        self, maker: BatchMaker, state_format: StateFormat, samples: int, batch_size: int, rank: int, world_size: int
+    ) -> None:
+        if not maker.store.resident:
+            raise ConfigError("a feed needs a resident store, but this one is streamed. Raise `budget`, or iterate.")
+        self._run = Run(rank * batch_size, world_size * batch_size, batch_size, 1)
+        if samples < self._run.step:
+            raise ConfigError(
+                f"a feed gives only full batches, but a step takes {self._run.step:,} samples and an epoch has "
+                f"{counted(samples, 'sample')}. Use a smaller batch_size."
+            )
+        self._maker, self._state_format, self._samples = maker, state_format, samples
+        self._device = maker.store._device
+        # A graph holds only addresses, so these must outlive `store.close()`.
+        self._sources = maker.sources()
+        self._position = self._device.upload(np.zeros(3, np.int64))
+
+        slabs = maker.allocate(batch_size, 1)
+        self._targets = targets_of(slabs)
+        self._arrays = [slab.batches()[0] for slab in slabs]
+        maker.fill(0, self._run, self._targets)  # valid values to warm a model up with
+        torch = sys.modules.get("torch")
+        self._torch = torch if torch and isinstance(self.x, torch.Tensor) else None
+
+    @property
+    def x(self) -> Array:
+        return self._arrays[0]
+
+    @property
+    def y(self) -> Array | None:
+        return self._arrays[1] if len(self._arrays) > 1 else None
+
+    def step(self) -> None:
+        """On a GPU this is one launch on the current stream, and never waits."""
+        self._maker.store._open_arrays()
+        x, y, *_ = (*self._targets, None)
+        assert x is not None
+        with self._maker.handover.launching():
+            self._maker.gather.fill_next(self._sources, self._position, self._run, x, y)
+        if self._torch:  # so that autograd refuses a backward pass through an overwritten batch
+            self._torch.autograd.graph.increment_version(self._arrays)
+
+    def __len__(self) -> int:
+        """Steps in a whole epoch."""
+        return self._samples // self._run.step
+
+    @property
+    def epoch(self) -> int:
+        """Of the next step. Waits for the device."""
+        return self._read_position()[0]
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the steps so far, which a loader can also resume from. Waits for the device."""
+        return self._state_format.write(*self._read_position())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resume from a feed's or a loader's state. Graphs already captured follow. Waits for the device."""
+        epoch, place = self._state_format.read(state)
+        if place + self._run.step > self._samples:
+            epoch, place = (epoch + 1) % EPOCH_LIMIT, 0
+        with self._device.activate():
+            self._device.synchronize()
+            self._position[0], self._position[1] = epoch, place
+            self._device.synchronize()
+
+    def _read_position(self) -> tuple[int, int]:
+        with self._device.activate():
+            self._device.synchronize()
+            epoch, place, _ = self._position.tolist()
+        return epoch, place
