@@ -37,9 +37,18 @@ class Anchors:
     barren: NDArray[np.int64]
 
     @property
-    def shuffle_bits(self) -> int:
-        """The width of the shuffle's domain. Narrower networks mix badly."""
-        return max(8, (self.count - 1).bit_length())
+    def shuffle_domain(self) -> tuple[int, int]:
+        return shuffle_domain(self.count)
+
+
+def shuffle_domain(count: int) -> tuple[int, int]:
+    """The bits of the shuffle's low half, and the values of its high half.
+
+    Together they barely exceed `count`, so a place seldom needs the network twice. Below 256 it would mix badly.
+    """
+    size = max(count, 256)
+    low_bits = (size - 1).bit_length() // 2
+    return low_bits, -(-size >> low_bits)
 
 
 def find_anchors(starts: NDArray[np.int64], rule: AnchorRule, labels: NDArray[np.int32] | None = None) -> Anchors:

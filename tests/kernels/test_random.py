@@ -6,6 +6,7 @@ import pytest
 
 from streamer import Corpus, Loader
 from streamer.kernels.cpu import random as numba_random
+from streamer.sampling.anchors import shuffle_domain
 from tests.support import reference
 from tests.support.helpers import counting_store, host, numbers
 
@@ -30,17 +31,21 @@ def order(store, seed=0, epoch=0):
 @pytest.mark.parametrize(("counter", "key", "answer"), PHILOX_ANSWERS)
 def test_philox_known_answers(counter, key, answer):
     assert reference.philox(counter, key) == answer
-    assert numba_random.philox(*map(np.uint64, counter), np.uint64(key)) == answer
+    words = np.zeros(4 * numba_random.LANES, np.uint32)
+    numba.njit(lambda at, c, k: numba_random.philox(at, *c, k))(
+        words.ctypes.data, tuple(map(np.uint64, counter)), np.uint64(key)
+    )
+    assert tuple(words[:4]) == answer
 
 
 def test_the_order_is_frozen(backend):
-    assert order(counting_store(10, backend)).tolist() == [1, 0, 7, 4, 8, 3, 9, 2, 6, 5]
+    assert order(counting_store(10, backend)).tolist() == [6, 1, 8, 9, 0, 3, 7, 4, 5, 2]
     assert order(counting_store(100_000, backend), seed=2**40 + 1, epoch=3)[:5].tolist() == [
-        81559,
-        97951,
-        33438,
-        93352,
-        28752,
+        42123,
+        85356,
+        16733,
+        70249,
+        87388,
     ]
 
 
@@ -61,7 +66,7 @@ def test_orders_beyond_32_bits(count):
     places = np.array([0, 1, 2**32 + 1, count - 1], np.uint64)
     expected = [reference.shuffled(int(place), count, 9, 4) for place in places]
     shuffle = numba.njit(lambda *arguments: numba_random.shuffle(*arguments))
-    shuffle(places, np.uint64(count), (count - 1).bit_length(), np.uint64(9), np.uint64(4))
+    shuffle(places, np.uint64(count), shuffle_domain(count), np.uint64(9), np.uint64(4))
     assert places.tolist() == expected
 
 

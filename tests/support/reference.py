@@ -17,23 +17,21 @@ def philox(counter, key):
     return c0, c1, c2, c3
 
 
-def scramble(value):
-    value = (value ^ value >> 16) * 0x85EBCA6B & WORD
-    value = (value ^ value >> 13) * 0xC2B2AE35 & WORD
-    return value ^ value >> 16
-
-
 def shuffled(place, count, seed, epoch):
-    bits = max(8, (count - 1).bit_length())
-    sizes = (1 << (bits - bits // 2), 1 << bits // 2)
+    low_count = 2 ** ((max(count, 256) - 1).bit_length() // 2)
+    high_count = -(-max(count, 256) // low_count)
     key = philox((WORD, epoch, 0, 0), seed)
+
+    def below(limit, half, round):
+        value = (half * 0x9E3779B1 + key[round % 4] + round * 0xBB67AE85) & WORD
+        return ((value ^ value >> 16) * 0x85EBCA6B & WORD) * limit >> 32
+
     while True:
-        halves = list(divmod(place, sizes[1]))
-        for round in range(12):
-            round_key = (key[round % 4] + round * 0x9E3779B9) & WORD
-            changed = round % 2
-            halves[changed] ^= scramble(halves[1 - changed] ^ round_key) % sizes[changed]
-        place = halves[0] * sizes[1] + halves[1]
+        high, low = divmod(place, low_count)
+        for round in range(0, 12, 2):
+            high = (high + below(high_count, low, round)) % high_count
+            low ^= below(low_count, high, round + 1)
+        place = high * low_count + low
         if place < count:
             return place
 

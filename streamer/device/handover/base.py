@@ -42,8 +42,11 @@ class Slab(Protocol):
     def batches(self) -> Sequence[Array]:
         """Views that don't overlap, and that keep the slab alive."""
 
-    def renew(self) -> bool:
-        """Get ready to be filled again, if it is certain that nothing refers to any of the batches."""
+    def retire(self) -> bool:
+        """Set the slab aside for another use, if it is certain that nothing refers to any of its batches."""
+
+    def revive(self) -> None:
+        """Make a retired slab ready to be filled, as if it had just been allocated."""
 
 
 class Handover(Protocol):

@@ -28,8 +28,11 @@ class CupySlab:
             cupy.ndarray(shape, dtype, pointer + start, None, order) for start in range(0, self._count * step, step)
         ]
 
-    def renew(self) -> bool:
-        return False
+    def retire(self) -> bool:
+        return False  # the pool reuses the memory
+
+    def revive(self) -> None:
+        pass
 
 
 class CupyHandover:

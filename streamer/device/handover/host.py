@@ -35,9 +35,12 @@ class HostSlab:
         stacked = self.memory.reshape(-1, self.pitch)[:, : rows * form.size].reshape(-1, rows, *form.shape)
         return self._wrap([batch.T for batch in stacked] if form.transposed else list(stacked))
 
-    def renew(self) -> bool:
+    def retire(self) -> bool:
         # Worth it because the page faults of fresh memory cost more than filling it.
         return self._references() == self._unshared
+
+    def revive(self) -> None:
+        pass
 
 
 def _as_tensors(batches: list[NDArray[Any]]) -> list[Array]:

@@ -10,41 +10,47 @@ from functools import partial
 import cupy
 import torch
 
-from streamer.device.base import Array
+from streamer.device.base import DTYPES, Array
 from streamer.device.cuda import CudaDevice
 from streamer.device.handover.base import BatchForm
+from streamer.device.handover.torch_views import Watch, can_prove, split_batches
 from streamer.errors import DeviceError, format_bytes
+
+# With fewer batches, watching them costs more than making them again.
+MIN_WATCHED_BATCHES = 8
 
 
 class TorchSlab:
     def __init__(self, form: BatchForm, rows: int, count: int, device: torch.device) -> None:
-        self._form, self._rows = form, rows
+        self._device = device
         self.pitch = form.pitch(rows)
-        self._padded = self.pitch != rows * form.size
-        shape = (count * self.pitch,) if self._padded else (count * rows, *form.shape)
-        # Made in inference mode, batches delivered after it couldn't take part in training.
-        with torch.inference_mode(False):
-            self._whole = torch.empty(shape, dtype=getattr(torch, form.dtype), device=device)
-        self.memory = self._whole.data_ptr()
+        self._size = count * self.pitch * DTYPES[form.dtype].itemsize
+        try:
+            self._batches = split_batches(form, rows, count, device)
+        except torch.OutOfMemoryError:
+            raise self._out_of_memory() from None
+        self.memory = self._batches[0].data_ptr()
+        self._watch = Watch(self._batches) if count >= MIN_WATCHED_BATCHES and can_prove() else None
 
     def batches(self) -> Sequence[Array]:
-        # unsafe_split gives each batch a version counter of its own.
-        form, rows = self._form, self._rows
-        batches: Sequence[Array]
-        if self._padded:
-            model = torch.empty((rows, *form.shape), device="meta")
-            model = model.t() if form.transposed else model
-            shape, strides = model.shape, model.stride()
-            with torch.inference_mode(False):
-                batches = [batch.as_strided(shape, strides) for batch in self._whole.unsafe_split(self.pitch)]
-        elif form.transposed:
-            batches = self._whole.t().unsafe_split(rows, -1)
-        else:
-            batches = self._whole.unsafe_split(rows)
-        return batches
+        return self._batches
 
-    def renew(self) -> bool:
-        return False
+    def retire(self) -> bool:
+        if self._watch is None or not self._watch.untouched():
+            return False
+        # Only the tensors are kept. The memory goes back to torch, which knows the streams that still use it.
+        self._watch.storage.resize_(0)
+        return True
+
+    def revive(self) -> None:
+        assert self._watch is not None
+        try:
+            self.memory = self._watch.storage.resize_(self._size).data_ptr()
+        except torch.OutOfMemoryError:
+            raise self._out_of_memory() from None
+
+    def _out_of_memory(self) -> DeviceError:
+        return CudaDevice(self._device.index).out_of_memory(f"The next batches need {format_bytes(self._size)}.")
 
 
 class TorchHandover:
@@ -62,11 +68,7 @@ class TorchHandover:
         self._last_stream = cupy.cuda.Stream.null
 
     def allocate(self, form: BatchForm, rows: int, count: int) -> TorchSlab:
-        try:
-            return TorchSlab(form, rows, count, self._device)
-        except torch.OutOfMemoryError:
-            need = f"The next batches need {format_bytes(count * rows * form.nbytes)}."
-            raise CudaDevice(self._index).out_of_memory(need) from None
+        return TorchSlab(form, rows, count, self._device)
 
     @contextmanager
     def launching(self) -> Iterator[None]:

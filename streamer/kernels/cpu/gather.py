@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamer.device import Array
 from streamer.kernels.cpu.jit import helper, kernel
+from streamer.kernels.cpu.memory import pointer_to, prefetch, stream_out
 from streamer.kernels.cpu.numbers import flat_view, narrow, widen
 from streamer.kernels.cpu.random import fill_dropout_bits, shuffle, u64
 from streamer.kernels.interface import GatherSpec, Sources, Target
@@ -18,7 +19,15 @@ ANCHOR, FIRST_FRAME, LAST_FRAME, PLACE, BATCH, ROW = range(6)
 REPEAT, ZERO, NOT_A_NUMBER = range(3)
 IGNORED_LABEL = -100
 
+# Elements of a window that are handled at a time.
+STRETCH = 256
+COPY_STRETCH = 64
+# Elements by which prefetching leads, at least.
+READ_AHEAD = 1024
+
 Spans = NDArray[np.int64]
+# Width, taps, first tap, dilation and padding.
+Window = tuple[int, int, int, int, int]
 
 
 @kernel
@@ -30,7 +39,8 @@ def _locate(
     offsets: NDArray[np.uint32],
     stride: int,
     count: int,
-    shuffle_bits: int,
+    shuffled: bool,
+    domain: tuple[int, int],
     seed: np.uint64,
     epoch: int,
 ) -> Spans:
@@ -42,8 +52,8 @@ def _locate(
             i = batch * rows + row
             samples[i] = spans[i, PLACE] = place + batch * step + row
             spans[i, BATCH], spans[i, ROW] = batch, row
-    if shuffle_bits:
-        shuffle(samples, u64(count), shuffle_bits, seed, u64(epoch))
+    if shuffled:
+        shuffle(samples, u64(count), domain, seed, u64(epoch))
     for i in range(len(samples)):
         sample = np.int64(samples[i])
         low, high = np.int64(buckets[sample >> bucket_bits]), np.int64(buckets[(sample >> bucket_bits) + 1])
@@ -69,7 +79,8 @@ def locate(spec: GatherSpec, anchors: Anchors, epoch: int, run: Run) -> Spans:
         offsets,
         anchors.stride,
         anchors.count,
-        anchors.shuffle_bits if spec.shuffle else 0,
+        spec.shuffle,
+        anchors.shuffle_domain,
         u64(spec.seed),
         epoch,
     )
@@ -85,27 +96,19 @@ def window_frames(spec: GatherSpec, anchors: Anchors, epoch: int, run: Run) -> N
 
 
 @helper
-def _copy(source: NDArray[Any], start: int, out: NDArray[Any], at: int, count: int) -> None:
-    for i in range(count):
-        out[u64(at + i)] = narrow(widen(source[u64(start + i)]), out)
-
-
-@helper
-def _copy_with_dropout(
-    source: NDArray[Any],
-    start: int,
-    out: NDArray[Any],
-    at: int,
-    count: int,
-    bits: NDArray[np.uint16],
-    element: int,
-    highest_dropped: np.uint16,
-    scale: Any,
-) -> None:
-    for i in range(count):
-        value = widen(source[u64(start + i)])
-        kept = value if bits[u64(element + i)] > highest_dropped else np.float32(0)
-        out[u64(at + i)] = narrow(kept * scale, out)
+def _assemble(source: NDArray[Any], spans: Spans, sample: int, window: Window, out: NDArray[Any]) -> None:
+    """Put together a window that isn't one run of memory."""
+    width, taps, first_tap, dilation, padding = window
+    pad = narrow(np.float32(np.nan if padding == NOT_A_NUMBER else 0), out)
+    for tap in range(taps):
+        frame = spans[sample, ANCHOR] + first_tap + tap * dilation
+        nearest = min(max(frame, spans[sample, FIRST_FRAME]), spans[sample, LAST_FRAME])
+        if nearest == frame or padding == REPEAT:
+            for i in range(width):
+                out[u64(tap * width + i)] = source[u64(nearest * width + i)]
+        else:
+            for i in range(width):
+                out[u64(tap * width + i)] = pad
 
 
 @kernel
@@ -114,46 +117,62 @@ def _copy_windows(
     out: NDArray[Any],
     pitch: int,
     spans: Spans,
-    window: tuple[int, int, int, int, int],
+    window: Window,
     channels_first: bool,
     dropout: tuple[int, Any, np.uint64, int],
 ) -> None:
-    width, taps, first_tap, dilation, padding = window
+    width, taps, first_tap, dilation, _ = window
     threshold, scale, seed, epoch = dropout
     size = taps * width
-    masked = scale != 1 or threshold > 0
-    words = np.full((size + 7) // 8 * 2 * masked, u64(0xFFFFFFFFFFFFFFFF))
-    bits, highest_dropped = words.view(np.uint16), np.uint16(max(threshold - 1, 0))
-    pad = narrow(np.float32(np.nan if padding == NOT_A_NUMBER else 0), out)
-    # Frame after frame, to be transposed into `out`.
-    staged = np.empty(size, out.dtype) if channels_first else out
+    assembled, staged, transposed = np.empty(size, source.dtype), np.empty(size, out.dtype), np.empty(size, out.dtype)
+    bits, highest_dropped = np.full(STRETCH, 0xFFFF, np.uint16), np.uint16(max(threshold - 1, 0))
+    masked = threshold > 0 or scale != 1
+    verbatim = source.dtype == out.dtype and not masked and not channels_first
+    lookahead = 1 + READ_AHEAD // size
 
     for sample in range(len(spans)):
-        first, last = spans[sample, FIRST_FRAME], spans[sample, LAST_FRAME]
+        first = spans[sample, ANCHOR] + first_tap
+        coming = spans[min(sample + lookahead, len(spans) - 1), ANCHOR] + first_tap
+        is_run = dilation == 1 and spans[sample, FIRST_FRAME] <= first <= spans[sample, LAST_FRAME] + 1 - taps
+        if not is_run:
+            for tap in range(taps if dilation > 1 else 0):
+                prefetch(source, (coming + tap * dilation) * width, width)
+            _assemble(source, spans, sample, window, assembled)
+        values = pointer_to(source, first * width) if is_run else pointer_to(assembled, 0)
         destination = spans[sample, BATCH] * pitch + spans[sample, ROW] * size
-        at = 0 if channels_first else destination
-        if threshold:
-            fill_dropout_bits(words, seed, u64(epoch), u64(spans[sample, PLACE]))
-        tap = 0
-        while tap < taps:
-            frame = spans[sample, ANCHOR] + first_tap + tap * dilation
-            nearest = min(max(frame, first), last)
-            # Neighbouring frames inside the sequence are one run of memory.
-            frames = min(taps - tap, last - frame + 1) if nearest == frame and dilation == 1 else 1
-            element, count = tap * width, frames * width
-            if nearest != frame and padding != REPEAT:
+        written = 0
+        prefetch(out, destination + 2 * size, 1)  # the line that two samples share is written through the cache
+
+        if is_run and verbatim:
+            start = written = first * width
+            for at in range(0, size, COPY_STRETCH):
+                stop = min(at + COPY_STRETCH, size)
+                prefetch(source, coming * width + at, stop - at)
+                written = stream_out(source, written, start + stop, out, destination - start, stop == size)
+            continue
+
+        # Short stretches keep the reads ahead, the random bits and the writes going at once.
+        for at in range(0, size, STRETCH):
+            count = min(size - at, STRETCH)
+            if dilation == 1:
+                prefetch(source, coming * width + at, count)
+            if threshold:
+                fill_dropout_bits(bits, at, count, seed, u64(epoch), u64(spans[sample, PLACE]))
+            if masked:
                 for i in range(count):
-                    staged[u64(at + element + i)] = pad
-            elif masked:
-                start = nearest * width
-                _copy_with_dropout(source, start, staged, at + element, count, bits, element, highest_dropped, scale)
+                    value = widen(values[at + i])
+                    staged[u64(at + i)] = narrow((value if bits[i] > highest_dropped else np.float32(0)) * scale, out)
             else:
-                _copy(source, nearest * width, staged, at + element, count)
-            tap += frames
+                for i in range(count):
+                    staged[u64(at + i)] = narrow(widen(values[at + i]), out)
+            if not channels_first:
+                written = stream_out(staged, written, at + count, out, destination, at + count == size)
+
         if channels_first:
             for column in range(width):
                 for tap in range(taps):
-                    out[u64(destination + column * taps + tap)] = staged[u64(tap * width + column)]
+                    transposed[u64(column * taps + tap)] = staged[u64(tap * width + column)]
+            stream_out(transposed, 0, size, out, destination, True)
 
 
 @helper
@@ -189,15 +208,15 @@ def _write_one_hot(
     for sample in range(len(spans)):
         for frame in range(frames):
             found[sample, frame] = _label(labels, spans, sample, first + frame)
-    one, size = narrow(np.float32(1), out), frames * classes
+    staged = np.zeros(frames * classes, out.dtype)
+    class_step, frame_step = (frames, 1) if channels_first else (1, classes)
     for sample in range(len(spans)):
-        at = spans[sample, BATCH] * pitch + spans[sample, ROW] * size
-        for i in range(size):
-            out[u64(at + i)] = 0
         for frame in range(frames):
-            label = found[sample, frame]
-            if label >= 0:
-                out[at + (label * frames + frame if channels_first else frame * classes + label)] = one
+            if found[sample, frame] >= 0:
+                staged[found[sample, frame] * class_step + frame * frame_step] = narrow(np.float32(1), out)
+        stream_out(staged, 0, len(staged), out, spans[sample, BATCH] * pitch + spans[sample, ROW] * len(staged), True)
+        for frame in range(frames):
+            staged[max(found[sample, frame], 0) * class_step + frame * frame_step] = 0
 
 
 class CpuGather:

@@ -38,7 +38,7 @@ float_from = _bit_cast(types.uint32, types.float32, ir.FloatType())
 def _from_float16(half: int) -> Any:
     bits = np.uint32(half)
     magnitude = np.uint32(bits & 0x7FFF)
-    normal = float_from(np.uint32((magnitude << 13) + (112 << 23)))
+    normal = float_from(np.uint32((magnitude << 13) + (112 << 23 if magnitude < 0x7C00 else 224 << 23)))
     value = normal if magnitude >= 0x400 else np.float32(np.int32(magnitude)) * np.float32(2.0**-24)
     return float_from(np.uint32(bits_of(value) | np.uint32((bits & 0x8000) << 16)))
 

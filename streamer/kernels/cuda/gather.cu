@@ -38,6 +38,16 @@ struct Dropout {
     }
 };
 
+template <class T> INLINE void store(T* at, const T& value) {
+#if HINT
+    if constexpr (sizeof(T) == 16) __stcs((uint4*)at, *(const uint4*)&value);
+    else if constexpr (sizeof(T) == 8) __stcs((uint2*)at, *(const uint2*)&value);
+    else if constexpr (sizeof(T) == 4) __stcs((uint32*)at, *(const uint32*)&value);
+    else
+#endif
+    *at = value;
+}
+
 INLINE Span locate(int64 sample, const Sequence* __restrict__ sequences, const int* __restrict__ buckets,
                    int bucket_bits, const uint32* __restrict__ offsets, int64 stride) {
     int low = buckets[sample >> bucket_bits], high = buckets[(sample >> bucket_bits) + 1];
@@ -102,7 +112,7 @@ INLINE void copy_windows(const In* __restrict__ source, OUTPUT* __restrict__ out
 #pragma unroll
                 for (int v = 0; v < VECTOR; ++v) out[(row * WIDTH + column + v) * COUNT + tap] = stored.values[v];
             } else {
-                reinterpret_cast<Stored*>(out)[item] = stored;
+                store(reinterpret_cast<Stored*>(out) + item, stored);
             }
         }
     }
@@ -114,7 +124,7 @@ INLINE void fill_with_zeros(OUTPUT* out, int count) {
     using Zeros = Pack<uint32, 4>;
     Zeros* body = reinterpret_cast<Zeros*>(out + head);
     for (int i = int(threadIdx.x) - int(uint64(body) % 128 / 16); i < packs; i += THREADS) {
-        if (i >= 0) body[i] = Zeros{};
+        if (i >= 0) store(body + i, Zeros{});
     }
     const int tail = head + packs * VECTOR + threadIdx.x;
     if (threadIdx.x < head) out[threadIdx.x] = OUTPUT{};
@@ -150,7 +160,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) streamer_gather(
     OUTPUT* __restrict__ x, int64 x_pitch, Y_TYPE* __restrict__ y, int64 y_pitch,
     int64 epoch, int64 place, int64 step, int64 batch_rows, Position* position,
     const Sequence* __restrict__ sequences, const int* __restrict__ buckets, int64 bucket_bits,
-    const uint32* __restrict__ offsets, int64 stride, int64 samples, int64 shuffle_bits,
+    const uint32* __restrict__ offsets, int64 stride, int64 samples, int64 low_bits, int64 high_count,
     uint64 seed, int64 threshold, double scale) {
     __shared__ Span spans[TILE];
     __shared__ uint8 masks[SHARED_MASKS ? TILE * MASK_BYTES : 1];
@@ -165,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) streamer_gather(
 
     for (int row = threadIdx.x; row < rows; row += THREADS) {
         int64 sample = first_place + row;
-        if (SHUFFLE) sample = shuffled(sample, samples, shuffle_bits, seed, epoch);
+        if (SHUFFLE) sample = shuffled(sample, samples, low_bits, high_count, seed, epoch);
         spans[row] = locate(sample, sequences, buckets, bucket_bits, offsets, stride);
     }
     // The other warps get on with what needs no anchor.

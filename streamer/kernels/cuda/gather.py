@@ -14,6 +14,7 @@ MAX_TILE = 1024
 # Samples above this are shared among blocks.
 SPLIT_BYTES = 64 << 10
 UNROLL = 8
+HINT = 0
 
 _TARGETS = {"none": "NONE", "one_hot": "ONE_HOT", "index": "INDEX", "dense": "VALUES", "frames": "VALUES"}
 
@@ -49,6 +50,7 @@ def gather_constants(spec: GatherSpec) -> dict[str, int | str]:
         "Y_VECTOR": vector(spec.target_width, target_stored) if copies_targets else 1,
         "THREADS": THREADS,
         "UNROLL": UNROLL,
+        "HINT": HINT,
         # A power of two, so that tiles divide the usual batch sizes.
         "TILE": min(1 << round(math.log2(max(TILE_BYTES / written, 1))), MAX_TILE),
         "PARTS": math.ceil(copied / TILE_BYTES) if copied > SPLIT_BYTES else 1,
@@ -68,7 +70,7 @@ class CudaGather:
         sequences, buckets, offsets = (0 if table is None else runtime.address(table) for table in self._tables)
         signed_seed = spec.seed - (spec.seed >> 63 << 64)
         self._order = (sequences, buckets, anchors.bucket_bits, offsets, anchors.stride, anchors.count)
-        self._random = (anchors.shuffle_bits, signed_seed, spec.dropout_threshold, spec.dropout_scale)
+        self._random = (*anchors.shuffle_domain, signed_seed, spec.dropout_threshold, spec.dropout_scale)
 
     def fill(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None) -> None:
         self._queue(sources, epoch, run, x, y, 0)

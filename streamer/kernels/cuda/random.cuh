@@ -30,24 +30,22 @@ INLINE uint32 kept_elements(uint64 seed, uint32 epoch, uint64 place, uint32 grou
     return kept;
 }
 
-// MurmurHash3's finaliser.
-INLINE uint32 scramble(uint32 value) {
-    value = (value ^ value >> 16) * 0x85EBCA6Bu;
-    value = (value ^ value >> 13) * 0xC2B2AE35u;
-    return value ^ value >> 16;
+// A Feistel round's function. Its high bits are the good ones.
+INLINE uint32 scramble(uint32 half, const Words& key, uint32 round) {
+    const uint32 value = half * 0x9E3779B1u + (key.values[round % 4] + round * 0xBB67AE85u);
+    return (value ^ value >> 16) * 0x85EBCA6Bu;
 }
 
-// The sample at `place`: a Feistel network on `bits` bits, applied until it lands below `count`.
-INLINE uint64 shuffled(uint64 place, uint64 count, int bits, uint64 seed, uint32 epoch) {
+// The sample at `place`: a Feistel network on `high_count << low_bits` numbers, applied until it lands below `count`.
+INLINE uint64 shuffled(uint64 place, uint64 count, int low_bits, uint32 high_count, uint64 seed, uint32 epoch) {
     const Words key = philox(0xFFFFFFFFu, epoch, 0, 0, seed);
-    const int low_bits = bits / 2;
-    const uint32 low_mask = (1u << low_bits) - 1, high_mask = (1u << (bits - low_bits)) - 1;
-    uint32 low = uint32(place) & low_mask, high = uint32(place >> low_bits);
+    uint32 low = uint32(place) & ((1u << low_bits) - 1), high = uint32(place >> low_bits);
     do {
 #pragma unroll
         for (uint32 round = 0; round < 12; round += 2) {
-            high ^= scramble(low ^ (key.values[round % 4] + round * 0x9E3779B9u)) & high_mask;
-            low ^= scramble(high ^ (key.values[(round + 1) % 4] + (round + 1) * 0x9E3779B9u)) & low_mask;
+            high += uint32(uint64(scramble(low, key, round)) * high_count >> 32);
+            high = min(high, high - high_count);
+            low ^= scramble(high, key, round + 1) >> (32 - low_bits);
         }
         place = uint64(high) << low_bits | low;
     } while (place >= count);
