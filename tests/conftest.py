@@ -66,3 +66,17 @@ def fsdd():
 @pytest.fixture
 def public():
     return _shared("public")
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Makes small files take the paths of large ones: many blocks, cut records, several threads."""
+    monkeypatch.setattr("streamer.store.reader.BLOCK_BYTES", 6000)
+    monkeypatch.setattr("streamer.store.reader.READ_BYTES_A_THREAD", 100)

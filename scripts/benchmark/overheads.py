@@ -69,8 +69,10 @@ def memory() -> Figures:
         )
         with store:
             row = {"store, MiB": store.nbytes / MIB, "peak while loading": peak}
-            for framework in ("torch", "native"):
+            for framework in ("native", "torch"):
                 torch.cuda.reset_peak_memory_stats()
+                before = torch.cuda.memory_allocated()
                 row[f"more for a pass, {framework}"] = _peak_use(lambda: drain(work.loader(store, framework)))[0]  # noqa: B023
+            row["of which live tensors"] = (torch.cuda.max_memory_allocated() - before) / MIB
             figures[f"deltas and normalisation, {dtype}"] = row
     return figures

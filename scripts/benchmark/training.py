@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterable
-from itertools import repeat
+from itertools import chain
 
 import torch
 import torch.nn.functional as F
@@ -15,13 +15,17 @@ from train_torch import make_model
 # The shape of the spoken-digit corpus after deltas.
 WORK = Workload(112_896, 120, 15, 256, classes=60, dropout=0.1, sequence_frames=42)
 STEPS = WORK.frames // WORK.batch_size
-# The differences are about a percent, so contenders take turns, and each is set against its own round's ceiling.
-ROUNDS = 15
+# The differences are about a percent, and a host's speed drifts by more, so contenders take short turns.
+STEPS_A_TURN = 21
+TURNS = 210
+
+Step = Callable[[], None]
 
 
-def _trainer() -> Callable[[torch.Tensor, torch.Tensor], None]:
+def _trainer(capturable: bool) -> Callable[[torch.Tensor, torch.Tensor], None]:
+    torch.manual_seed(0)
     model = make_model(WORK.window * WORK.features, WORK.classes).cuda()
-    optimizer = torch.optim.Adam(model.parameters(), lr=1e-3, fused=True, capturable=True)
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-3, fused=True, capturable=capturable)
 
     def train(x: torch.Tensor, y: torch.Tensor) -> None:
         optimizer.zero_grad()
@@ -31,7 +35,7 @@ def _trainer() -> Callable[[torch.Tensor, torch.Tensor], None]:
     return train
 
 
-def _graphed(step: Callable[[], None]) -> Callable[[], None]:
+def _graphed(step: Step) -> Step:
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
@@ -41,12 +45,7 @@ def _graphed(step: Callable[[], None]) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-
-    def epoch(step: object = step) -> None:  # the graph uses memory that `step` keeps alive
-        for _ in range(STEPS):
-            graph.replay()
-
-    return epoch
+    return graph.replay
 
 
 def training() -> Figures:
@@ -57,59 +56,51 @@ def training() -> Figures:
     order = torch.randperm(WORK.frames, device="cuda")
     index, rows = peers.indexer(WORK, frames, labels), order.view(STEPS, -1)
     counter = torch.zeros(1, dtype=torch.long, device="cuda")
-    train, train_constant, train_indexed, train_fed = (_trainer() for _ in range(4))
+    # Contenders share a model, since a step's time depends a little on the weights.
+    train, train_in_graph = _trainer(capturable=False), _trainer(capturable=True)
 
-    def eager(batches: Callable[[], Iterable]) -> Callable[[], None]:
-        def epoch() -> None:
-            for x, y in batches():
-                train(x, y)
-
-        return epoch
+    def eager(epoch: Callable[[], Iterable]) -> Step:
+        batches = chain.from_iterable(iter(epoch, None))
+        return lambda: train(*next(batches))
 
     def indexed_step() -> None:
-        train_indexed(*index(rows[counter % STEPS][0]))
+        train_in_graph(*index(rows[counter % STEPS][0]))
         counter.add_(1)
 
     def fed_step() -> None:
         feed.step()
-        train_fed(feed.x, feed.y)
+        train_in_graph(feed.x, feed.y)
 
     # The first of each group is its ceiling.
-    groups = [
-        {
-            "eager, one constant batch": eager(lambda: repeat(constant, STEPS)),
-            "eager, this loader": eager(lambda: loader),
-            "eager, indexing on the GPU": eager(peers.torch_batches(WORK, frames, labels, order, compiled=False)),
-        },
-        {
-            "graph, one constant batch": _graphed(lambda: train_constant(*constant)),
-            "graph, the feed": _graphed(fed_step),
-            "graph, indexing captured": _graphed(indexed_step),
-        },
-    ]
-    figures: Figures = {}
-    for group in groups:
-        figures |= _take_turns(group, ROUNDS)
-    ceiling = next(iter(groups[0].items()))
+    ceiling = {"eager, one constant batch": lambda: train(*constant)}
+    on_device = {
+        "eager, this loader": eager(lambda: loader),
+        "eager, indexing on the GPU": eager(peers.torch_batches(WORK, frames, labels, order, compiled=False)),
+    }
+    graphs = {
+        "graph, one constant batch": _graphed(lambda: train_in_graph(*constant)),
+        "graph, the feed": _graphed(fed_step),
+        "graph, indexing captured": _graphed(indexed_step),
+    }
+    figures = _take_turns(ceiling | on_device, STEPS_A_TURN, TURNS) | _take_turns(graphs, STEPS, 10)
+    # Whole epochs, or its workers would fill their queues during the ceiling's turn.
     dataloader = {"eager, DataLoader": eager(peers.dataloader_batches(WORK, order))}
-    return _take_turns(dict([ceiling]) | dataloader, 3) | figures
+    return figures | {name: _take_turns(ceiling | dataloader, STEPS, 3)[name] for name in dataloader}
 
 
-def _take_turns(epochs: dict[str, Callable[[], None]], rounds: int) -> Figures:
-    times: dict[str, list[float]] = {name: [] for name in epochs}
-    for round in range(rounds + 1):
-        for name in list(epochs)[:: -1 if round % 2 else 1]:
-            times[name].append(seconds(epochs[name]))
+def _take_turns(steps: dict[str, Step], length: int, turns: int) -> Figures:
+    times: dict[str, list[float]] = {name: [] for name in steps}
+    for turn in range(turns + 1):
+        for name, step in list(steps.items())[:: -1 if turn % 2 else 1]:
+            times[name].append(seconds(lambda step=step: [step() for _ in range(length)]) / length)
     ceiling = next(iter(times.values()))[1:]
     figures: Figures = {}
     for name, (_warm_up, *measured) in times.items():
-        over = [100 * (time / best - 1) for time, best in zip(measured, ceiling, strict=True)]
-        low, middle, high = statistics.quantiles(over, method="inclusive")
+        over = [100 * (time - best) / statistics.mean(ceiling) for time, best in zip(measured, ceiling, strict=True)]
         figures[name] = {
-            "samples/s": WORK.frames / statistics.median(measured),
-            "µs a step": statistics.median(measured) / STEPS * 1e6,
-            "over its ceiling, %": middle,
-            "lower quartile": low,
-            "upper quartile": high,
+            "samples/s": WORK.batch_size / statistics.mean(measured),
+            "µs a step": statistics.mean(measured) * 1e6,
+            "over its ceiling, %": statistics.mean(over),
+            "standard error": statistics.stdev(over) / turns**0.5,
         }
     return figures

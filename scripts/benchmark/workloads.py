@@ -73,7 +73,7 @@ class Workload:
     def bytes_moved(self) -> int:
         """For each batch: windows and labels read, and x and y written."""
         windows = self.window * self.features * getattr(torch, self.stored).itemsize
-        labels = self.target_frames * 4 * (self.classes if self.targets == "dense" else 1)
+        labels = self.target_frames * (4 * self.classes if self.targets == "dense" else 2)  # class ids are int16
         return self.batch_size * (windows + labels + self.bytes_written)
 
     def check(self, batch: tuple[Any, Any], anchors: np.ndarray, within_sequences: bool) -> None:

@@ -67,7 +67,8 @@ def _generate() -> dict[str, bytes]:
     spectra = random.normal(size=(CLASSES, len(waves))) @ waves
     shifts, gains = random.normal(0, 2, (SPEAKERS, FEATURES)), random.uniform(0.5, 2, SPEAKERS)
 
-    files, speakers = {}, []
+    files: dict[str, bytes] = {}
+    speakers = []
     for part, count in SEQUENCES.items():
         frames, lines = {}, []
         for number in range(count):
@@ -80,6 +81,6 @@ def _generate() -> dict[str, bytes]:
             lines.append(f"{id} {' '.join(map(str, labels.tolist()))}\n")
             speakers.append(f"{id} speaker{speaker}\n")
         archive = io.BytesIO()
-        np.savez(archive, **frames)  # type: ignore[arg-type]
+        np.savez(archive, **frames)
         files |= {f"{part}-frames.npz": archive.getvalue(), f"{part}-labels.txt": "".join(lines).encode()}
     return files | {"utt2spk": "".join(speakers).encode()}

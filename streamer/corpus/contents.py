@@ -15,7 +15,7 @@ IGNORED_LABEL = -100
 @dataclass(frozen=True)
 class Contents:
     records: Records
-    # For all frames in order: int32 class ids (frames,), or dense float32 (frames, K).
+    # For all frames in order: class ids (frames,) as int16 if they fit, else int32; or dense float32 (frames, K).
     labels: NDArray[Any] | None
     num_classes: int | None
     class_names: tuple[str, ...] | None
@@ -29,7 +29,7 @@ class Contents:
         return np.concatenate([[0], np.cumsum(self.records.rows)])
 
     @property
-    def class_ids(self) -> NDArray[np.int32] | None:
+    def class_ids(self) -> NDArray[np.signedinteger] | None:
         return None if self.num_classes is None else self.labels
 
     def take(

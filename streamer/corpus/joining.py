@@ -35,6 +35,7 @@ def join(frames: Records, labels: Records | None, speakers: Mapping[str, str] | 
             count, names = encoder.count or int(joined.max()) + 1, encoder.names
             if count < 1:
                 raise DataError("every label is -100, so the number of classes is unknown. Give `classes`.")
+            joined = joined.astype(np.int16) if joined.max() < 1 << 15 else joined
     ledger.conclude(len(kept))
 
     records = frames.take(np.array(kept, np.int64), 0, rows)

@@ -1,6 +1,6 @@
 """What the rest of the library needs from a device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeAlias
 
@@ -45,6 +45,6 @@ class Device(Protocol):
     def upload(self, array: NDArray[Any]) -> Array:
         """The array as a long-lived one on the device, ready on every stream. It may share memory."""
 
-    def staging(self, size: int) -> Staging: ...
+    def stagings(self, count: int, size: int) -> Sequence[Staging]: ...
 
     def synchronize(self) -> None: ...

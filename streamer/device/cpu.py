@@ -59,8 +59,8 @@ class CpuDevice:
     def upload(self, array: NDArray[Any]) -> Array:
         return np.ascontiguousarray(array)
 
-    def staging(self, size: int) -> HostStaging:
-        return HostStaging(size)
+    def stagings(self, count: int, size: int) -> list[HostStaging]:
+        return [HostStaging(size) for _ in range(count)]
 
     def synchronize(self) -> None:
         pass

@@ -19,14 +19,14 @@ _CUDA_OUT_OF_MEMORY = 2
 class PinnedStaging:
     """Pinned memory with a twin on the device and a stream of its own, so that several overlap."""
 
-    def __init__(self, device: "CudaDevice", size: int) -> None:
-        self._device = device
+    def __init__(self, twin: Array) -> None:
+        size = len(twin)
         self._stream = cupy.cuda.Stream(non_blocking=True)
-        self._twin = device.empty((size,), np.uint8)
+        self._twin = twin
         self.host: NDArray[np.uint8] = np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
 
     def send(self, size: int, consume: Callable[[Array], None]) -> None:
-        with cupy.cuda.Device(self._device.index), self._stream:
+        with cupy.cuda.Device(self._twin.device.id), self._stream:
             self._twin.data.copy_from_host_async(self.host.ctypes.data, size, self._stream)
             consume(self._twin)
             self._stream.synchronize()
@@ -83,9 +83,9 @@ class CudaDevice:
             cupy.cuda.get_current_stream().synchronize()
         return result
 
-    def staging(self, size: int) -> PinnedStaging:
+    def stagings(self, count: int, size: int) -> list[PinnedStaging]:
         with self.activate():
-            return PinnedStaging(self, size)
+            return [PinnedStaging(twin) for twin in self.empty((count, -(-size // 256) * 256), np.uint8)]
 
     def synchronize(self) -> None:
         cupy.cuda.Device(self.index).synchronize()

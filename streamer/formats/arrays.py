@@ -31,8 +31,10 @@ def as_float32(values: NDArray[Any]) -> NDArray[np.float32]:
         return values.astype(np.float32, copy=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Raw(Codec):
+    """Made through `raw_codec`, so that equal ones are one object."""
+
     dtype: np.dtype[Any]
     column_major: bool = False
 

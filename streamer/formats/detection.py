@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from streamer.errors import DataError
 from streamer.formats import hdf5, npy, npz
-from streamer.formats.files import HEAD_BYTES, File, Session
+from streamer.formats.files import File, Session
 from streamer.formats.kaldi import ark, scp
 from streamer.formats.paths import expand_paths
 from streamer.formats.records import Fault, Format, Record, Records, Request
@@ -40,8 +40,8 @@ def _entries(session: Session, files: list[tuple[str, str | None]], request: Req
     for path, kind in files:
         found = False
         try:
-            file = session.open(path)
-            for entry in _detect(session, file, kind).scan(session, file, request):
+            file, head = session.open(path)
+            for entry in _detect(file, head, kind).scan(session, file, request):
                 found = True
                 yield entry
         except DataError as error:
@@ -52,8 +52,7 @@ def _entries(session: Session, files: list[tuple[str, str | None]], request: Req
             yield Fault(File(path, 0, 0).stem, str(error))
 
 
-def _detect(session: Session, file: File, kind: str | None) -> Format:
-    head = session.peek(file, 0, HEAD_BYTES)
+def _detect(file: File, head: bytes, kind: str | None) -> Format:
     if not head:
         raise DataError(f"{file.path} is empty.")
     if head.startswith(_REFUSED_STARTS):

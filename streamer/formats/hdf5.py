@@ -39,11 +39,12 @@ class _Dataset(Codec):
     path: str
 
     def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
-        session.stream(record.file)
         try:
             root = _open(session, record.file)
             dataset = session.keep(record.file, "dataset", self.path, lambda: root[self.path])
             values = np.asarray(dataset[start:stop] if dataset.shape else dataset[()])
+        except DataError:
+            raise
         except _H5PY_ERRORS as error:
             raise DataError(f"can't read dataset {self.path!r}: {error}") from None
         session.bytes_read += dataset.id.get_storage_size() * (stop - start) // max(1, record.stored_rows)

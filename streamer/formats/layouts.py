@@ -44,13 +44,7 @@ def scan_members(
     if not members:
         raise DataError(f"{file.path} holds no arrays.")
     key = request.key.strip("/") if request.key is not None else _detect_key(file, members, request)
-    if key in members:
-        if index := _read_index(session, file, members, key):
-            yield from _unpack(members[key], index, request, f"{file.path}, array {key!r}")
-            return
-        chosen = {file.stem: key}
-    else:
-        chosen = _sequences_under(members, key)
+    chosen = {file.stem: key} if key in members else _sequences_under(members, key)
     if not chosen:
         names = dict.fromkeys(part for path in members for part in reversed(path.split("/")))
         raise DataError(
@@ -58,6 +52,11 @@ def scan_members(
             f"it holds {examples(members, 6)}.{suggestion(key, names)}"
         )
     for id, path in chosen.items():
+        # An array that has its file or group to itself may be packed.
+        if (path == key or path.endswith("/" + key)) and (index := _read_index(session, file, members, path)):
+            place, prefix = f"{file.path}, array {path!r}", path[: path.rfind("/") + 1] if path != key else ""
+            yield from _unpack(members[path], index, request, place, prefix)
+            continue
         try:
             yield members[path].record(id, request)
         except DataError as error:
@@ -84,10 +83,11 @@ def _detect_key(file: File, members: Mapping[str, Member], request: Request) -> 
     if len(tops) == 1 and next(iter(tops)).lower() in _USUAL_NAMES["frames"] and not leaves:
         return next(iter(tops))
     if not leaves:
+        if not any(name in members for name in (*_LENGTHS, *_OFFSETS)):
+            return ""
         packed = [path for path in members if path not in _METADATA]
-        if len(packed) == 1 and any(name in members for name in (*_LENGTHS, *_OFFSETS)):
+        if len(packed) == 1:
             return packed[0]
-        return ""
 
     grouped = sum("/" in path for path in members)
     usual = [leaf for leaf in leaves if leaf.lower() in _USUAL_NAMES[role]]
@@ -149,7 +149,7 @@ def _read_index(session: Session, file: File, members: Mapping[str, Member], key
     return _Index(whole if lengths is None else [0, *accumulate(whole)], lengths is None, ids)
 
 
-def _unpack(member: Member, index: _Index, request: Request, place: str) -> Iterator[Record]:
+def _unpack(member: Member, index: _Index, request: Request, place: str, prefix: str) -> Iterator[Record]:
     try:
         packed = member.record("", request)
     except DataError as error:
@@ -171,4 +171,4 @@ def _unpack(member: Member, index: _Index, request: Request, place: str) -> Iter
     if ids is not None and len(ids) != count:
         raise DataError(f"{place}: it holds {count:,} sequences, but {len(ids):,} ids lie beside it.")
     for number, (start, stop) in enumerate(pairwise(bounds)):
-        yield packed._replace(id=ids[number] if ids else str(number), first_row=start, rows=stop - start)
+        yield packed._replace(id=ids[number] if ids else f"{prefix}{number}", first_row=start, rows=stop - start)

@@ -10,7 +10,7 @@ from streamer.text import decode_text, numbered_lines
 
 def _read_lines(path: str) -> list[tuple[int, str]]:
     with Session() as session:
-        file = session.open(path)
+        file, _ = session.open(path)
         text = decode_text(bytes(session.read(file, 0, file.size)))
     if "\0" in text:
         raise DataError(f"{path} is binary, but a text list was expected.")

@@ -2,7 +2,6 @@
 
 import io
 import math
-import struct
 import tokenize
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamer.errors import DataError
-from streamer.formats.arrays import check_type, raw_codec
+from streamer.formats.arrays import Raw, check_type, raw_codec
 from streamer.formats.files import HEAD_BYTES, File, Session, require_bytes
 from streamer.formats.records import Fault, Record, Request
 
@@ -23,10 +22,8 @@ class Header(NamedTuple):
     column_major: bool
     dtype: np.dtype[Any]
     size: int
-
-    @property
-    def data_size(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+    data_size: int
+    codec: Raw
 
 
 def matches(head: bytes) -> bool:
@@ -34,10 +31,10 @@ def matches(head: bytes) -> bool:
 
 
 def parse_header(head: bytes) -> Header:
-    if len(head) < 12 or not matches(head):
+    if len(head) < 12 or not head.startswith(MAGIC):
         raise DataError("the npy header is truncated or missing")
-    length, start = (struct.unpack_from("<H", head, 8), 10) if head[6] == 1 else (struct.unpack_from("<I", head, 8), 12)
-    return _parse_exact_header(head[: start + length[0]])
+    start = 10 if head[6] == 1 else 12
+    return _parse_exact_header(head[: start + int.from_bytes(head[8:start], "little")])
 
 
 # Parsing costs more than reading a small file, and the files of a corpus share few headers.
@@ -50,7 +47,9 @@ def _parse_exact_header(header: bytes) -> Header:
         raise DataError(f"the npy header is truncated or damaged: {str(error)[:200]}") from None
     if not all(0 <= extent < 1 << 48 for extent in shape) or not dtype.itemsize:
         raise DataError(f"the npy header is damaged: it gives shape {shape} and type {dtype}")
-    return Header(shape, column_major, dtype, len(header))
+    return Header(
+        shape, column_major, dtype, len(header), math.prod(shape) * dtype.itemsize, raw_codec(dtype, column_major)
+    )
 
 
 def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
@@ -59,9 +58,9 @@ def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fa
         header = parse_header(session.peek(file, 0, HEAD_BYTES))
         check_type(header.dtype, request)
         end = header.size + header.data_size
-        require_bytes(file, header.size, end - header.size)
+        require_bytes(file, header.size, header.data_size)
         if end < file.size and matches(session.peek(file, end, len(MAGIC))):
             raise DataError("several arrays were saved one after another. Save each to its own file, or to an npz")
-        yield Record.whole(id, file, raw_codec(header.dtype, header.column_major), header.size, header.shape)
+        yield Record.whole(id, file, header.codec, header.size, header.shape)
     except DataError as error:
         yield Fault.at(file.path, id, error)

@@ -58,7 +58,7 @@ class Record(NamedTuple):
                 f"expected frames by features, found an array of shape {shape}. Store one matrix a sequence"
             )
         rows, width = (*shape, 1, 1)[:2]
-        return cls(id, file, codec, offset, rows, width, 0, rows if width else 0, 0, width)
+        return cls._make((id, file, codec, offset, rows, width, 0, rows if width else 0, 0, width))
 
     def read(self, session: Session, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         first = self.first_row

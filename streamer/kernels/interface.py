@@ -55,6 +55,8 @@ class GatherSpec:
     zero_edges: bool
     channels_first: bool
     targets: Literal["none", "one_hot", "index", "dense", "frames"]
+    # The type in which the targets' source is held.
+    target_stored: str
     target_width: int
     target_frames: int
     first_target: int

@@ -179,7 +179,8 @@ class Loader:
             contents.records.ids, contents.starts.tolist(), contents.records.rows.tolist(), strict=False
         ):
             batch = self._sequence_maker.make_one(0, Run(start, 0, rows, 1))
-            yield (id, batch, None) if self._spec.targets == "none" else (id, *batch)
+            x, y = (batch, None) if self._spec.targets == "none" else batch
+            yield id, x, y
 
     @cached_property
     def _sequence_maker(self) -> BatchMaker:

@@ -18,6 +18,7 @@ MAX_SAMPLE_VALUES = 1 << 28
 def gather_spec(store: Store, options: LoaderOptions) -> GatherSpec:
     left, right = options.context
     targets, target_width = _targets(store, options)
+    labels = store.corpus._contents.labels
     spec = GatherSpec(
         stored=store.dtype,
         output=options.dtype,
@@ -28,6 +29,7 @@ def gather_spec(store: Store, options: LoaderOptions) -> GatherSpec:
         zero_edges=options.edge == "zero",
         channels_first=options.layout == "channels",
         targets=targets,
+        target_stored=store.dtype if labels is None or targets == "frames" else labels.dtype.name,
         target_width=target_width,
         target_frames=1 if targets == "none" else options.target_frames,
         first_target=0 if targets == "none" else options.first_target,

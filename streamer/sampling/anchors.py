@@ -51,7 +51,9 @@ def shuffle_domain(count: int) -> tuple[int, int]:
     return low_bits, -(-size >> low_bits)
 
 
-def find_anchors(starts: NDArray[np.int64], rule: AnchorRule, labels: NDArray[np.int32] | None = None) -> Anchors:
+def find_anchors(
+    starts: NDArray[np.int64], rule: AnchorRule, labels: NDArray[np.signedinteger] | None = None
+) -> Anchors:
     """`starts` holds each sequence's first frame, then the number of frames."""
     first_frame, last_frame = starts[:-1] + rule.trim, starts[1:] - 1 - rule.trim
     first_anchor, last_anchor = first_frame + rule.before, last_frame - rule.after
@@ -73,7 +75,7 @@ def find_anchors(starts: NDArray[np.int64], rule: AnchorRule, labels: NDArray[np
 
 
 def _boundaries(
-    labels: NDArray[np.int32],
+    labels: NDArray[np.signedinteger],
     starts: NDArray[np.int64],
     rule: AnchorRule,
     first_anchor: NDArray[np.int64],

@@ -71,7 +71,7 @@ class FrameBuilder:
     @property
     def checksum(self) -> str:
         """Of the frames as read, and so the same on every device."""
-        return hashlib.sha256(self._checksums).hexdigest()[:16]
+        return hashlib.sha256(self._checksums.tobytes()).hexdigest()[:16]
 
     @property
     def peak(self) -> float:

@@ -1,19 +1,20 @@
 """`Corpus.load`: from a corpus and options to a store."""
 
 import hashlib
+import zlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 
 from streamer.config import StoreOptions
 from streamer.corpus import Contents, Corpus, Ledger
-from streamer.device import DTYPES, Array, Device, select_device
+from streamer.device import DTYPES, Device, select_device
 from streamer.errors import ConfigError, DeviceError, format_bytes
-from streamer.kernels import Kernels, Sources, kernels_for
-from streamer.store.builder import TILE_VALUES, FrameBuilder
+from streamer.kernels import Sources, kernels_for
+from streamer.store.builder import FrameBuilder
 from streamer.store.likeness import inherit
-from streamer.store.pieces import Pieces, tile_sets
 from streamer.store.stages import NormalizeStage, plan_stages
 from streamer.store.statistics import Statistics
 from streamer.store.store import Store
@@ -30,11 +31,12 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Callable[[int, i
     ledger = Ledger(contents.on_error)
     bytes_read = 0
 
-    with device.activate():
+    with device.activate(), ThreadPoolExecutor(1, "streamer-checksum") as aside:
         while True:
             stages = plan_stages(transforms, contents)
             dim = stages[-1].width if stages else corpus.dim
             size = _check_budget(contents, dim, options, device)
+            label_checksum = aside.submit(_label_checksum, contents)
             builder = FrameBuilder(contents, stages, options.dtype, device, kernels, ledger)
             frames = builder.build(progress or (lambda done, total: None))
             bytes_read += builder.bytes_read
@@ -55,7 +57,7 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Callable[[int, i
             "ids": _digest("\n".join(contents.records.ids).encode(errors="replace")),
             "lengths": _digest(contents.starts.tobytes()),
             "values": builder.checksum,
-            "labels": None if labels is None else _label_checksum(labels, kernels),
+            "labels": label_checksum.result(),
         }
 
     moments = [stage.moments for stage in stages if isinstance(stage, NormalizeStage) and stage.moments]
@@ -91,11 +93,5 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def _label_checksum(labels: Array, kernels: Kernels) -> str:
-    words = labels.view(np.float32).reshape(-1, 1)
-    everything = Pieces.whole(np.array([len(words)]))
-    sums = [
-        kernels.survey(words, tiles.table(tiles.row), 1, np.inf)[:, 0].sum()
-        for tiles in tile_sets(everything, everything, TILE_VALUES, 1)
-    ]
-    return _digest(np.sum(sums, dtype=np.uint64).tobytes())
+def _label_checksum(contents: Contents) -> str | None:
+    return None if contents.labels is None else f"{zlib.crc32(np.ascontiguousarray(contents.labels).data):08x}"

@@ -22,6 +22,7 @@ PAPER = GatherSpec(
     zero_edges=False,
     channels_first=False,
     targets="one_hot",
+    target_stored="int16",
     target_width=183,
     target_frames=15,
     first_target=-7,
@@ -31,14 +32,28 @@ PAPER = GatherSpec(
 )
 VARIANTS = [
     *(
-        {"stored": stored, "output": output, "features": 40, "targets": "frames", "target_width": 40}
+        {
+            "stored": stored,
+            "output": output,
+            "features": 40,
+            "targets": "frames",
+            "target_stored": stored,
+            "target_width": 40,
+        }
         for stored in ("float32", "float16", "bfloat16")
         for output in ("float32", "float16", "bfloat16", "float64")
     ),
     {},
-    {"targets": "index", "target_width": 1, "dropout": 0},
+    {"targets": "index", "target_stored": "int32", "target_width": 1, "dropout": 0},
     {"targets": "none", "target_width": 0, "target_frames": 1, "features": 1, "taps": 1, "first_tap": 0},
-    {"targets": "dense", "channels_first": True, "zero_edges": True, "dilation": 3, "shuffle": False},
+    {
+        "targets": "dense",
+        "target_stored": "float32",
+        "channels_first": True,
+        "zero_edges": True,
+        "dilation": 3,
+        "shuffle": False,
+    },
     {"features": 1024, "taps": 201},
     {"features": 16000, "taps": 1, "first_tap": 0, "output": "float16"},
 ]

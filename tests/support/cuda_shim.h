@@ -19,7 +19,6 @@ static ucontext_t scheduler;
 static std::vector<ucontext_t> fibres;
 
 static void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
-static void __threadfence() {}
 template <class T> T atomicAdd(T* at, T value) { return std::exchange(*at, *at + value); }
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a > b ? a : b; }

@@ -91,3 +91,21 @@ def run_python(*arguments, cwd=None, **environment):
     environment = os.environ | {"PYTHONPATH": path} | environment
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=600)
+
+
+def named_sequences(lengths=(9, 30, 4), width=5):
+    return dict(zip("abcdefgh", random_sequences(lengths, width), strict=False))
+
+
+def assert_holds(corpus, expected, device="cpu"):
+    """Both ways of reading give these ids, in this order, and exactly these values."""
+    assert corpus.ids == list(expected)
+    loaded = stored(corpus.load(device=device))
+    for id, frames in expected.items():
+        frames = np.asarray(frames, np.float32).reshape(len(frames), -1)
+        assert_identical(corpus[id][0], frames)
+        assert_identical(loaded[id], frames)
+
+
+def labels_of(corpus):
+    return {id: corpus[id][1].tolist() for id in corpus}

@@ -13,7 +13,7 @@ import torch
 from streamer.device.base import DTYPES, Array
 from streamer.device.cuda import CudaDevice
 from streamer.device.handover.base import BatchForm
-from streamer.device.handover.torch_views import Watch, can_prove, split_batches
+from streamer.device.handover.torch_views import Watch, split_batches, watched_bytes
 from streamer.errors import DeviceError, format_bytes
 
 # With fewer batches, watching them costs more than making them again.
@@ -30,7 +30,8 @@ class TorchSlab:
         except torch.OutOfMemoryError:
             raise self._out_of_memory() from None
         self.memory = self._batches[0].data_ptr()
-        self._watch = Watch(self._batches) if count >= MIN_WATCHED_BATCHES and can_prove() else None
+        watched = watched_bytes() if count >= MIN_WATCHED_BATCHES else None
+        self._watch = Watch(self._batches, watched) if watched else None
 
     def batches(self) -> Sequence[Array]:
         return self._batches

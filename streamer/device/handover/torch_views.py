@@ -8,7 +8,7 @@ same tensors out again. That is safe only if each way of reaching or altering on
 - autograd, a DLPack capsule, `requires_grad_` or a change of shape or data shows in the C++ tensor.
 
 Asking torch for that last part, property by property, costs as much as a new tensor. So the C++ object's
-bytes are compared with those it was made with. That needs no knowledge of their layout, and `can_prove`
+bytes are compared with those it was made with. That needs no knowledge of their layout, and `watched_bytes`
 checks it against the installed torch before it is relied on.
 """
 
@@ -26,8 +26,8 @@ from numpy.typing import NDArray
 from streamer.device.base import Array
 from streamer.device.handover.base import BatchForm
 
-# Covers c10::TensorImpl up to and including its last field.
-_TENSOR_BYTES = 176
+# What the size of c10::TensorImpl may be.
+_PLAUSIBLE_SIZES = range(160, 257, 8)
 
 
 def split_batches(form: BatchForm, rows: int, count: int, device: torch.device) -> Sequence[Array]:
@@ -49,11 +49,11 @@ def split_batches(form: BatchForm, rows: int, count: int, device: torch.device) 
 class Watch:
     """Remembers the state of tensors that nobody else has seen yet."""
 
-    def __init__(self, batches: Sequence[Array]) -> None:
+    def __init__(self, batches: Sequence[Array], tensor_bytes: int) -> None:
         self._batches = batches
         self.storage = batches[0].untyped_storage()
         addresses = np.array([batch._cdata for batch in batches])
-        self._objects = _objects_from(int(addresses.min()), int(addresses.max()))
+        self._objects = _objects_from(int(addresses.min()), int(addresses.max()), tensor_bytes)
         self._places = addresses - addresses.min()
         self._pristine = self._state()
 
@@ -70,10 +70,19 @@ class Watch:
         return self._state() == self._pristine
 
 
-def _objects_from(lowest: int, highest: int) -> NDArray[np.void]:
+def _objects_from(lowest: int, highest: int, size: int) -> NDArray[np.void]:
     """A read-only array whose item i is the tensor object at address `lowest + i`. Only those indexed are read."""
-    layout = {"shape": (highest - lowest + 1,), "strides": (1,), "typestr": f"|V{_TENSOR_BYTES}"}
+    layout = {"shape": (highest - lowest + 1,), "strides": (1,), "typestr": f"|V{size}"}
     return np.asarray(SimpleNamespace(__array_interface__={"version": 3, "data": (lowest, True), **layout}))
+
+
+def _swap_data(x: Array) -> Array:
+    old, x.data = x.data, x.clone()
+    return old
+
+
+def _touch_last_field(x: Array) -> None:
+    torch._C._set_neg(x, True)  # one of the dispatch keys
 
 
 _TOUCHES: tuple[Callable[[Array], Any], ...] = (
@@ -84,23 +93,23 @@ _TOUCHES: tuple[Callable[[Array], Any], ...] = (
     lambda x: x.requires_grad_().ndim,
     lambda x: x.t_().ndim,
     lambda x: x.as_strided_(x.shape, x.stride(), 1).ndim,
-    lambda x: (x.data, setattr(x, "data", x.clone())),
-    lambda x: torch._C._set_neg(x, True),  # alters the object's last field
+    _swap_data,
 )
 
 
 @cache
-def can_prove() -> bool:
-    """Whether, with this torch, a `Watch` notices every kind of touch."""
+def watched_bytes() -> int | None:
+    """How much of a tensor a `Watch` must compare to notice every kind of touch; None if it can't with this torch."""
 
-    def noticed(touch: Callable[[Array], Any], width: int) -> bool:
+    def noticed(touch: Callable[[Array], Any], width: int, size: int) -> bool:
         batches = split_batches(BatchForm("float32", (width,), False), 2, 2, torch.device("cpu"))
-        watch = Watch(batches)
+        watch = Watch(batches, size)
         _kept = touch(batches[0])
         return not watch.untouched()
 
     try:
         with torch.inference_mode(False):
-            return all(noticed(touch, width) for touch in _TOUCHES for width in (8, 3))
+            size = next((size for size in _PLAUSIBLE_SIZES if noticed(_touch_last_field, 8, size)), None)
+            return size if size and all(noticed(touch, width, size) for touch in _TOUCHES for width in (8, 3)) else None
     except (AttributeError, RuntimeError, TypeError):  # the private calls have changed
-        return False
+        return None

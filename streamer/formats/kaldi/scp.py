@@ -55,7 +55,7 @@ class _Targets:
         parts = _LOCATION.fullmatch(location)
         assert parts is not None
         if parts["path"] not in self._files:
-            self._files[parts["path"]] = self._session.open(self._resolve(parts["path"]))
+            self._files[parts["path"]] = self._session.open(self._resolve(parts["path"]))[0]
         file = self._files[parts["path"]]
         if parts["offset"] is None:
             entry = self._look_up(file, id)

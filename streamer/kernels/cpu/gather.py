@@ -176,7 +176,7 @@ def _copy_windows(
 
 
 @helper
-def _label(labels: NDArray[np.int32], spans: Spans, sample: int, distance: int) -> Any:
+def _label(labels: NDArray[np.signedinteger], spans: Spans, sample: int, distance: int) -> Any:
     frame = spans[sample, ANCHOR] + distance
     inside = spans[sample, FIRST_FRAME] <= frame <= spans[sample, LAST_FRAME]
     return labels[frame] if inside else IGNORED_LABEL
@@ -184,7 +184,7 @@ def _label(labels: NDArray[np.int32], spans: Spans, sample: int, distance: int) 
 
 @kernel
 def _write_indices(
-    labels: NDArray[np.int32], out: NDArray[np.int64], pitch: int, spans: Spans, frames: int, first: int
+    labels: NDArray[np.signedinteger], out: NDArray[np.int64], pitch: int, spans: Spans, frames: int, first: int
 ) -> None:
     for sample in range(len(spans)):
         at = spans[sample, BATCH] * pitch + spans[sample, ROW] * frames
@@ -194,7 +194,7 @@ def _write_indices(
 
 @kernel
 def _write_one_hot(
-    labels: NDArray[np.int32],
+    labels: NDArray[np.signedinteger],
     out: NDArray[Any],
     pitch: int,
     spans: Spans,

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamer.device import Array
 from streamer.kernels.cuda.gather import CudaGather
-from streamer.kernels.cuda.source import COMPILER_OPTIONS, Runtime, specialise
+from streamer.kernels.cuda.source import COMPILER_OPTIONS, Launch, Runtime, specialise
 from streamer.kernels.interface import GatherSpec, PieceColumn, Tiles
 from streamer.sampling import Anchors
 
@@ -17,11 +17,14 @@ THREADS = 256
 class CudaKernels:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
+        self._compiled: dict[str, Launch] = {}
         self._source = specialise("loading.cu", {"THREADS": THREADS})
 
     def _launch(self, name: str, blocks: int, *arguments: Any) -> None:
         words = tuple(value if isinstance(value, int) else self._runtime.address(value) for value in arguments)
-        self._runtime.kernel(self._source, COMPILER_OPTIONS, f"streamer_{name}")((blocks,), (THREADS,), words)
+        if name not in self._compiled:
+            self._compiled[name] = self._runtime.kernel(self._source, COMPILER_OPTIONS, f"streamer_{name}")
+        self._compiled[name]((blocks,), (THREADS,), words)
 
     def _on_tiles(self, name: str, work: Array, tiles: Tiles, *arguments: Any, blocks: int | None = None) -> None:
         self._launch(name, blocks or len(tiles), work, work.shape[1], self._runtime.temporary(tiles), *arguments)

@@ -48,6 +48,16 @@ template <class T> INLINE void store(T* at, const T& value) {
     *at = value;
 }
 
+template <class T> INLINE T load(const T* at) {
+#if HINT == 2
+    T v;
+    if constexpr (sizeof(T) == 16) { *(uint4*)&v = __ldcs((const uint4*)at); return v; }
+    else if constexpr (sizeof(T) == 4) { *(uint32*)&v = __ldcs((const uint32*)at); return v; }
+    else
+#endif
+    return *at;
+}
+
 INLINE Span locate(int64 sample, const Sequence* __restrict__ sequences, const int* __restrict__ buckets,
                    int bucket_bits, const uint32* __restrict__ offsets, int64 stride) {
     int low = buckets[sample >> bucket_bits], high = buckets[(sample >> bucket_bits) + 1];
@@ -91,7 +101,7 @@ INLINE void copy_windows(const In* __restrict__ source, OUTPUT* __restrict__ out
             const int distance = FIRST + int(tap) * SPACING;
             const int nearest = min(max(distance, span.lowest), span.highest);
             inside[i] = PADDING == REPEAT || nearest == distance;
-            loaded[i] = reinterpret_cast<const Loaded*>(source)[(span.anchor + nearest) * PER_FRAME + pack];
+            loaded[i] = load(reinterpret_cast<const Loaded*>(source) + ((span.anchor + nearest) * PER_FRAME + pack));
         }
 #pragma unroll
         for (int i = 0; i < DEPTH; ++i) {
@@ -131,8 +141,9 @@ INLINE void fill_with_zeros(OUTPUT* out, int count) {
     if (tail < count) out[tail] = OUTPUT{};
 }
 
-INLINE void write_classes(const int* __restrict__ labels, void* out, const Span* spans, int rows) {
-    for (int item = threadIdx.x; item < rows * TARGET_FRAMES; item += THREADS) {
+template <class Label>
+INLINE void write_classes(const Label* __restrict__ labels, void* out, const Span* spans, int rows) {
+    for (int item = THREADS - 1 - threadIdx.x; item < rows * TARGET_FRAMES; item += THREADS) {
         const int row = item / TARGET_FRAMES, frame = item % TARGET_FRAMES, distance = FIRST_TARGET + frame;
         const Span span = spans[row];
         const bool inside = span.lowest <= distance && distance <= span.highest;
@@ -147,16 +158,26 @@ INLINE void write_classes(const int* __restrict__ labels, void* out, const Span*
     }
 }
 
+template <class In, class Out>
+INLINE void write_targets(const In* __restrict__ source, Out* out, const Span* spans, int rows, int part,
+                          const Dropout& unused) {
+    if constexpr (TARGETS == VALUES) {
+        copy_windows<TARGET_WIDTH, TARGET_FRAMES, FIRST_TARGET, 1, Y_VECTOR, NOT_A_NUMBER, false>(
+            source, out, spans, rows, part, unused);
+    } else if constexpr (TARGETS != NONE) {
+        if (part == 0) write_classes(source, out, spans, rows);
+    }
+}
+
 // The last block to have read the position moves it on, to the next epoch if no full step is left.
 INLINE void advance(Position* position, int64 step, int64 samples) {
-    __threadfence();
     if (atomicAdd(&position->blocks_started, 1ull) + 1 < gridDim.x) return;
     const int64 next = position->place + step;
     *position = next + step <= samples ? Position{position->epoch, next, 0} : Position{uint32(position->epoch + 1), 0, 0};
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) streamer_gather(
-    const STORED* __restrict__ frames, const void* __restrict__ targets,
+extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) streamer_gather(
+    const STORED* __restrict__ frames, const TARGET_STORED* __restrict__ targets,
     OUTPUT* __restrict__ x, int64 x_pitch, Y_TYPE* __restrict__ y, int64 y_pitch,
     int64 epoch, int64 place, int64 step, int64 batch_rows, Position* position,
     const Sequence* __restrict__ sequences, const int* __restrict__ buckets, int64 bucket_bits,
@@ -189,15 +210,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) streamer_gather(
         }
     }
     __syncthreads();
+    if (position && threadIdx.x == THREADS - 1) advance(position, step, samples);
 
-    if ((TARGETS == ONE_HOT || TARGETS == INDEX) && part == 0) {
-        write_classes(static_cast<const int*>(targets), y, spans, rows);
-    }
+    write_targets(targets, y, spans, rows, part, dropout);
     copy_windows<FEATURES, TAPS, FIRST_TAP, DILATION, X_VECTOR, ZERO_EDGES ? ZERO : REPEAT, DROPOUT>(
         frames, x, spans, rows, part, dropout);
-    if (TARGETS == VALUES) {
-        copy_windows<TARGET_WIDTH, TARGET_FRAMES, FIRST_TARGET, 1, Y_VECTOR, NOT_A_NUMBER, false>(
-            static_cast<const TARGET_STORED*>(targets), reinterpret_cast<OUTPUT*>(y), spans, rows, part, dropout);
-    }
-    if (position && threadIdx.x == 0) advance(position, step, samples);
 }

@@ -7,7 +7,8 @@ from streamer.kernels.cuda.source import COMPILER_OPTIONS, Runtime, specialise
 from streamer.kernels.interface import GatherSpec, Sources, Target
 from streamer.sampling import Anchors, Run
 
-THREADS = 128
+# Samples from this size up do better with twice the threads a block.
+LARGE_SAMPLE_BYTES = 4 << 10
 # Output for each block: enough to hide the shuffle's latency, and little enough to keep many blocks going.
 TILE_BYTES = 16 << 10
 MAX_TILE = 1024
@@ -21,7 +22,6 @@ _TARGETS = {"none": "NONE", "one_hot": "ONE_HOT", "index": "INDEX", "dense": "VA
 
 def gather_constants(spec: GatherSpec) -> dict[str, int | str]:
     output_size = DTYPES[spec.output].itemsize
-    target_stored = spec.stored if spec.targets == "frames" else "float32"
     copies_targets = _TARGETS[spec.targets] == "VALUES"
     copied = (spec.x_size + spec.y_size * copies_targets) * output_size
     written = spec.x_size * output_size + spec.y_size * DTYPES[spec.y_type].itemsize
@@ -41,14 +41,14 @@ def gather_constants(spec: GatherSpec) -> dict[str, int | str]:
         "DROPOUT": spec.dropout > 0,
         "SHUFFLE": spec.shuffle,
         "TARGETS": _TARGETS[spec.targets],
-        "TARGET_STORED": target_stored,
+        "TARGET_STORED": spec.target_stored,
         "Y_TYPE": spec.y_type,
         "TARGET_WIDTH": max(spec.target_width, 1),
         "TARGET_FRAMES": spec.target_frames,
         "FIRST_TARGET": spec.first_target,
         "X_VECTOR": vector(spec.features, spec.stored),
-        "Y_VECTOR": vector(spec.target_width, target_stored) if copies_targets else 1,
-        "THREADS": THREADS,
+        "Y_VECTOR": vector(spec.target_width, spec.target_stored) if copies_targets else 1,
+        "THREADS": 256 if written >= LARGE_SAMPLE_BYTES else 128,
         "UNROLL": UNROLL,
         "HINT": HINT,
         # A power of two, so that tiles divide the usual batch sizes.
@@ -62,7 +62,7 @@ class CudaGather:
         constants = gather_constants(spec)
         self._launch = runtime.kernel(specialise("gather.cu", constants), COMPILER_OPTIONS, "streamer_gather")
         self._address = runtime.address
-        self._tile, self._parts = int(constants["TILE"]), int(constants["PARTS"])
+        self._tile, self._parts, self._threads = (int(constants[name]) for name in ("TILE", "PARTS", "THREADS"))
         self._tables = [
             None if table is None else runtime.resident(table)
             for table in (anchors.sequences, anchors.buckets, anchors.offsets)
@@ -83,4 +83,4 @@ class CudaGather:
         targets = 0 if sources.targets is None else self._address(sources.targets)
         blocks = run.batches * -(-run.rows // self._tile) * self._parts
         arguments = (frames, targets, *x, *(y or (0, 0)), epoch, run.place, run.step, run.rows, position)
-        self._launch((blocks,), (THREADS,), arguments + self._order + self._random)
+        self._launch((blocks,), (self._threads,), arguments + self._order + self._random)

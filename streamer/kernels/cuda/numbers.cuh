@@ -2,6 +2,8 @@
 // because CuPy's -ftz=true would flush denormals that the CPU keeps.
 
 using int64 = long long;
+using int32 = int;
+using int16 = short;
 using uint64 = unsigned long long;
 using uint32 = unsigned int;
 using uint16 = unsigned short;

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+from streamer import ConfigError, Loader
+from streamer.config import read_job
+from tests.support.helpers import ROOT, numbers, stored
+
+LAUGHS = "".join(f"k{n}: &a{n} [{', '.join([f'*a{n - 1}' if n else '0'] * 9)}]\n" for n in range(12))
+
+
+@pytest.fixture
+def write(here):
+    (here / "job [1]").mkdir()
+    np.save("job [1]/u.npy", [0, 2, 4, 6])
+    np.save("job [1]/v.npy", [3, 8])
+
+    def write(text, name="job.yaml"):
+        (here / "job [1]" / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return f"job [1]/{name}"
+
+    return write
+
+
+@pytest.mark.parametrize("frames", ["u.npy", "'[u].npy'", "[u*]", r"..\job [[]1]\u.npy"])
+def test_paths_are_relative_to_the_file_and_arguments_win(write, frames):
+    path = write(f"corpus:\n  frames: {frames}\nstore:\nloader: {{window: 3, batch_size: 9, shuffle: no}}")
+    loader = Loader.from_yaml(path, window=(0, 1))
+    assert (numbers(loader), loader.store.corpus.ids) == ([[0, 2, 2, 4, 4, 6, 6, 6]], ["u"])
+
+
+def test_like_and_stats_name_files(write):
+    train = write("corpus: {frames: u.npy}\nstore: {transforms: [normalize: {variance: false}]}", "train.yaml")
+    Loader.from_yaml(train).store.stats.save("job [1]/train.stats")
+    for store in ("like: train.yaml", "transforms: [normalize: {stats: train.stats, variance: false}]"):
+        loader = Loader.from_yaml(write(f"corpus: {{frames: v.npy}}\nstore: {{{store}}}"))
+        assert stored(loader.store)["v"].tolist() == [[0], [5]]
+    with pytest.raises(ConfigError, match="leads back"):
+        Loader.from_yaml(write("corpus: {frames: v.npy}\nstore: {like: job.yaml}"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_values_mean_what_people_write(write, encoding):
+    text = "corpus: {frames: u.npy, classes: [yes, no, on, 007, 1:30, é], key: 2024-01-01}\r\n"
+    job = read_job(write((text + "loader: {dropout: 1e-3, seed: 010, batch_size: 1e3}").encode(encoding)))
+    assert (job.corpus.classes, job.corpus.key) == (("yes", "no", "on", "007", "1:30", "é"), "2024-01-01")
+    assert (job.loader.dropout, job.loader.seed, job.loader.batch_size) == (0.001, 10, 1000)
+
+
+def test_settings_and_modest_aliases(write):
+    path = write("corpus: {frames: &file u.npy, labels: *file}\nloader: {<<: {window: 3, seed: 2}, seed: 4}")
+    job = read_job(path, ["loader.window=[2, 0]", "store.transforms=[deltas: 1]", "epochs=7"])
+    assert (job.corpus.labels, job.loader.seed) == (job.corpus.frames, 4)
+    assert (job.loader.window, job.store.transforms[0].deltas.order, job.epochs) == ((2, 0), 1, 7)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("corpus: {frames: u.npy}\nloader: {windw: 3}", "loader: unknown option 'windw'. Did you mean 'window'"),
+        ("corpus: {frames: u.npy}\nepoch: 3", "Did you mean 'epochs'"),
+        ("corpus: {frames: u.npy}\nversion: 2", "version"),
+        ("corpus: {frames: u.npy}\nloader:\n  seed: 1\n  seed: 2", "line 4: duplicate key 'seed'"),
+        ("corpus: !!python/object/apply:os.mkdir [ran]", "tags are not allowed"),
+        ("corpus: &a {frames: *a}", "alias refers"),
+        (LAUGHS, "once its aliases are expanded"),
+        ("[" * 5000, "nested"),
+        ("corpus:\n\tframes: u.npy", "line 2.*tabs"),
+        ("corpus: {frames: u.npy}\n---\ncorpus: {}", "single document"),
+        ("loader: {}", "corpus: this is required"),
+        ("corpus: u.npy", "corpus: expected a mapping"),
+        ("- 1", "found a list"),
+        ("", "found nothing"),
+        (b"\x93NUMPY\x01\x00", "not a YAML text file"),
+    ],
+    ids=range(15),
+)
+def test_faulty_files(here, write, text, message):
+    with pytest.raises(ConfigError, match=rf"job\.yaml.*{message}"):
+        Loader.from_yaml(write(text))
+    assert not (here / "ran").exists()
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
+def test_the_examples_are_valid(path):
+    assert read_job(path).loader.window != 1
