@@ -28,6 +28,7 @@ SWEEP_BASE = Workload(10_000_000, 40, 11, 0, dropout=0.1)
 SWEEP = {
     "base: D = 40, W = 11": {},
     "D = 1": {"features": 1},
+    "D = 1, W = 61": {"features": 1, "window": 61},
     "D = 13": {"features": 13},
     "D = 1024": {"features": 1024, "frames": 1_000_000},
     "W = 1": {"window": 1},

@@ -1,5 +1,6 @@
 """The reader protocol: what a format reports about a file, and the table that holds it."""
 
+import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -57,7 +58,7 @@ class Record(NamedTuple):
             raise DataError(
                 f"expected frames by features, found an array of shape {shape}. Store one matrix a sequence"
             )
-        rows, width = (*shape, 1, 1)[:2]
+        rows, width = shape if len(shape) == 2 else (shape[0] if shape else 1, 1)
         return cls._make((id, file, codec, offset, rows, width, 0, rows if width else 0, 0, width))
 
     def read(self, session: Session, start: int = 0, stop: int | None = None) -> NDArray[Any]:
@@ -106,6 +107,7 @@ class Format(Protocol):
 
 
 _COLUMNS = np.dtype([(name, np.int64) for name in Record._fields[1:]])
+_ROW = struct.Struct(f"{len(Record._fields) - 1}q")
 
 
 @dataclass
@@ -124,18 +126,15 @@ class Records:
         files: dict[File, int] = {}
         codecs: dict[Codec, int] = {}
         faults: dict[str, str] = {}
-
-        def rows() -> Iterator[tuple[int, ...]]:
-            for entry in entries:
-                if isinstance(entry, Fault):
-                    faults.setdefault(entry.id, entry.message)
-                else:
-                    ids.append(entry.id)
-                    file = files.setdefault(entry.file, len(files))
-                    yield (file, codecs.setdefault(entry.codec, len(codecs)), *entry[3:])
-
-        table = np.fromiter(rows(), _COLUMNS)
-        return cls(ids, list(files), list(codecs), table, faults)
+        table = bytearray()
+        for entry in entries:
+            if isinstance(entry, Fault):
+                faults.setdefault(entry.id, entry.message)
+            else:
+                ids.append(entry.id)
+                file, codec = files.setdefault(entry.file, len(files)), codecs.setdefault(entry.codec, len(codecs))
+                table += _ROW.pack(file, codec, *entry[3:])
+        return cls(ids, list(files), list(codecs), np.frombuffer(table, _COLUMNS), faults)
 
     def __len__(self) -> int:
         return len(self.ids)

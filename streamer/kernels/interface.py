@@ -107,8 +107,11 @@ class Gather(Protocol):
     def fill_next(self, sources: Sources, position: Array, run: Run, x: Target, y: Target | None) -> None:
         """Write the batch at `run.place` past a position on the device, and move that on by `run.step`.
 
-        `position` is int64: the epoch, the place, and a zero. It rolls over when no full step is left.
+        `position` is int64, with equal rows of the epoch and the place. It rolls over when no full step is left.
         """
+
+    def position_copies(self, rows: int) -> int:
+        """The rows that `position` needs for batches of this size."""
 
 
 class Kernels(Protocol):

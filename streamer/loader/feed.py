@@ -35,7 +35,7 @@ class Feed:
         self._device = maker.store._device
         # A graph holds only addresses, so these must outlive `store.close()`.
         self._sources = maker.sources()
-        self._position = self._device.upload(np.zeros(3, np.int64))
+        self._position = self._device.upload(np.zeros((maker.gather.position_copies(batch_size), 2), np.int64))
 
         slabs = maker.allocate(batch_size, 1)
         self._targets = targets_of(slabs)
@@ -82,11 +82,11 @@ class Feed:
             epoch, place = (epoch + 1) % EPOCH_LIMIT, 0
         with self._device.activate():
             self._device.synchronize()
-            self._position[0], self._position[1] = epoch, place
+            self._position[...] = self._device.upload(np.tile([epoch, place], (len(self._position), 1)))
             self._device.synchronize()
 
     def _read_position(self) -> tuple[int, int]:
         with self._device.activate():
             self._device.synchronize()
-            epoch, place, _ = self._position.tolist()
+            epoch, place = self._position[0].tolist()
         return epoch, place

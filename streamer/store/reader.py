@@ -13,9 +13,9 @@ from streamer.kernels import Kernels
 from streamer.store.blocks import Block, BlockPlan
 from streamer.store.pieces import Pieces
 
-BLOCK_BYTES = 8 << 20
-# Copying this much takes about as long as the Python around a read. Further threads would only fight over the GIL.
-READ_BYTES_A_THREAD = 16 << 10
+BLOCK_BYTES = 16 << 20
+# A further thread pays off for each of these in the average read. With less, threads only fight over the GIL.
+READ_BYTES_A_THREAD = 128 << 10
 
 
 class FrameReader:

@@ -14,12 +14,11 @@
 #define __shared__ static
 #define __launch_bounds__(...)
 
-static struct { unsigned x; } threadIdx, blockIdx, gridDim;
+static struct { unsigned x; } threadIdx, blockIdx;
 static ucontext_t scheduler;
 static std::vector<ucontext_t> fibres;
 
 static void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
-template <class T> T atomicAdd(T* at, T value) { return std::exchange(*at, *at + value); }
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a > b ? a : b; }
 
@@ -70,7 +69,6 @@ void call(void (*kernel)(Arguments...), const long long* words, std::index_seque
 template <class... Arguments>
 int launch(void (*kernel)(Arguments...), unsigned blocks, unsigned threads, const long long* words) {
     thread_body = [=] { call(kernel, words, std::index_sequence_for<Arguments...>{}); };
-    gridDim.x = blocks;
     for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) run_block(threads);
     return sizeof...(Arguments);
 }

@@ -249,8 +249,11 @@ class CpuGather:
             window = (spec.target_width, spec.target_frames, spec.first_target, 1, NOT_A_NUMBER)
             _copy_windows(*arrays, window, spec.channels_first, (0, self._real(1), u64(0), 0))
 
+    def position_copies(self, rows: int) -> int:
+        return 1
+
     def fill_next(self, sources: Sources, position: Array, run: Run, x: Target, y: Target | None) -> None:
-        epoch, place, _ = position.tolist()
+        epoch, place = position[0].tolist()
         self.fill(sources, epoch, run._replace(place=place + run.place), x, y)
         more = place + 2 * run.step <= self._anchors.count
-        position[:2] = (epoch, place + run.step) if more else ((epoch + 1) % EPOCH_LIMIT, 0)
+        position[0] = (epoch, place + run.step) if more else ((epoch + 1) % EPOCH_LIMIT, 0)

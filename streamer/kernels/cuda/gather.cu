@@ -14,13 +14,14 @@ constexpr int MASK_BYTES = (TAPS * FEATURES + 7) / 8;
 // Masks are made once into shared memory, so that any thread can take any element's bit.
 constexpr bool SHARED_MASKS = DROPOUT && PARTS == 1;
 
-struct Sequence { int64 first_sample, first_anchor, first_frame, last_frame; };
+struct alignas(16) Sequence { int64 first_sample, first_anchor, first_frame, last_frame; };
 
 // An anchor, and the lowest and highest distance from it that stay inside its sequence.
 struct alignas(16) Span { int64 anchor; int lowest, highest; };
 
 // A feed's position, which lives on the device so that a captured launch can be replayed.
-struct Position { int64 epoch, place; uint64 blocks_started; };
+// Each block has a copy of its own to move on, so none waits for another.
+struct alignas(16) Position { int64 epoch, place; };
 
 struct Dropout {
     const uint8* masks;
@@ -38,34 +39,15 @@ struct Dropout {
     }
 };
 
-template <class T> INLINE void store(T* at, const T& value) {
-#if HINT
-    if constexpr (sizeof(T) == 16) __stcs((uint4*)at, *(const uint4*)&value);
-    else if constexpr (sizeof(T) == 8) __stcs((uint2*)at, *(const uint2*)&value);
-    else if constexpr (sizeof(T) == 4) __stcs((uint32*)at, *(const uint32*)&value);
-    else
-#endif
-    *at = value;
-}
-
-template <class T> INLINE T load(const T* at) {
-#if HINT == 2
-    T v;
-    if constexpr (sizeof(T) == 16) { *(uint4*)&v = __ldcs((const uint4*)at); return v; }
-    else if constexpr (sizeof(T) == 4) { *(uint32*)&v = __ldcs((const uint32*)at); return v; }
-    else
-#endif
-    return *at;
-}
-
 INLINE Span locate(int64 sample, const Sequence* __restrict__ sequences, const int* __restrict__ buckets,
                    int bucket_bits, const uint32* __restrict__ offsets, int64 stride) {
     int low = buckets[sample >> bucket_bits], high = buckets[(sample >> bucket_bits) + 1];
+    Sequence sequence = sequences[low];
     while (low < high) {
         const int middle = high - (high - low) / 2;
-        if (sequences[middle].first_sample <= sample) low = middle; else high = middle - 1;
+        const Sequence candidate = sequences[middle];  // whole, so that no load has to follow the search
+        if (candidate.first_sample <= sample) low = middle, sequence = candidate; else high = middle - 1;
     }
-    const Sequence sequence = sequences[low];
     const int64 anchor =
         sequence.first_anchor + (offsets ? int64(offsets[sample]) : (sample - sequence.first_sample) * stride);
     constexpr int64 FAR = 1 << 30;
@@ -101,7 +83,7 @@ INLINE void copy_windows(const In* __restrict__ source, OUTPUT* __restrict__ out
             const int distance = FIRST + int(tap) * SPACING;
             const int nearest = min(max(distance, span.lowest), span.highest);
             inside[i] = PADDING == REPEAT || nearest == distance;
-            loaded[i] = load(reinterpret_cast<const Loaded*>(source) + ((span.anchor + nearest) * PER_FRAME + pack));
+            loaded[i] = reinterpret_cast<const Loaded*>(source)[(span.anchor + nearest) * PER_FRAME + pack];
         }
 #pragma unroll
         for (int i = 0; i < DEPTH; ++i) {
@@ -122,7 +104,7 @@ INLINE void copy_windows(const In* __restrict__ source, OUTPUT* __restrict__ out
 #pragma unroll
                 for (int v = 0; v < VECTOR; ++v) out[(row * WIDTH + column + v) * COUNT + tap] = stored.values[v];
             } else {
-                store(reinterpret_cast<Stored*>(out) + item, stored);
+                reinterpret_cast<Stored*>(out)[item] = stored;
             }
         }
     }
@@ -134,59 +116,58 @@ INLINE void fill_with_zeros(OUTPUT* out, int count) {
     using Zeros = Pack<uint32, 4>;
     Zeros* body = reinterpret_cast<Zeros*>(out + head);
     for (int i = int(threadIdx.x) - int(uint64(body) % 128 / 16); i < packs; i += THREADS) {
-        if (i >= 0) store(body + i, Zeros{});
+        if (i >= 0) body[i] = Zeros{};
     }
     const int tail = head + packs * VECTOR + threadIdx.x;
     if (threadIdx.x < head) out[threadIdx.x] = OUTPUT{};
     if (tail < count) out[tail] = OUTPUT{};
 }
 
+// The label of target frame `item` of the tile, if targets are classes.
 template <class Label>
-INLINE void write_classes(const Label* __restrict__ labels, void* out, const Span* spans, int rows) {
-    for (int item = THREADS - 1 - threadIdx.x; item < rows * TARGET_FRAMES; item += THREADS) {
-        const int row = item / TARGET_FRAMES, frame = item % TARGET_FRAMES, distance = FIRST_TARGET + frame;
-        const Span span = spans[row];
-        const bool inside = span.lowest <= distance && distance <= span.highest;
-        const int label = inside ? labels[span.anchor + distance] : IGNORED_LABEL;
-        if (TARGETS == INDEX) {
-            static_cast<int64*>(out)[item] = label;
-        } else if (label >= 0) {
-            const int at = CHANNELS_FIRST ? (row * TARGET_WIDTH + label) * TARGET_FRAMES + frame
-                                          : item * TARGET_WIDTH + label;
-            narrow(1.0f, static_cast<OUTPUT*>(out)[at]);
+INLINE int fetch_class(const Label* __restrict__ labels, const Span* spans, int rows, int item) {
+    if constexpr (TARGETS == ONE_HOT || TARGETS == INDEX) {
+        if (item < rows * TARGET_FRAMES) {
+            const Span span = spans[item / TARGET_FRAMES];
+            const int distance = FIRST_TARGET + item % TARGET_FRAMES;
+            if (span.lowest <= distance && distance <= span.highest) return labels[span.anchor + distance];
         }
     }
+    return IGNORED_LABEL;
 }
 
+// `label` is this thread's first, already fetched.
 template <class In, class Out>
-INLINE void write_targets(const In* __restrict__ source, Out* out, const Span* spans, int rows, int part,
-                          const Dropout& unused) {
+INLINE void write_targets(const In* __restrict__ source, Out* out, const Span* spans, int rows, int part, int label) {
     if constexpr (TARGETS == VALUES) {
         copy_windows<TARGET_WIDTH, TARGET_FRAMES, FIRST_TARGET, 1, Y_VECTOR, NOT_A_NUMBER, false>(
-            source, out, spans, rows, part, unused);
+            source, out, spans, rows, part, Dropout{});
     } else if constexpr (TARGETS != NONE) {
-        if (part == 0) write_classes(source, out, spans, rows);
+        for (int item = threadIdx.x; part == 0 && item < rows * TARGET_FRAMES; item += THREADS) {
+            const int row = item / TARGET_FRAMES, frame = item % TARGET_FRAMES;
+            if constexpr (TARGETS == INDEX) {
+                out[item] = label;
+            } else if (label >= 0) {
+                narrow(1.0f, out[CHANNELS_FIRST ? (row * TARGET_WIDTH + label) * TARGET_FRAMES + frame
+                                                : item * TARGET_WIDTH + label]);
+            }
+            label = fetch_class(source, spans, rows, item + THREADS);
+        }
     }
-}
-
-// The last block to have read the position moves it on, to the next epoch if no full step is left.
-INLINE void advance(Position* position, int64 step, int64 samples) {
-    if (atomicAdd(&position->blocks_started, 1ull) + 1 < gridDim.x) return;
-    const int64 next = position->place + step;
-    *position = next + step <= samples ? Position{position->epoch, next, 0} : Position{uint32(position->epoch + 1), 0, 0};
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) streamer_gather(
     const STORED* __restrict__ frames, const TARGET_STORED* __restrict__ targets,
     OUTPUT* __restrict__ x, int64 x_pitch, Y_TYPE* __restrict__ y, int64 y_pitch,
-    int64 epoch, int64 place, int64 step, int64 batch_rows, Position* position,
+    int64 epoch, int64 place, int64 step, int64 batch_rows, Position* positions,
     const Sequence* __restrict__ sequences, const int* __restrict__ buckets, int64 bucket_bits,
     const uint32* __restrict__ offsets, int64 stride, int64 samples, int64 low_bits, int64 high_count,
     uint64 seed, int64 threshold, double scale) {
     __shared__ Span spans[TILE];
     __shared__ uint8 masks[SHARED_MASKS ? TILE * MASK_BYTES : 1];
 
-    if (position) epoch = position->epoch, place += position->place;
+    const Position position = positions ? positions[blockIdx.x] : Position{epoch, 0};
+    epoch = position.epoch, place += position.place;
     const uint32 tiles = (uint32(batch_rows) + TILE - 1) / TILE, tile = blockIdx.x / PARTS;
     const int part = blockIdx.x % PARTS, batch = tile / tiles, first_row = tile % tiles * TILE;
     const int rows = min(int(batch_rows) - first_row, TILE);
@@ -210,9 +191,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) streamer_g
         }
     }
     __syncthreads();
-    if (position && threadIdx.x == THREADS - 1) advance(position, step, samples);
 
-    write_targets(targets, y, spans, rows, part, dropout);
+    if (positions && threadIdx.x == 0) {
+        const bool more = position.place + 2 * step <= samples;
+        positions[blockIdx.x] = more ? Position{epoch, position.place + step} : Position{uint32(epoch + 1), 0};
+    }
+    const int label = fetch_class(targets, spans, rows, threadIdx.x);  // in flight along with the windows
     copy_windows<FEATURES, TAPS, FIRST_TAP, DILATION, X_VECTOR, ZERO_EDGES ? ZERO : REPEAT, DROPOUT>(
         frames, x, spans, rows, part, dropout);
+    write_targets(targets, y, spans, rows, part, label);
 }

@@ -15,7 +15,6 @@ MAX_TILE = 1024
 # Samples above this are shared among blocks.
 SPLIT_BYTES = 64 << 10
 UNROLL = 8
-HINT = 0
 
 _TARGETS = {"none": "NONE", "one_hot": "ONE_HOT", "index": "INDEX", "dense": "VALUES", "frames": "VALUES"}
 
@@ -50,7 +49,6 @@ def gather_constants(spec: GatherSpec) -> dict[str, int | str]:
         "Y_VECTOR": vector(spec.target_width, spec.target_stored) if copies_targets else 1,
         "THREADS": 256 if written >= LARGE_SAMPLE_BYTES else 128,
         "UNROLL": UNROLL,
-        "HINT": HINT,
         # A power of two, so that tiles divide the usual batch sizes.
         "TILE": min(1 << round(math.log2(max(TILE_BYTES / written, 1))), MAX_TILE),
         "PARTS": math.ceil(copied / TILE_BYTES) if copied > SPLIT_BYTES else 1,
@@ -75,12 +73,16 @@ class CudaGather:
     def fill(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None) -> None:
         self._queue(sources, epoch, run, x, y, 0)
 
+    def position_copies(self, rows: int) -> int:
+        """The blocks of one batch."""
+        return -(-rows // self._tile) * self._parts
+
     def fill_next(self, sources: Sources, position: Array, run: Run, x: Target, y: Target | None) -> None:
         self._queue(sources, 0, run, x, y, self._address(position))
 
     def _queue(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None, position: int) -> None:
         frames = self._address(sources.frames)
         targets = 0 if sources.targets is None else self._address(sources.targets)
-        blocks = run.batches * -(-run.rows // self._tile) * self._parts
+        blocks = run.batches * self.position_copies(run.rows)
         arguments = (frames, targets, *x, *(y or (0, 0)), epoch, run.place, run.step, run.rows, position)
         self._launch((blocks,), (self._threads,), arguments + self._order + self._random)
