@@ -10,7 +10,7 @@ INTRODUCTION = """\
 Python calls and YAML files use the same names. `scripts/options_reference.py` writes this page.
 
 In a YAML file, paths are relative to that file. Unknown and duplicate keys, tags and runaway aliases are errors.
-`yes`, `no`, `007` and dates are plain words, so they can be class names; an option that is true or false takes
+`yes`, `no`, `007`, `1.10` and dates are plain words, so they can be class names; an option that is true or false takes
 `yes` and `no` too. `streamer run CONFIG --set loader.window=21` overrides any key, as if written in the file.
 """
 SECTIONS = {

@@ -28,6 +28,11 @@ def decode_word(data: bytes) -> str:
         return data.decode("cp1252", errors="replace")
 
 
+def as_name(value: object) -> str:
+    """An id, speaker or class name that was stored as text, bytes or a number."""
+    return decode_word(value) if isinstance(value, bytes) else str(value)
+
+
 def decode_text(data: bytes) -> str:
     """A whole file, without byte-order marks, with plain line ends and spaces."""
     codec = wide_encoding(data)

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field, field_validator
 
@@ -18,7 +18,7 @@ MAX_FILE_BYTES = 16 << 20
 
 
 class Job(Options):
-    version: Literal[1] = Field(1, description="The version of this file's layout.")
+    version: Integer = Field(1, ge=1, le=1, description="The version of this file's layout.")
     corpus: CorpusOptions = Field(description="The options of `Corpus.open`.")
     store: StoreOptions = Field(default_factory=StoreOptions, description="The options of `corpus.load`.")
     loader: LoaderOptions = Field(default_factory=LoaderOptions, description="The options of `Loader`.")
@@ -32,6 +32,8 @@ class Job(Options):
 
 def read_job(path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
     """Read a YAML file, and apply settings such as `loader.window=21` over it."""
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
+        raise ConfigError(f"expected the path of a YAML file, found {path!r}.")
     path = os.fspath(path)
     try:
         with open(path, "rb") as file:
@@ -70,7 +72,7 @@ def _anchor_paths(values: dict[str, Any], folder: str) -> None:
     if isinstance(corpus, dict):
         for name in corpus.keys() & {"frames", "labels", "speakers"}:
             corpus[name] = _anchored(corpus[name], folder)
-        if isinstance(corpus.get("classes"), str) and corpus["classes"] != "sorted":
+        if isinstance(corpus.get("classes"), str) and not re.fullmatch("sorted|[0-9]+", corpus["classes"]):
             corpus["classes"] = _anchored(corpus["classes"], folder)
     if isinstance(store, dict):
         if "like" in store:
@@ -85,7 +87,7 @@ def _anchor_paths(values: dict[str, Any], folder: str) -> None:
 def _anchored(value: Any, folder: str) -> Any:
     if isinstance(value, list):
         return [_anchored(entry, folder) for entry in value]
-    if not isinstance(value, str):
+    if not isinstance(value, str) or not value:
         return value
     match = re.match(r"(?:\w+,)*(?:ark|scp)(?:,\w+)*:", value)
     prefix = match.group() if match else ""

@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from streamer.config.transforms import Transform
-from streamer.config.validation import Integer, Options, Real
+from streamer.config.validation import Integer, Options, Real, plain_number
+from streamer.text import as_name
 
 MAX_CLASSES = 1 << 24
 # Kernels hold distances from the anchor in 32 bits.
@@ -70,6 +71,7 @@ class JoinOptions(Options):
     def _check_classes(cls, value: Any) -> int | str | tuple[str, ...] | None:
         if value is None:
             return None
+        value = int(value) if isinstance(value, str) and value.isdecimal() else value
         if isinstance(value, str | os.PathLike):
             return os.fsdecode(value)
         if _is_whole(value):
@@ -77,7 +79,10 @@ class JoinOptions(Options):
                 raise ValueError(f"expected a count from 1 to {MAX_CLASSES:,}, found {value}")
             return int(value)
         if isinstance(value, Iterable) and not isinstance(value, Mapping | set | frozenset):
-            return tuple(str(name) for name in value)
+            names = tuple(value)
+            if any(name is None for name in names):
+                raise ValueError("a name is missing. In YAML, put the name null in quotes")
+            return tuple(map(as_name, names))
         raise ValueError(f"expected a count, a list of names or a file of names, found {value!r}")
 
 
@@ -144,11 +149,13 @@ class StoreOptions(Options):
     def _parse_size(cls, value: Any) -> int | None:
         if value is None:
             return None
-        match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?", str(value).strip().lower())
+        match = re.fullmatch(
+            r"(\d[\d_]{0,30}(?<!_)\.?\d{0,30}(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?", str(value).strip().lower()
+        )
         if not match:
             raise ValueError(f"expected bytes or a size such as '8GiB', found {value!r}")
         number, unit, binary = match.groups("")
-        return int(float(number) * (1024 if binary else 1000) ** _BYTE_UNITS[unit])
+        return int(float(number.replace("_", "")) * (1024 if binary else 1000) ** _BYTE_UNITS[unit])
 
 
 class LoaderOptions(Options):
@@ -209,9 +216,10 @@ class LoaderOptions(Options):
     @field_validator("window")
     @classmethod
     def _check_window(cls, value: Any) -> int | tuple[int, int]:
+        value = list(map(plain_number, value)) if isinstance(value, list | tuple) else plain_number(value)
         if _is_whole(value) and value >= 1:
             return int(value)
-        is_pair = isinstance(value, list | tuple) and len(value) == 2
+        is_pair = isinstance(value, list) and len(value) == 2
         if is_pair and all(_is_whole(side) and side >= 0 for side in value):
             return int(value[0]), int(value[1])
         raise ValueError(f"expected 1 or more frames, or [left, right] with 0 or more each, found {value!r}")

@@ -3,6 +3,7 @@
 import inspect
 import reprlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
@@ -14,14 +15,18 @@ from streamer.errors import ConfigError, suggestion
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _plain_number(value: Any) -> Any:
+def plain_number(value: Any) -> Any:
     if isinstance(value, bool | np.bool_):
         raise ValueError(f"expected a number, found {value}")
+    if isinstance(value, str):
+        for number in (int, float):
+            with suppress(ValueError):
+                return number(value)
     return value.item() if isinstance(value, np.generic) else value
 
 
-Integer = Annotated[int, BeforeValidator(_plain_number)]
-Real = Annotated[float, BeforeValidator(_plain_number)]
+Integer = Annotated[int, BeforeValidator(plain_number)]
+Real = Annotated[float, BeforeValidator(plain_number)]
 
 
 class Options(BaseModel):

@@ -12,13 +12,8 @@ MAX_DEPTH = 32
 MAX_VALUES = 1_000_000
 
 _TAG = "tag:yaml.org,2002:"
-_SCALARS = {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?(0|[1-9][0-9_]{0,30})",
-    "float": r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
-    "merge": r"<<",
-}
+# All else stays text until an option's type converts it, so that `1.10` or `no` can be a name.
+_SCALARS = {"null": r"~|null|Null|NULL|", "int": r"0|-?[1-9][0-9]{0,30}", "merge": r"<<"}
 
 
 class _Loader(yaml.SafeLoader):
@@ -73,8 +68,12 @@ def parse_yaml(text: str, source: str) -> Any:
         problem = ", ".join(filter(None, [error.context, error.problem]))
         if "'\\t'" in problem:
             problem += ". YAML needs spaces in place of tabs"
+        elif "'`'" in problem:
+            problem += ". Remove the Markdown code fence"
         elif "escape" in problem:
             problem += ". Put a path with backslashes in single quotes"
         raise ConfigError(f"{source}{line}: {problem}") from None
+    except (ValueError, OverflowError):
+        raise ConfigError(f"{source}: a \\U escape is invalid. Put a path with backslashes in single quotes") from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{source} is not a YAML text file: {str(error).splitlines()[0]}") from None

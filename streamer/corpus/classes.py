@@ -1,8 +1,8 @@
 """Turns the labels of each sequence, as stored, into class ids or dense targets."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,15 @@ from streamer.config.options import MAX_CLASSES
 from streamer.corpus.contents import IGNORED_LABEL
 from streamer.errors import ConfigError, DataError, examples, suggestion
 from streamer.formats import as_float32, read_class_names
-from streamer.text import decode_word
+from streamer.text import as_name
+
+Classes = int | str | tuple[str, ...] | None
+
+_INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf)", re.IGNORECASE)
 
 
-def resolve_classes(option: int | str | tuple[str, ...] | None) -> int | str | tuple[str, ...] | None:
+def resolve_classes(option: Classes) -> Classes:
     """Read a file of names, and check the names."""
     if option is None or option == "sorted" or isinstance(option, int):
         return option
@@ -29,44 +34,49 @@ def resolve_classes(option: int | str | tuple[str, ...] | None) -> int | str | t
 
 
 class LabelEncoder:
-    """Decides from all the labels whether they are ids, names or dense, then encodes them one by one."""
+    """Decides from all the labels whether they are ids, names or dense, then encodes them one by one.
 
-    def __init__(
-        self, labels: Collection[NDArray[Any]], classes: int | str | tuple[str, ...] | None, from_text: bool
-    ) -> None:
+    The majority decides, so that a typo is a fault of its sequence and doesn't change what the others mean.
+    """
+
+    def __init__(self, labels: Collection[NDArray[Any]], classes: Classes, from_text: bool) -> None:
         self.names = classes if isinstance(classes, tuple) else None
-        self.count = classes if isinstance(classes, int) else len(self.names) if self.names else None
-        kinds = {array.dtype.kind for array in labels}
-        self._ids_by_name: dict[str, int] | None = None
-        self._parse_as: type | None = None
-
-        if kinds & {"U", "S"} or (from_text and self.names):
-            words = {_word(value) for array in labels for value in np.unique(array).tolist()}
-            if from_text and not (self.names and words <= set(self.names)):
-                self._parse_as = _number_type(words)
-            if self._parse_as is None:
-                self._adopt_names(words, classes)
-            else:
-                kinds = {np.dtype(self._parse_as).kind}
-        self.dense = classes is None and not kinds <= {"b", "i", "u"}
-        self._width = Counter(array.shape[1] for array in labels).most_common(1)[0][0] if labels else 1
-
-    def _adopt_names(self, words: set[str], classes: object) -> None:
-        if classes == "sorted":
-            self.names = tuple(sorted(words))
-            self.count = len(words)
-        elif self.names is None:
-            shown = sorted(words, key=lambda word: (_number_type({word}) is not None, word))
+        # Text has no types. Its numbers are names if the classes have such names.
+        self._all_names = from_text and any(map(_INTEGER.fullmatch, self.names or ()))
+        self._parses_numbers = from_text and not self._all_names
+        typed = [self._typed(array) for array in labels]
+        named = [array for array in typed if array.dtype.kind in "SU"]
+        if named and classes == "sorted":
+            self.names = tuple(sorted({word for array in labels for word in _distinct_words(array)}))
+            self._all_names, self._parses_numbers = True, False
+        elif self.names is None and 2 * len(named) > len(typed):
+            words = sorted(_distinct_words(named[0]), key=lambda word: bool(_NUMBER.fullmatch(word)))
             raise DataError(
-                f"the labels hold names ({examples(shown)}), so `classes` must list them: "
+                f"the labels hold names ({examples(words)}), so `classes` must list them: "
                 "give a list of names, a file of names, or 'sorted'."
             )
-        self._ids_by_name = {name: number for number, name in enumerate(self.names)}
+        self._ids = {name: number for number, name in enumerate(self.names or ())}
+        self.count = classes if isinstance(classes, int) else len(self._ids) or None
+        floats = sum(array.dtype.kind not in "biuSU" for array in typed)
+        self.dense = classes is None and 2 * floats >= len(typed) - len(named)
+        self._width = Counter(array.shape[1] for array in labels).most_common(1)[0][0] if labels else 1
+
+    def _typed(self, labels: NDArray[Any]) -> NDArray[Any]:
+        if self._parses_numbers and labels.dtype.kind == "U":
+            words = _distinct_words(labels)
+            for pattern, number in ((_INTEGER, np.int64), (_NUMBER, np.float64)):
+                if all(map(pattern.fullmatch, words)):
+                    return labels.astype(number)
+        return labels
 
     def encode(self, labels: NDArray[Any]) -> NDArray[Any]:
         """(frames,) int32 ids or (frames, K) float32. Raises DataError with the frame at fault."""
-        if self._parse_as is not None:
-            labels = labels.astype(self._parse_as, copy=False)
+        labels = self._typed(labels)
+        is_named = self._all_names or labels.dtype.kind in "SU"
+        if is_named and self.names is None:
+            words = list(map(as_name, labels[:, 0].tolist()))
+            frame = next((frame for frame, word in enumerate(words) if not _NUMBER.fullmatch(word)), 0)
+            raise DataError(f"expected numbers as in the other sequences, found {words[frame]!r} at frame {frame}")
         if self.dense:
             return self._encode_dense(labels)
         if labels.shape[1] != 1:
@@ -74,9 +84,7 @@ class LabelEncoder:
                 f"expected one class a frame, found labels of shape {labels.shape}. "
                 "For dense targets, give floats and no `classes`"
             )
-        if self._ids_by_name is not None:
-            return self._encode_names(labels[:, 0], self._ids_by_name)
-        return self._encode_ids(labels[:, 0])
+        return self._encode_names(labels[:, 0]) if is_named else self._encode_ids(labels[:, 0])
 
     def _encode_dense(self, labels: NDArray[Any]) -> NDArray[np.float32]:
         if labels.shape[1] != self._width:
@@ -87,16 +95,17 @@ class LabelEncoder:
             raise DataError(f"expected finite labels, found {labels[frame, column]} at frame {frame}, column {column}")
         return dense
 
-    @staticmethod
-    def _encode_names(labels: NDArray[Any], ids: dict[str, int]) -> NDArray[np.int32]:
+    def _encode_names(self, labels: NDArray[Any]) -> NDArray[np.int32]:
         distinct, places = np.unique(labels, return_inverse=True)
-        encoded = np.array([ids.get(_word(value), -1) for value in distinct.tolist()], np.int32)[places]
-        if encoded.min() < 0:
-            frame = int(np.argmin(encoded))
-            name = _word(labels[frame].item())
+        words = list(map(as_name, distinct.tolist()))
+        unknown = [IGNORED_LABEL if word == str(IGNORED_LABEL) else -1 for word in words]
+        encoded = np.array(list(map(self._ids.get, words, unknown)), np.int32)[places]
+        if (encoded == -1).any():
+            frame = int(np.argmax(encoded == -1))
+            name = words[places[frame]]
             raise DataError(
-                f"unknown class name {name!r} at frame {frame}; the classes are {examples(ids, 5)}."
-                f"{suggestion(name, ids)} Add it to `classes`, or drop start and end markers with `label_trim`"
+                f"unknown class name {name!r} at frame {frame}; the classes are {examples(self._ids, 5)}."
+                f"{suggestion(name, self._ids)} Add it to `classes`, or drop start and end markers with `label_trim`"
             )
         return encoded
 
@@ -114,13 +123,5 @@ class LabelEncoder:
         return labels.astype(np.int32, copy=False)
 
 
-def _word(value: object) -> str:
-    return decode_word(value) if isinstance(value, bytes) else str(value)
-
-
-def _number_type(words: set[str]) -> type | None:
-    for number in (np.int64, np.float64):
-        with suppress(ValueError, OverflowError):
-            np.array(list(words), str).astype(number)
-            return number
-    return None
+def _distinct_words(labels: NDArray[Any]) -> list[str]:
+    return list(map(as_name, np.unique(labels).tolist()))

@@ -15,7 +15,7 @@ from streamer.corpus.contents import Contents
 from streamer.corpus.joining import join
 from streamer.errors import ConfigError, DataError, counted, suggestion
 from streamer.formats import Records, Request, Session, as_float32, read_speakers, scan_arrays, scan_files
-from streamer.text import decode_word
+from streamer.text import as_name
 
 if TYPE_CHECKING:
     from streamer.store import Store
@@ -64,7 +64,7 @@ class Corpus:
         if getattr(frames, "ndim", 3) < 3 and getattr(frames, "dtype", None) != np.dtype(object):
             raise ConfigError("frames: expected a list with one array a sequence. For one sequence, pass [frames].")
         sequences = _as_list("frames", frames)
-        names = [_name(id) for id in _as_list("ids", range(len(sequences)) if ids is None else ids, len(sequences))]
+        names = [as_name(id) for id in _as_list("ids", range(len(sequences)) if ids is None else ids, len(sequences))]
 
         def by_id(option: str, values: Iterable[Any]) -> Mapping[Any, Any]:
             if isinstance(values, Mapping):
@@ -150,13 +150,13 @@ class Corpus:
         return iter(self._contents.records.ids)
 
     def __contains__(self, id: object) -> bool:
-        return id in self._indices
+        return isinstance(id, str) and id in self._indices
 
     def __getitem__(self, id: str) -> tuple[NDArray[np.float32], NDArray[Any] | None]:
         """Copies of a sequence's float32 frames, and of its class ids or dense labels."""
         contents = self._contents
-        if id not in self._indices:
-            reason = contents.skipped.get(id)
+        if id not in self:
+            reason = contents.skipped.get(str(id))
             hint = f" It was left out: {reason}." if reason else suggestion(str(id), self._indices)
             raise UnknownIdError(f"the corpus has no sequence {id!r}.{hint}")
         index = self._indices[id]
@@ -175,16 +175,13 @@ class Corpus:
         return f"<Corpus: {counted(len(self), 'sequence')}, {self.num_frames:,} frames of {self.dim}{classes}>"
 
 
-def _name(value: object) -> str:
-    return decode_word(value) if isinstance(value, bytes) else str(value)
-
-
 def _names_by_id(mapping: Mapping[Any, Any]) -> dict[str, str]:
-    return {_name(id): _name(name) for id, name in mapping.items() if name is not None}
+    """None and NaN are how tables say that a name is missing."""
+    return {as_name(id): as_name(name) for id, name in mapping.items() if name is not None and name == name}
 
 
 def _as_list(option: str, values: Iterable[Any], count: int | None = None) -> list[Any]:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+    if isinstance(values, str | bytes) or not np.iterable(values):
         raise ConfigError(
             f"{option}: expected a list with one entry a sequence, found {values!r}. For files, use Corpus.open."
         )
@@ -195,7 +192,7 @@ def _as_list(option: str, values: Iterable[Any], count: int | None = None) -> li
 
 
 def _scan_label_mapping(labels: Mapping[Any, Any]) -> Records:
-    pairs = ((_name(id), () if values is None else values) for id, values in labels.items())
+    pairs = ((as_name(id), () if values is None else values) for id, values in labels.items())
     return scan_arrays(pairs, Request("labels"))
 
 

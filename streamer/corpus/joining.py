@@ -86,8 +86,10 @@ def _read_labels(
 ) -> dict[int, tuple[int, NDArray[Any]]]:
     """For each frames record that has labels: their record's number, and their values."""
     numbers = {id: number for number, id in enumerate(labels.ids)}
-    if labels.faults and not numbers.keys() & frames.ids:
-        ledger.report(Fault(*next(iter(labels.faults.items()))))
+    if any(id not in numbers and id not in labels.faults for id in frames.ids):
+        # The missing labels may lie in a file that is cut or unreadable, whatever id that fault bears.
+        for id in sorted(labels.faults.keys() - frames.ids):
+            ledger.report(Fault(id, labels.faults[id]))
     source = f" in {labels.files[0].path}" if labels.files else ""
     _require_common_id(frames, numbers | labels.faults, "labels", source)
 
@@ -116,12 +118,15 @@ def _align(
 ) -> dict[int, tuple[int, NDArray[Any], int]]:
     """Trim the labels, and add to each entry the length that its sequence will have."""
     lengths = frames.rows.tolist()
-    if all(len(values) == 1 for _, values in found.values()):  # one class a sequence
-        return {index: (number, values, lengths[index]) for index, (number, values) in found.items()}
+    single = [values.size == 1 for index, (_, values) in found.items() if lengths[index] > 1]
+    one_a_sequence = 2 * sum(single) > len(single)
 
     aligned = {}
     head, tail = options.label_trim
     for index, (number, values) in found.items():
+        if one_a_sequence and values.size == 1:
+            aligned[index] = number, values, lengths[index]
+            continue
         trimmed = values[head : max(head, len(values) - tail)]
         if abs(len(trimmed) - lengths[index]) > options.length_tolerance:
             problem = (

@@ -60,7 +60,7 @@ def _speakers(contents: Contents) -> list[str]:
 
 
 def _members(names: list[str], wanted: Iterable[str], noun: str, skipped: dict[str, str]) -> NDArray[np.bool_]:
-    asked = dict.fromkeys([wanted] if isinstance(wanted, str) else map(str, wanted))
+    asked = dict.fromkeys(map(str, wanted if np.iterable(wanted) and not isinstance(wanted, str) else [wanted]))
     known = set(names)
     if unknown := [name for name in asked if name not in known]:
         first = unknown[0]

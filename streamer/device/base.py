@@ -21,7 +21,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
 
 
 class Staging(Protocol):
-    """A host buffer that one thread at a time fills and sends to the device."""
+    """A host buffer that one of the library's threads at a time fills and sends to the device."""
 
     host: NDArray[np.uint8]
 

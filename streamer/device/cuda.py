@@ -26,7 +26,9 @@ class PinnedStaging:
         self.host: NDArray[np.uint8] = np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
 
     def send(self, size: int, consume: Callable[[Array], None]) -> None:
-        with cupy.cuda.Device(self._twin.device.id), self._stream:
+        # Not undone: going back to a new thread's default would make a context on GPU 0.
+        self._twin.device.use()
+        with self._stream:
             self._twin.data.copy_from_host_async(self.host.ctypes.data, size, self._stream)
             consume(self._twin)
             self._stream.synchronize()

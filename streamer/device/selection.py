@@ -48,7 +48,7 @@ def _gpu_number(name: str, count: int) -> int:
 
     if ":" in name:
         asked, number = repr(name), name.partition(":")[2]
-    elif count > 1 and "LOCAL_RANK" in os.environ:
+    elif count > 1 and os.environ.get("LOCAL_RANK", "") not in ("", "-1"):
         number = os.environ["LOCAL_RANK"]
         asked = f"LOCAL_RANK={number}"
     else:

@@ -96,9 +96,14 @@ def _to_array(values: Any) -> NDArray[Any]:
         raise DataError("found masked values. Fill them, or cut the sequence there")
     try:
         array = np.asarray(values)
+        if array.dtype.kind not in "OT":
+            return array
         # pandas holds names, and columns of mixed types, as objects.
-        return np.array(array.tolist()) if array.dtype.kind in "OT" else array
+        converted = np.array(array.tolist())
     except ValueError:
         raise DataError("its rows are ragged: they don't all have the same length") from None
     except (TypeError, RuntimeError) as error:
         raise DataError(f"expected an array in host memory ({error})") from None
+    if converted.dtype.kind == "U" and any(isinstance(value, float) for value in array.flat):
+        raise DataError("found NaN or another float among names. Fill in what is missing")
+    return converted

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 
 from streamer.errors import DataError
 from streamer.formats import hdf5, npy, npz
-from streamer.formats.files import File, Session
+from streamer.formats.files import HEAD_BYTES, File, Session
 from streamer.formats.kaldi import ark, scp
 from streamer.formats.paths import expand_paths
 from streamer.formats.records import Fault, Format, Record, Records, Request
@@ -26,14 +28,34 @@ _REFUSED_STARTS = tuple(_REFUSED)
 
 def scan_files(paths: str | Sequence[str], request: Request) -> Records:
     """The records of the files in order, with the faults of those that can't be read."""
-    files = list(expand_paths(paths))
+    files = list(expand_paths(paths, _is_binary_data))
     with Session() as session:
+        if len(files) > 1:
+            key = _common_key(session, files[:2], request) if request.key is None else request.key
+            request = request._replace(key=key, among_files=True)
         records = Records.collect(_entries(session, files, request))
-    if len(records.files) == len(records) > 1 and len(set(records.ids)) == 1:
-        # Each file is a sequence, and its array has the same name as all the others.
-        records.ids = [file.stem for file in records.files]
     records.refuse_duplicates()
     return records
+
+
+def _is_binary_data(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        head = file.read(HEAD_BYTES)
+        return npy.matches(head) or ark.is_binary(head) or (hdf5.matches(head) and not head.startswith(b"MATLAB"))
+    return False
+
+
+def _common_key(session: Session, files: list[tuple[str, str | None]], request: Request) -> str | None:
+    """The name of their only array, if each of the files is one sequence under that same name."""
+    ids = []
+    with suppress(DataError):
+        for path, kind in files:
+            file, head = session.open(path)
+            if (format := _detect(session, file, head, kind)) in (npz, hdf5):
+                ids.append(
+                    [entry.id for entry in islice(format.scan(session, file, request), 2) if entry.id != file.stem]
+                )
+    return ids[0][0] if len(ids) == 2 and ids[0] == ids[1] and len(ids[0]) == 1 and ids[0] != ["0"] else None
 
 
 def _entries(session: Session, files: list[tuple[str, str | None]], request: Request) -> Iterator[Record | Fault]:
@@ -41,7 +63,7 @@ def _entries(session: Session, files: list[tuple[str, str | None]], request: Req
         found = False
         try:
             file, head = session.open(path)
-            for entry in _detect(file, head, kind).scan(session, file, request):
+            for entry in _detect(session, file, head, kind).scan(session, file, request):
                 found = True
                 yield entry
         except DataError as error:
@@ -52,7 +74,7 @@ def _entries(session: Session, files: list[tuple[str, str | None]], request: Req
             yield Fault(File(path, 0, 0).stem, str(error))
 
 
-def _detect(file: File, head: bytes, kind: str | None) -> Format:
+def _detect(session: Session, file: File, head: bytes, kind: str | None) -> Format:
     if not head:
         raise DataError(f"{file.path} is empty.")
     if head.startswith(_REFUSED_STARTS):
@@ -65,6 +87,9 @@ def _detect(file: File, head: bytes, kind: str | None) -> Format:
             # An scp of bare paths looks just like one class name a sequence.
             is_scp = format is ark and os.path.splitext(file.path)[1] == ".scp" and b"\0B" not in head
             return scp if is_scp and b" [" not in head else format
+    # An HDF5 user block may be any power of two long.
+    if any(hdf5.matches(session.peek(file, 1 << bits, 8)) for bits in range(12, file.size.bit_length())):
+        return hdf5
     raise DataError(
         f"{file.path} is in no known format: it starts with {head[:12]!r}. "
         "The formats are Kaldi ark and scp, HDF5, npy and npz."

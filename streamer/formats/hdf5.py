@@ -1,9 +1,12 @@
 """HDF5 files. Contiguous datasets are read as plain bytes, outside h5py's global lock."""
 
+import importlib
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +15,7 @@ from streamer.errors import DataError
 from streamer.formats.arrays import check_type, raw_codec
 from streamer.formats.files import File, Session, require_bytes
 from streamer.formats.layouts import scan_members
-from streamer.formats.records import Codec, Fault, Record, Request
+from streamer.formats.records import Codec, Fault, Member, Record, Request
 from streamer.text import decode_word
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -25,9 +28,16 @@ def matches(head: bytes) -> bool:
     return any(head.startswith(_SIGNATURE, start) for start in (0, 512, 1024, 2048))
 
 
+@cache
+def _register_filters() -> None:
+    with suppress(ImportError):
+        importlib.import_module("hdf5plugin")
+
+
 def _open(session: Session, file: File) -> Any:
     import h5py  # slow to import, and most corpora don't need it
 
+    _register_filters()
     source = file.path if file.content is None else io.BytesIO(file.content)
     return session.keep(file, "hdf5", None, lambda: h5py.File(source, "r"))
 
@@ -36,7 +46,7 @@ def _open(session: Session, file: File) -> Any:
 class _Dataset(Codec):
     """Chunked, filtered or variable-length data, which only h5py can read."""
 
-    path: str
+    path: bytes
 
     def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
         try:
@@ -46,7 +56,7 @@ class _Dataset(Codec):
         except DataError:
             raise
         except _H5PY_ERRORS as error:
-            raise DataError(f"can't read dataset {self.path!r}: {error}") from None
+            raise DataError(f"can't read dataset {decode_word(self.path)!r}: {error}") from None
         session.bytes_read += dataset.id.get_storage_size() * (stop - start) // max(1, record.stored_rows)
         if values.dtype.kind == "O":
             values = np.array([decode_word(word) for word in values.ravel()], dtype=str)
@@ -56,7 +66,7 @@ class _Dataset(Codec):
 class _Member:
     """What is needed of a dataset, without keeping it open."""
 
-    def __init__(self, file: File, path: str, dataset: Any) -> None:
+    def __init__(self, file: File, path: bytes, dataset: Any) -> None:
         import h5py
 
         self.file, self.path = file, path
@@ -90,36 +100,44 @@ def _storage_problem(dataset: Any) -> str | None:
         return "its data lies in other files, which are not followed. Open those files instead"
     for code, _, _, name in map(plan.get_filter, range(plan.get_nfilters())):
         if not h5py.h5z.filter_avail(code):
-            return (
-                f"it needs HDF5 filter {code} ({decode_word(name)[:40]}). "
-                "Install the package hdf5plugin, and import it before opening the corpus"
-            )
+            return f"it needs HDF5 filter {code} ({decode_word(name)[:40]}). Install the package hdf5plugin"
     if dataset.dtype.kind == "O" and not h5py.check_string_dtype(dataset.dtype):
         return "it holds references or rows of varying length. Store one numeric dataset a sequence"
     return None
 
 
-def _find_datasets(file: File, group: Any, prefix: str, above: list[Any]) -> Iterator[_Member]:
+class _Unreachable(NamedTuple):
+    """A link that matters only if it is chosen."""
+
+    problem: str
+    shape: tuple[int, ...] = (0,)
+
+    def record(self, id: str, request: Request) -> Record:
+        raise DataError(self.problem)
+
+
+def _find_members(file: File, group: Any, prefix: bytes, above: list[Any]) -> Iterator[tuple[str, Member]]:
     import h5py
 
     if group in above or len(above) > _MAX_DEPTH:
-        raise DataError(f"group {prefix!r} contains itself, or lies more than {_MAX_DEPTH} deep")
-    for name in group:
-        if isinstance(link := group.get(name, getlink=True), h5py.ExternalLink):
-            raise DataError(
-                f"{prefix + name!r} links to {link.filename!r}, and links to other files are not followed. "
-                "Open that file instead"
-            )
-        item = group[name]
-        if isinstance(item, h5py.Group):
-            yield from _find_datasets(file, item, f"{prefix}{name}/", [*above, group])
+        raise DataError(f"group {decode_word(prefix)!r} contains itself, or lies more than {_MAX_DEPTH} deep")
+    for listed in group:
+        name = listed if isinstance(listed, bytes) else listed.encode()
+        path = decode_word(prefix + name)
+        if group.id.links.get_info(name).type == h5py.h5l.TYPE_EXTERNAL:
+            other = decode_word(group.id.links.get_val(name)[0])
+            yield path, _Unreachable(f"it links to {other!r}, and other files are not followed. Open that file instead")
+        elif isinstance(item := group.get(name), h5py.Group):
+            yield from _find_members(file, item, prefix + name + b"/", [*above, group])
         elif isinstance(item, h5py.Dataset):
-            yield _Member(file, prefix + name, item)
+            yield path, _Member(file, prefix + name, item)
+        elif item is None:
+            yield path, _Unreachable("it is damaged, or a link to nothing")
 
 
 def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
     try:
-        members = {member.path: member for member in _find_datasets(file, _open(session, file), "", [])}
+        members = dict(_find_members(file, _open(session, file), b"", []))
     except DataError as error:
         raise DataError(f"{file.path}: {error}") from None
     except _H5PY_ERRORS as error:

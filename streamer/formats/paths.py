@@ -3,17 +3,22 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from streamer.errors import DataError, suggestion
 from streamer.formats.kaldi.scp import refuse_command
 
 _SPECIFIER = re.compile(r"(?:(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)),)*(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)):")
-_DATA_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf", ".ark", ".ark.gz")
+_DATA_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf", ".ark")
 
 
-def expand_paths(entries: str | Sequence[str]) -> Iterator[tuple[str, str | None]]:
-    """Absolute paths in order, each with `ark` or `scp` if a specifier said which it is."""
+def expand_paths(
+    entries: str | Sequence[str], is_data: Callable[[str], bool] = lambda path: False
+) -> Iterator[tuple[str, str | None]]:
+    """Absolute paths in order, each with `ark` or `scp` if a specifier said which it is.
+
+    `is_data` picks among the files of a folder whose suffix doesn't tell.
+    """
     for entry in [entries] if isinstance(entries, str) else entries:
         kind = None
         if match := _SPECIFIER.match(entry):
@@ -23,13 +28,15 @@ def expand_paths(entries: str | Sequence[str]) -> Iterator[tuple[str, str | None
             if kinds:
                 kind, entry = kinds.pop(), entry[match.end() :]
         refuse_command(entry)
-        for path in _expand(os.path.expanduser(entry)):
+        if "\0" in entry or not entry:
+            raise DataError(f"{entry!r} is not a valid path.")
+        for path in _expand(os.path.expanduser(entry), is_data):
             yield path, kind
 
 
-def _expand(entry: str) -> list[str]:
+def _expand(entry: str, is_data: Callable[[str], bool]) -> list[str]:
     if os.path.isdir(entry):
-        return _folder_files(os.path.abspath(entry))
+        return _folder_files(os.path.abspath(entry), is_data)
     if os.path.exists(entry):
         return [os.path.abspath(entry)]
     if not glob.has_magic(entry):
@@ -42,17 +49,21 @@ def _expand(entry: str) -> list[str]:
     return paths
 
 
-def _folder_files(folder: str) -> list[str]:
-    """The files with a data suffix, since a README often lies among them; else all that are visible."""
+def _folder_files(folder: str, is_data: Callable[[str], bool]) -> list[str]:
+    """The data files, since a README often lies among them; else all that are visible."""
     try:
         with os.scandir(folder) as listing:
-            names = sorted(item.name for item in listing if not item.name.startswith(".") and not item.is_dir())
+            names = sorted(
+                item.name
+                for item in listing
+                if not item.name.startswith(".") and (item.is_file() or item.is_symlink()) and not item.is_dir()
+            )
     except OSError as error:
         raise DataError(f"can't list {folder}: {error.strerror}") from None
     if "feats.scp" in names:
         raise DataError(f"{folder} is a Kaldi data folder. Name a file in it, such as feats.scp.")
-    names = [name for name in names if name.lower().endswith(_DATA_SUFFIXES)] or names
+    prefix = os.path.join(folder, "")
+    names = [n for n in names if n.lower().removesuffix(".gz").endswith(_DATA_SUFFIXES) or is_data(prefix + n)] or names
     if not names:
         raise DataError(f"{folder} holds no files. To search its subfolders, use a glob such as {folder}/**/*.npy")
-    prefix = os.path.join(folder, "")
     return [prefix + name for name in names]

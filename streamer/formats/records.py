@@ -1,7 +1,7 @@
 """The reader protocol: what a format reports about a file, and the table that holds it."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, Protocol, Self
@@ -90,10 +90,26 @@ class Request(NamedTuple):
 
     role: Literal["frames", "labels", "stats"]
     key: str | None = None
+    # Whether other files are opened with this one, so that made-up ids must differ from theirs.
+    among_files: bool = False
 
     @property
     def key_option(self) -> str:
         return "label_key" if self.role == "labels" else "key"
+
+
+class Member(Protocol):
+    """A named array of an HDF5 or npz file."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def record(self, id: str, request: Request) -> Record:
+        """Raises DataError if the array can't be a sequence."""
+
+
+# By path, such as `utterance/features`.
+Members = Mapping[str, Member]
 
 
 class Format(Protocol):
@@ -158,7 +174,10 @@ class Records:
         return replace(self, ids=[self.ids[i] for i in indices.tolist()], table=table, faults={})
 
     def refuse_duplicates(self) -> None:
-        if len(set(self.ids)) == len(self.ids):
+        distinct = set(self.ids)
+        for id in distinct.intersection(self.faults):
+            raise DataError(f"duplicate id {id!r}, of which one copy is faulty: {self.faults[id]}")
+        if len(distinct) == len(self.ids):
             return
         first: dict[str, int] = {}
         for index, id in enumerate(self.ids):

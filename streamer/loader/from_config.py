@@ -14,9 +14,9 @@ def load_job(job: Job, progress: Callable[[int, int], object] | None = None, wit
     options = dict(job.store)
     corpus = Corpus.open(**dict(job.corpus))
     if isinstance(path := options["like"], str):
+        model = read_job(path, [f"store.device={job.store.device}"])
         if os.path.realpath(path) in within:
             raise ConfigError(f"{path}: `store.like` leads back to this file.")
-        model = read_job(path, [f"store.device={job.store.device}"])
         # Only its statistics and classes are needed, and those outlive the frames.
         options["like"] = load_job(model, progress, (*within, os.path.realpath(path)))
         options["like"].close()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from streamer.config import LoaderOptions, read_job, takes_options
 from streamer.corpus import Corpus
 from streamer.device import Array, usable_cores
+from streamer.device.cpu import CpuDevice
 from streamer.device.handover import handover_for
 from streamer.errors import ConfigError, StreamerError, counted, warn
 from streamer.loader import plan, production
@@ -24,6 +25,11 @@ from streamer.loader.state import StateFormat
 from streamer.sampling import AnchorRule, Cursor, Run, Schedule, find_anchors, resolve_ranks
 from streamer.sampling.cursor import EPOCH_LIMIT, Progress
 from streamer.store import Store
+
+_NO_DATALOADER = (
+    "a Loader can't be indexed, or run inside a DataLoader worker, where every worker would yield every sample. "
+    "Iterate the loader directly: it makes its own batches. loader.batch(k) gives one of them."
+)
 
 
 class NoSuchBatchError(ConfigError, IndexError):
@@ -104,13 +110,23 @@ class Loader:
                     "moved. Call iter(loader) again; for two passes at once, make two loaders on the store."
                 )
 
+    def __getitem__(self, index: object) -> NoReturn:
+        """Only so that `DataLoader(loader)` gets an explanation."""
+        raise ConfigError(_NO_DATALOADER)
+
     def _begin_pass(self) -> Progress:
         self.store._open_arrays()
         torch_data = sys.modules.get("torch.utils.data")
         if torch_data is not None and torch_data.get_worker_info() is not None:
-            raise ConfigError(
-                "a Loader can't run inside a DataLoader worker, where every worker would yield every sample. "
-                "Iterate the loader directly: it makes its own batches."
+            raise ConfigError(_NO_DATALOADER)
+        if (
+            self._cursor.abandoned
+            and self.options.shuffle
+            and resolve_ranks(self.options.rank, self.options.world_size)[1] > 1
+        ):
+            warn(
+                f"epoch {self.epoch} was abandoned, so this pass begins the next; ranks may be out of step. "
+                "Call set_epoch or reshuffle on every rank."
             )
         progress = self._cursor.begin(self._schedule)
         if not len(self):
@@ -154,7 +170,8 @@ class Loader:
         """The (B, W) frame numbers of batch k, counted through `store.corpus`; -1 is a zero pad."""
         from streamer.kernels.cpu.gather import window_frames
 
-        return window_frames(self._spec, self._anchors, self.epoch, self._run(k))
+        with CpuDevice().activate():
+            return window_frames(self._spec, self._anchors, self.epoch, self._run(k))
 
     def _run(self, k: int) -> Run:
         schedule = self._schedule()

@@ -25,7 +25,10 @@ def average_predictions(scores: Array, target_frames: int, target_offset: int | 
         xp, cast, is_float = torch, torch.Tensor.to, scores.is_floating_point()
     else:
         xp = sys.modules["cupy"] if type(scores).__module__.startswith("cupy") else np
-        scores = xp.asarray(scores)
+        try:
+            scores = xp.asarray(scores)
+        except ValueError:
+            raise ConfigError("expected one sequence's scores as an array, found rows of differing lengths.") from None
         cast, is_float = xp.ndarray.astype, scores.dtype.kind not in "biu"
     shape = tuple(scores.shape)
     if not (len(shape) == 2 and shape[1] % target_frames == 0) and not (len(shape) == 3 and shape[1] == target_frames):

@@ -4,11 +4,14 @@ A launch from Python costs more than a small batch does, hence slabs. They start
 that is soon abandoned wastes little.
 """
 
+import os
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 from streamer.device.handover import Slab
+from streamer.errors import StreamerError
 from streamer.kernels import Target
 from streamer.loader.maker import Batch, BatchMaker, batches_of, targets_of
 from streamer.loader.rotation import Rotation
@@ -59,21 +62,34 @@ def threaded_slabs(
     # Spare host slabs hold their memory, so they last only for the pass.
     rotation = Rotation(maker, 3, [])
     filling: deque[tuple[list[Slab], list[Future[None]]]] = deque()
+    process = os.getpid()
     pool = ThreadPoolExecutor(threads, "streamer-gather")
     try:
         for run in runs:
             slabs = rotation.take(run)
-            jobs = [pool.submit(maker.fill, epoch, *share) for share in _shares(maker, run, slabs, threads)]
+            jobs = [_submit(pool, partial(maker.fill, epoch, *share)) for share in _shares(maker, run, slabs, threads)]
             filling.append((slabs, jobs))
             if len(filling) > 1:
-                yield _when_filled(*filling.popleft())
+                yield _when_filled(*filling.popleft(), process)
         while filling:
-            yield _when_filled(*filling.popleft())
+            yield _when_filled(*filling.popleft(), process)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _when_filled(slabs: list[Slab], jobs: list[Future[None]]) -> Iterable[Batch]:
+def _submit(pool: ThreadPoolExecutor, job: Callable[[], None]) -> Future[None]:
+    try:
+        return pool.submit(job)
+    except RuntimeError:  # pools take no work once the main thread has ended
+        job()
+        done: Future[None] = Future()
+        done.set_result(None)
+        return done
+
+
+def _when_filled(slabs: list[Slab], jobs: list[Future[None]], process: int) -> Iterable[Batch]:
+    if os.getpid() != process:
+        raise StreamerError("this iterator's threads didn't survive the fork. Call iter(loader) again in this process.")
     for job in jobs:
         job.result()
     return batches_of(slabs)

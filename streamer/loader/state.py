@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from numbers import Integral
 from typing import Any
 
 from streamer.config import LoaderOptions
@@ -48,7 +49,9 @@ class StateFormat:
             if not isinstance(saved, Mapping):
                 raise ConfigError(f"the state is damaged: {part!r} is missing.")
             differences += [
-                _describe(name, saved.get(name), now) for name, now in current.items() if saved.get(name) != now
+                _describe(name, saved.get(name), now)
+                for name, now in current.items()
+                if _listed(saved.get(name)) != now
             ]
         if differences:
             raise ConfigError(
@@ -57,12 +60,17 @@ class StateFormat:
             )
         epoch, position = state.get("epoch"), state.get("position")
         if (
-            type(epoch) is not int
-            or type(position) is not int
-            or not (0 <= epoch < EPOCH_LIMIT and 0 <= position < self._samples)
+            not isinstance(epoch, Integral)
+            or not isinstance(position, Integral)
+            or not (0 <= int(epoch) < EPOCH_LIMIT and 0 <= int(position) < self._samples)
         ):
             raise ConfigError(f"the state is damaged: epoch {epoch!r}, position {position!r} of {self._samples:,}.")
-        return epoch, position
+        return int(epoch), int(position)
+
+
+def _listed(value: object) -> object:
+    """Some checkpoint formats bring lists back as tuples."""
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _describe(name: str, saved: object, now: object) -> str:

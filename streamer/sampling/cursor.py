@@ -31,18 +31,26 @@ class Cursor:
             self._pass.superseded = True
         self.epoch, self._start, self._pass = epoch % EPOCH_LIMIT, start, None
 
+    @property
+    def _delivered(self) -> bool:
+        """A pass whose first batch failed has delivered nothing; one with no batches is over."""
+        return self._pass is not None and (self._pass.step > 0 or not self._pass.schedule.steps)
+
+    @property
+    def abandoned(self) -> bool:
+        return self._pass is not None and 0 < self._pass.step < self._pass.schedule.steps
+
     def begin(self, schedule_from: Callable[[int], Schedule]) -> Progress:
-        if self._pass is not None:
-            self.move(self.epoch + 1)
+        self.move(*((self.epoch + 1, 0) if self._delivered else (self.epoch, self._start)))
         self._pass = Progress(schedule_from(self._start))
         return self._pass
 
     def reshuffle(self) -> None:
-        if self._pass is not None or self._start:
+        if self._delivered or self._start:
             self.move(self.epoch + 1)
 
     def set_epoch(self, epoch: int) -> None:
-        if self._pass is not None or epoch != self.epoch:
+        if self._delivered or epoch != self.epoch:
             self.move(epoch)
 
     def resume_point(self) -> tuple[int, int]:

@@ -36,6 +36,8 @@ def _detect() -> tuple[int | None, int | None]:
 
 def _variable(name: str) -> int | None:
     value = os.environ.get(name, "").strip()
+    if value == "-1":  # how launchers say that there are no ranks
+        return None
     if value and not value.isdecimal():
         raise ConfigError(f"the environment variable {name} must be a whole number from 0, found {value!r}.")
     return int(value) if value else None

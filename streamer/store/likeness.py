@@ -5,21 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from streamer.config import Normalize, StoreOptions, Transform
-from streamer.corpus import Contents
+from streamer.corpus import Contents, Ledger
 from streamer.errors import ConfigError, DataError, examples
 from streamer.store.statistics import Statistics
 from streamer.store.store import Store
 
 
-def inherit(contents: Contents, options: StoreOptions) -> tuple[Contents, tuple[Transform, ...]]:
+def inherit(contents: Contents, options: StoreOptions, ledger: Ledger) -> tuple[Contents, tuple[Transform, ...]]:
     like = options.like
     if not isinstance(like, Store):
         raise ConfigError(f"like: expected a Store from corpus.load(), found {type(like).__name__}.")
-    if options.transforms and options.transforms != like.transforms:
+    if options.transforms and _bare(options.transforms) != _bare(like.transforms):
         raise ConfigError("`like` brings its store's transforms. Leave `transforms` out.")
     if (width := contents.records[0].width) != like.corpus.dim:
         raise DataError(f"expected {like.corpus.dim} features a frame as in the `like` store, found {width}.")
-    return _with_classes(contents, like.corpus._contents), _transforms(like)
+    return _with_classes(contents, like.corpus._contents, ledger), _transforms(like)
+
+
+def _bare(transforms: tuple[Transform, ...]) -> list[object]:
+    return [t.deltas if t.normalize is None else (t.normalize.by or "global", t.normalize.variance) for t in transforms]
 
 
 def _transforms(like: Store) -> tuple[Transform, ...]:
@@ -36,7 +40,7 @@ def _transforms(like: Store) -> tuple[Transform, ...]:
     return tuple(transforms)
 
 
-def _with_classes(contents: Contents, model: Contents) -> Contents:
+def _with_classes(contents: Contents, model: Contents, ledger: Ledger) -> Contents:
     if contents.labels is None or model.labels is None:
         return contents
     if contents.labels.shape[1:] != model.labels.shape[1:]:
@@ -45,18 +49,18 @@ def _with_classes(contents: Contents, model: Contents) -> Contents:
     if model.num_classes is None:
         return contents
     ours, theirs = contents.class_names, model.class_names
-    if ours is not None and theirs is not None and ours != theirs:
+    if ours is not None and (ours != theirs if theirs else len(ours) != model.num_classes):
+        expected = examples(theirs, 5) if theirs else f"{model.num_classes} unnamed ones"
         raise DataError(
-            f"this corpus has other class names ({examples(ours, 5)}) than the `like` store ({examples(theirs, 5)}). "
-            "Open it with classes=train.class_names."
+            f"this corpus has other class names ({examples(ours, 5)}) than the `like` store ({expected}). "
+            "Open both corpora with the same `classes`."
         )
-    if contents.labels.max() >= model.num_classes:
-        place = int(np.argmax(contents.labels >= model.num_classes))
-        sequence = int(np.searchsorted(contents.starts, place, side="right")) - 1
+    places = np.flatnonzero(contents.labels >= model.num_classes)
+    sequences, firsts = np.unique(np.searchsorted(contents.starts, places, side="right") - 1, return_index=True)
+    for sequence, place in zip(sequences.tolist(), places[firsts].tolist(), strict=True):
         problem = (
             f"label {contents.labels[place]} at frame {place - contents.starts[sequence]} is out of range: the "
-            f"`like` store has {model.num_classes} classes. Open both corpora with the same `classes`."
+            f"`like` store has {model.num_classes} classes. Open both corpora with the same `classes`"
         )
-        raise DataError(contents.records.fault(sequence, problem).message)
-    names = theirs or (ours if contents.num_classes == model.num_classes else None)
-    return replace(contents, num_classes=model.num_classes, class_names=names)
+        ledger.report(contents.records.fault(sequence, problem))
+    return replace(contents, num_classes=model.num_classes, class_names=theirs or ours)

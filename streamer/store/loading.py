@@ -24,15 +24,17 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Callable[[int, i
     if progress and not callable(progress):
         raise ConfigError(f"progress: expected a function of (done, total), found {progress!r}.")
     contents, transforms = corpus._contents, options.transforms
+    ledger = Ledger(contents.on_error)
     if options.like is not None:
-        contents, transforms = inherit(contents, options)
+        contents, transforms = inherit(contents, options, ledger)
     device = select_device(options.device)
     kernels = kernels_for(device)
-    ledger = Ledger(contents.on_error)
-    bytes_read = 0
+    bytes_read, frames = 0, None
 
     with device.activate(), ThreadPoolExecutor(1, "streamer-checksum") as aside:
-        while True:
+        # Starting again without the faulty sequences keeps them out of the statistics too.
+        while frames is None:
+            contents = _survivors(contents, ledger)
             stages = plan_stages(transforms, contents)
             dim = stages[-1].width if stages else corpus.dim
             size = _check_budget(contents, dim, options, device)
@@ -40,13 +42,6 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Callable[[int, i
             builder = FrameBuilder(contents, stages, options.dtype, device, kernels, ledger)
             frames = builder.build(progress or (lambda done, total: None))
             bytes_read += builder.bytes_read
-            if frames is not None:
-                break
-            # Starting again without the faulty sequences keeps them out of the statistics too.
-            survivors = np.flatnonzero([id not in ledger.reasons for id in contents.records.ids])
-            if not len(survivors):
-                ledger.conclude(0)
-            contents = contents.take(survivors)
         ledger.conclude(len(contents.records))
         labels = None if contents.labels is None else device.upload(contents.labels)
         fingerprint: dict[str, object] = {
@@ -54,6 +49,7 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Callable[[int, i
             "frames": len(frames),
             "features": corpus.dim,
             "transforms": [stage.describe() for stage in stages],
+            "statistics": [stage.summary() for stage in stages if isinstance(stage, NormalizeStage)],
             "ids": _digest("\n".join(contents.records.ids).encode(errors="replace")),
             "lengths": _digest(contents.starts.tobytes()),
             "values": builder.checksum,
@@ -75,6 +71,15 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Callable[[int, i
         _peak=builder.peak,
         _fingerprint=fingerprint,
     )
+
+
+def _survivors(contents: Contents, ledger: Ledger) -> Contents:
+    if not ledger.reasons:
+        return contents
+    survivors = np.flatnonzero([id not in ledger.reasons for id in contents.records.ids])
+    if not len(survivors):
+        ledger.conclude(0)
+    return contents.take(survivors)
 
 
 def _check_budget(contents: Contents, dim: int, options: StoreOptions, device: Device) -> int:

@@ -86,6 +86,13 @@ class NormalizeStage:
             scale = 1 / np.sqrt(np.where((variance > 0) & self.options.variance, variance, 1))
             kernels.normalize(work, tiles.table(rows), np.stack([self.moments.mean[present], scale], axis=1))
 
+    def summary(self) -> str:
+        """Tells other statistics apart, coarsely enough that rounding never does."""
+        assert self.moments is not None
+        spread = float(np.sqrt(self.moments.variance).mean(axis=1)[self._groups].mean())
+        centre = float(np.abs(self.moments.mean).mean(axis=1)[self._groups].mean())
+        return f"spread {spread:.5g}, size {spread + centre:.5g}"
+
     def describe(self) -> str:
         return f"normalize(by={self.by}, variance={self.options.variance})"
 

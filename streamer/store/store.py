@@ -65,6 +65,11 @@ class Store:
             raise StreamerError("the store is closed. Load the corpus again, and make a new Loader.")
         return arrays
 
+    def __getstate__(self) -> dict[str, object]:
+        if self._device.index is not None:
+            raise StreamerError("a store on a GPU can't be pickled. Send the corpus, and load it in that process.")
+        return self.__dict__
+
     def __enter__(self) -> Self:
         return self
 

@@ -67,7 +67,7 @@ def test_a_terminal_gets_progress_bars(config):
         (["run", "f.npz"], "f.npz is not a YAML"),
         (["run", "job.yaml", "--set", "loader.windw=3"], "Did you mean 'window'"),
         (["run", "job.yaml", "--set", "window"], "such as loader.window=21"),
-        (["run", "job.yaml", "--set", "corpus.frames=job.yaml"], "expected a matrix"),
+        (["run", "job.yaml", "--set", "corpus.frames=job.yaml"], "no Kaldi archive or scp"),
         (["run", "job.yaml", "--set", 'corpus.frames="\\e[31m"'], "\\x1b[31m"),
         (["run", "job.yaml", "--device", "cuda:99"], "cuda:99"),
         (["run", "job.yaml", "--device", "["], "device"),

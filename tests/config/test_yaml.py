@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamer import ConfigError, Loader
+from streamer import ConfigError, Loader, StreamerError
 from streamer.config import read_job
 from tests.support.helpers import ROOT, numbers, stored
 
@@ -83,3 +83,29 @@ def test_faulty_files(here, write, text, message):
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
 def test_the_examples_are_valid(path):
     assert read_job(path).loader.window != 1
+
+
+def test_names_stay_as_written_and_quoted_numbers_are_numbers(write):
+    job = read_job(write("corpus: {frames: u.npy, classes: [1_1, 1.10, true], key: 2020_01}"))
+    assert (job.corpus.classes, job.corpus.key) == (("1_1", "1.10", "true"), "2020_01")
+    job = read_job(
+        write("version: '1'\ncorpus: {frames: u.npy, classes: '6'}\nloader: {window: ['1', 02], seed: 1_000}")
+    )
+    assert (job.corpus.classes, job.loader.window, job.loader.seed) == (6, (1, 2), 1000)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'corpus: {frames: "C:\\U12345678"}',
+        'corpus: {frames: "a\\0/b"}',
+        'corpus: {frames: ""}',
+        'corpus: {frames: u.npy}\nstore: {like: "a\\0"}',
+        "corpus: {frames: u.npy}\nstore: {budget: " + "9" * 400 + "}",
+        "corpus: {frames: u.npy}\nloader: {batch_size: true}",
+    ],
+    ids=range(6),
+)
+def test_odd_values_are_our_errors(write, text):
+    with pytest.raises(StreamerError):
+        Loader.from_yaml(write(text))

@@ -141,3 +141,41 @@ def test_text_labels_are_names_if_the_classes_say_so(here, text, classes, expect
     np.save("u.npy", [1, 2])
     (here / "labels").write_text(f"u {text}\n")
     assert labels_of(Corpus.open("u.npy", labels="labels", classes=classes)) == {"u": expected}
+
+
+@pytest.mark.parametrize("names", [["1_1", "1_2"], ["h", "|"], ["0:1", "0:2"]])
+def test_names_that_look_like_something_else(here, names):
+    np.save("u.npy", [1, 2])
+    (here / "labels").write_text(f"u {' '.join(names)}\n")
+    assert Corpus.open("u.npy", labels="labels", classes="sorted").class_names == names
+
+
+@pytest.mark.parametrize(
+    ("line", "classes", "message"),
+    [
+        ("c 1 1.5", None, "label 1.5 at frame 1"),
+        ("c 1 x", None, "found 'x' at frame 1"),
+        ("c 1 x", 3, "found 'x' at frame 1"),
+        ("c 1 0", ["1", "2", "3"], "unknown class name '0' at frame 1"),
+    ],
+)
+def test_one_typo_does_not_change_what_the_rest_mean(here, line, classes, message):
+    write_ark(here / "feats.ark", named_sequences([2, 2, 2]))
+    (here / "labels").write_text(f"a 1 2\nb 2 2\n{line}\n")
+    with pytest.warns(DataWarning, match=message):
+        corpus = Corpus.open("feats.ark", labels="labels", classes=classes, on_error="skip")
+    assert (corpus.ids, corpus.num_classes) == (["a", "b"], 3)
+
+
+def test_one_bad_entry_among_one_class_a_sequence():
+    with pytest.warns(DataWarning, match="3 frames but 2 labels"):
+        assert labels_of(labelled(0, 1, [1, 2], lengths=[3, 3, 3], on_error="skip")) == {"a": [0] * 3, "b": [1] * 3}
+    with pytest.raises(DataError, match="3 frames but 1 label"):
+        labelled([[0.5, 0.5, 0.5]], lengths=[3])
+
+
+def test_nan_is_no_name():
+    with pytest.raises(DataError, match="NaN"):
+        labelled(np.array(["a", np.nan], object), classes="sorted")
+    with pytest.raises(DataError, match="'b': it has no speaker"):
+        labelled([0], [0], speakers=["s", np.nan])

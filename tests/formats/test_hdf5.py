@@ -89,3 +89,10 @@ def test_no_file_stays_open(here):
     store = Corpus.open("f.h5").load(device="cpu")
     with h5py.File("f.h5", "w"):  # fails while a reader has it
         assert store.num_frames == 700
+
+
+def test_oddities_beside_the_frames_do_no_harm(here):
+    with h5py.File("f.h5", "w", userblock_size=8192) as file:
+        file[b"mel/caf\xe9"] = VALUES
+        file["raw"], file["gone"] = h5py.ExternalLink("other.h5", "/u"), h5py.SoftLink("/nowhere")
+    assert_holds(Corpus.open("f.h5", key="mel"), {"café": VALUES})

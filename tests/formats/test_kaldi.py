@@ -119,7 +119,7 @@ def test_text_objects(here):
         ("u [\n1 2\n3 4,5 ]", "row 1, column 1, found '4,5'"),
         ("u [\n1 2\nnan 4 ]", "NaN at frame 1, column 0"),
         ("u [ 1 ]\nu [ 2 ]", "duplicate id 'u'"),
-        ("time,x,y\n0,1,2", "expected a matrix in"),
+        ("time,x,y\n0,1,2", "no Kaldi archive or scp"),
         ("", "is empty"),
     ],
 )
@@ -242,3 +242,39 @@ def test_faulty_speaker_lists(here, locations, text, message):
     (here / "utt2spk").write_text(text)
     with pytest.raises(DataError, match=message):
         Corpus.open("feats.ark", speakers="utt2spk")
+
+
+def test_a_damaged_size_is_not_taken_for_the_end(here):
+    damaged = b"\0BFM " + struct.pack("<bibi", 4, 99_999, 4, 5) + FRAMES["b"].tobytes()
+    write_ark(here / "feats.ark", FRAMES | {"b": damaged})
+    with pytest.raises(DataError, match=r"'b'.*runs over later entries"):
+        Corpus.open("feats.ark", on_error="skip")
+
+
+def test_labels_that_are_missing_because_their_file_is_cut(here, locations):
+    (here / "ali.1.gz").write_bytes(gzip.compress(LABEL_TEXT.splitlines()[0].encode()))
+    (here / "ali.2.gz").write_bytes(gzip.compress(LABEL_TEXT.split("\n", 1)[1].encode())[:-9])
+    with pytest.raises(DataError, match=r"ali\.2\.gz is a truncated"):
+        Corpus.open("feats.ark", labels="ali.*.gz")
+    write_ark(here / "ali.ark", {"a": LABELS["a"], "other": binary_object(LABELS["b"])[:-3]})
+    with pytest.raises(DataError, match=r"ali\.ark is truncated"):
+        Corpus.open("feats.ark", labels="ali.ark")
+
+
+def test_duplicates_in_any_guise(here):
+    for name in ("1.ark", "2.ark"):
+        write_ark(here / name, {"u": FRAMES["a"]})
+    data = (here / "1.ark").read_bytes()
+    (here / "twice").write_bytes(data * 2)
+    (here / "cut").write_bytes(data + data[:-1])
+    for frames in ("*.ark", scp(here, "u twice")):
+        with pytest.raises(DataError, match="duplicate id"):
+            Corpus.open(frames)
+    with pytest.raises(DataError, match="duplicate id"):
+        Corpus.open("cut", on_error="skip")
+
+
+def test_one_moved_file_does_not_stand_in_for_two(here):
+    np.save("f.npy", FRAMES["a"])
+    with pytest.raises(DataError, match=r"already stands in for 's1/f\.npy'"):
+        Corpus.open(scp(here, "a s1/f.npy\nb s2/f.npy"))

@@ -100,3 +100,32 @@ def test_packed_ids_default_to_numbers_and_bytes_match_text(write, here):
 def test_what_can_not_be_made_out(write, arrays, options, message):
     with pytest.raises(DataError, match=message):
         Corpus.open(write("file", arrays), **options)
+
+
+@pytest.mark.parametrize("names", [("features", "seq_lens"), ("mel", "Length"), ("data/features", "utt_lengths")])
+def test_other_names_for_a_packed_index(write, names):
+    arrays = {names[0]: PACKED["frames"], names[1]: [9, 30, 4], "utterance_ids": IDS}
+    assert_holds(Corpus.open(write("file", arrays), key=names[0] if "/" in names[0] else None), FRAMES)
+
+
+def test_packed_shards_get_ids_of_their_own(write):
+    shards = [write(name, {"mel": PACKED["frames"], "lengths": [40, 3]}) for name in "pq"]
+    assert Corpus.open(shards).ids == ["p/0", "p/1", "q/0", "q/1"]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "ids"),
+    [
+        ({"signal": np.ones(4), "labels": [0, 1, 1, 0], "rate": 100, "offset": 0.5, "length": 4}, ["file"]),
+        ({"features": np.ones(4), "mask": np.ones(4), "labels": [0, 1, 1, 0], "times": np.ones(4)}, ["file"]),
+        ({f"data/{id}/{name}": [0, 1, 1, 0] for id in "uv" for name in ("feats", "labels")}, ["data/u", "data/v"]),
+    ],
+)
+def test_labels_and_metadata_are_never_frames(write, arrays, ids):
+    assert labels_of(Corpus.open(write("file", arrays), labels="file")) == {id: [0, 1, 1, 0] for id in ids}
+
+
+def test_a_group_without_the_frames_is_a_fault(write):
+    arrays = {"u/f": [1], "u/l": [0], "v/g": [1], "v/l": [0], "meta/version": [1]}
+    with pytest.raises(DataError, match="'v': its group has no array 'f'"):
+        Corpus.open(write("file", arrays), key="f")

@@ -1,3 +1,4 @@
+import gzip
 import os
 import pickle
 
@@ -75,3 +76,11 @@ def test_a_file_that_changes_after_open(folder, change):
     for read in (lambda: corpus.load(device="cpu"), lambda: corpus["b"]):
         with pytest.raises(DataError, match=r"b\.npy, sequence 'b'"):
             read()
+
+
+def test_a_folder_gives_its_data_whatever_the_suffix(folder):
+    (folder / "b.npy").rename(folder / "b.feats")
+    (folder / "c.npy.gz").write_bytes(gzip.compress((folder / "c.npy").read_bytes()))
+    (folder / "c.npy").unlink()
+    (folder / "notes.txt").write_text("About these files.")
+    assert_holds(Corpus.open(folder), FRAMES)

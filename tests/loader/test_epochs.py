@@ -176,3 +176,23 @@ def test_too_few_samples_for_drop_last():
 def test_there_is_no_such_batch(k):
     with pytest.raises(IndexError, match="from 0 to 0"):
         Loader(counting_store(10)).batch(k)
+
+
+def test_a_first_batch_that_fails_uses_up_nothing(store, monkeypatch):
+    loader = Loader(store, **OPTIONS)
+    list(islice(loader, 5))
+    loader = restored(loader)
+    with monkeypatch.context() as patch:
+        patch.setattr(loader._maker, "fill", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            next(iter(loader))
+    assert_same_batches(loader, epoch_of(store, 0)[5:])
+
+
+def test_a_state_from_other_statistics_is_refused():
+    corpus, transforms = random_corpus(), [{"normalize": "global"}]
+    fitted = corpus.load(transforms=transforms)
+    state = Loader(fitted).state_dict()
+    Loader(corpus.load(like=fitted)).load_state_dict(state)
+    with pytest.raises(ConfigError, match="statistics was"):
+        Loader(corpus.load(like=random_corpus([9]).load(transforms=transforms))).load_state_dict(state)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import pickle
 import threading
 import time
 import tracemalloc
@@ -10,8 +11,8 @@ from itertools import islice
 import pytest
 import torch
 
-from streamer import Loader
-from tests.support.helpers import assert_same_batch, assert_same_batches, random_corpus
+from streamer import Loader, StreamerError
+from tests.support.helpers import assert_same_batch, assert_same_batches, random_corpus, run_python
 
 OPTIONS = {"window": 7, "dropout": 0.2, "target_frames": 3}
 
@@ -84,3 +85,34 @@ def test_threads_descriptors_and_memory_stay_flat(store):
         tracemalloc.stop()
     assert after[0] <= before[0]
     assert after[1] <= before[1]
+
+
+def test_pickling(store):
+    loader = Loader(store, **OPTIONS)
+    if store.device == "cpu":
+        assert_same_batches(pickle.loads(pickle.dumps(loader)), loader)
+    else:
+        with pytest.raises(StreamerError, match="Send the corpus"):
+            pickle.dumps(loader)
+
+
+FORK_THEN_OUTLIVE_THE_MAIN_THREAD = """
+import os, signal, threading, streamer
+loader = streamer.Loader(streamer.Corpus.from_arrays([range(9000)]).load(device="cpu"), batch_size=4)
+batches = iter(loader)
+next(batches), next(batches)
+if not os.fork():
+    signal.alarm(20)
+    try:
+        list(batches)
+    except streamer.StreamerError:
+        print("child", len(list(loader)), flush=True)
+    os._exit(0)
+os.wait()
+threading.Thread(target=lambda: (threading.main_thread().join(), print("thread", len(list(batches))))).start()
+"""
+
+
+def test_iterators_after_a_fork_and_after_the_main_thread():
+    result = run_python("-c", FORK_THEN_OUTLIVE_THE_MAIN_THREAD)
+    assert result.stdout == "child 2250\nthread 2248\n", result.stderr

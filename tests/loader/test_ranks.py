@@ -88,3 +88,23 @@ def test_a_dataloader_worker_is_refused():
 
     with pytest.raises(ConfigError, match="inside a DataLoader worker"):
         list(torch.utils.data.DataLoader(Wrapped(), batch_size=None, num_workers=2, multiprocessing_context="fork"))
+
+
+def test_a_dataloader_around_the_loader_is_refused():
+    with pytest.raises(ConfigError, match="Iterate the loader directly"):
+        list(torch.utils.data.DataLoader(Loader(counting_store(8))))
+
+
+def test_a_pass_after_an_abandoned_one_warns():
+    loader = Loader(counting_store(40), batch_size=2, rank=0, world_size=2)
+    next(iter(loader))
+    loader.reshuffle()
+    next(iter(loader))
+    with pytest.warns(UserWarning, match="out of step"):
+        next(iter(loader))
+
+
+def test_a_local_rank_of_minus_one_means_no_ranks(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "1")
+    monkeypatch.setenv("LOCAL_RANK", "-1")
+    assert len(Loader(counting_store(8), batch_size=2)) == 4

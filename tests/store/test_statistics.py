@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamer import ConfigError, Corpus, DataError, Loader, Statistics
+from streamer import ConfigError, Corpus, DataError, DataWarning, Loader, Statistics
 from tests.support.helpers import assert_identical, host, random_sequences, stored
 from tests.support.kaldi import binary_object, write_ark
 
@@ -121,3 +121,14 @@ def test_statistics_that_do_not_fit(here):
     for name, message in problems.items():
         with pytest.raises(DataError, match=f"{name}.*{message}"):
             normalized(TEST, stats=name)
+
+
+def test_labels_beyond_the_training_classes_can_be_skipped():
+    test = Corpus.from_arrays([[[1, 2]]] * 3, labels=[5, 6, 0], on_error="skip")
+    with pytest.warns(DataWarning, match="label 6"):
+        assert test.load(device="cpu", like=TRAIN.load(device="cpu")).corpus.ids == ["0", "2"]
+
+
+def test_names_can_not_be_matched_to_fewer_or_more_unnamed_classes():
+    with pytest.raises(DataError, match="6 unnamed"):
+        Corpus.from_arrays([[[1, 2]]], labels=["x"], classes="sorted").load(like=TRAIN.load())

@@ -53,10 +53,14 @@ def _as_tensors(batches: list[NDArray[Any]]) -> list[Array]:
         return [torch.from_numpy(batch) for batch in batches]
 
 
+def _no_stream() -> None:
+    return None
+
+
 class HostHandover:
     def __init__(self, framework: str) -> None:
         self._wrap: Callable[[list[NDArray[Any]]], list[Array]] = _as_tensors if framework == "torch" else list
-        self.current_stream: Callable[[], object] = lambda: None
+        self.current_stream: Callable[[], object] = _no_stream
 
     def allocate(self, form: BatchForm, rows: int, count: int) -> HostSlab:
         return HostSlab(form, rows, count, self._wrap)

@@ -63,6 +63,7 @@ class Watch:
             sys.getrefcount(self.storage),
             sum(map(sys.getrefcount, self._batches)),
             any(map(weakref.getweakrefcount, self._batches)) or any(map(vars, self._batches)),
+            set(map(type, self._batches)),
             self._objects[self._places].tobytes(),
         )
 

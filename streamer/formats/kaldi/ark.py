@@ -16,11 +16,17 @@ _KEY = re.compile(rb"([^\0- \x7f]+)(?:[ \t]|(?=[\r\n])|\Z)")
 _BINARY_START = re.compile(rb"(?:[^\0- ]+ )?\0B")
 _KEYLESS_TEXT = re.compile(rb"\s*\[\s")
 _CONTROL_CODE = re.compile(rb"[\0-\x08\x0e-\x19\x1b-\x1f]")
+_LATER_ENTRY = re.compile(rb"[!-~] \0B(?:[FD][MV] |CM[23]? |\x04)")
 _LONGEST_KEY = 1024
+_SEARCHED_BYTES = 16 << 20
+
+
+def is_binary(head: bytes) -> bool:
+    return bool(_BINARY_START.match(head))
 
 
 def matches(head: bytes) -> bool:
-    return bool(_BINARY_START.match(head) or wide_encoding(head) or not _CONTROL_CODE.search(head))
+    return bool(is_binary(head) or wide_encoding(head) or not _CONTROL_CODE.search(head))
 
 
 def locate(session: Session, file: File, id: str, offset: int, request: Request) -> tuple[Record | Fault, int]:
@@ -37,10 +43,15 @@ def is_keyless(head: bytes) -> bool:
 
 def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
     head = session.peek(file, 0, HEAD_BYTES)
-    if not _BINARY_START.match(head) and (wide_encoding(head) or b"\xa0" in head):
+    if not is_binary(head) and (wide_encoding(head) or b"\xa0" in head):
         file = file.replaced(decode_text(bytes(session.read(file, 0, file.size))).encode())
     offset = len(codecs.BOM_UTF8) if session.peek(file, 0, 3) == codecs.BOM_UTF8 else 0
     keyless = is_keyless(session.peek(file, offset, 64))
+    if request.role != "labels" and not is_binary(head) and b"[" not in session.peek(file, offset, HEAD_BYTES):
+        raise DataError(
+            f"{file.path} is text, but no Kaldi archive or scp: expected a key and a matrix in [ ], "
+            f"found {decode_text(head).strip()[:40]!r}. The formats are Kaldi ark and scp, HDF5, npy and npz."
+        )
     while True:
         if keyless:
             id, keyless = file.stem, False
@@ -52,10 +63,13 @@ def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fa
             entry, offset = locate(session, file, id, offset, request)
         except binary.DamagedError as error:
             raise DataError(Fault.at(file.path, id, error).message) from None
-        except DataError as error:  # truncated, so this was the last entry
+        except DataError as error:
+            if _LATER_ENTRY.search(session.peek(file, offset, _SEARCHED_BYTES)):
+                problem = "its header is damaged: the size that it gives runs over later entries"
+                raise DataError(Fault.at(file.path, id, problem).message) from None
             yield Fault.at(file.path, id, error)
             return
-        if offset >= file.size and isinstance(entry, Record) and entry.codec.is_text and _BINARY_START.match(head):
+        if offset >= file.size and isinstance(entry, Record) and entry.codec.is_text and is_binary(head):
             entry = Fault.at(file.path, id, "the archive is truncated just after this key")
         yield entry
 

@@ -13,7 +13,14 @@ from streamer.text import decode_text, numbered_lines, wide_encoding
 
 _LOCATION = re.compile(r"(?P<path>.+?)(?::(?P<offset>[0-9]{1,18}))?(?:\[(?P<ranges>[^\[\]]*)\])?")
 _RANGE = re.compile(r"([0-9]{1,18}):([0-9]{1,18})")
-_FIRST_LINE = re.compile(r"\s*\S+[ \t]+(?!\[)(.*\S:[0-9]+(\[.*\])?|.*\.(ark|mat|npy)(\[.*\])?|.*\|)[ \t]*(\n|$)")
+# Labels such as `0:1 0:2` or `h i |` must not pass for a location.
+_FIRST_LINE = re.compile(
+    r"""\s*\S+[ \t]+(?!\[)
+    ( ((.*[./].*|\S*[A-Za-z]\S*):[0-9]+ | .*\.(ark|mat|npy)) (\[.*\])?
+    | .*[./:].*\|
+    ) [ \t]*(\n|$)""",
+    re.VERBOSE,
+)
 # Kaldi lets a row range overshoot by this much, since segment times are rounded.
 _ROW_SLACK = 3
 
@@ -36,7 +43,7 @@ def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fa
         id, *location = line.split(None, 1)
         try:
             if not location:
-                raise DataError("expected a key and a location, found only the key")
+                raise DataError("expected a key and a location, found only the key (HTK lists are not supported)")
             yield targets.find(id, location[0])
         except DataError as error:
             yield Fault.at(f"{file.path}, line {number}", id, error)
@@ -48,6 +55,7 @@ class _Targets:
     def __init__(self, session: Session, folder: str, request: Request) -> None:
         self._session, self._folder, self._request = session, folder, request
         self._files: dict[str, File] = {}
+        self._moved: dict[str, str] = {}
         self._entries: dict[File, dict[str, Record | Fault]] = {}
 
     def find(self, id: str, location: str) -> Record:
@@ -77,11 +85,15 @@ class _Targets:
             for spelling in (path, portable)
             for candidate in (os.path.join(self._folder, spelling), spelling)
         )
-        candidates[os.path.join(self._folder, os.path.basename(portable))] = None
         for candidate in candidates:
             if os.path.isfile(candidate):
                 return candidate
-        raise DataError(f"can't find {path!r}; tried {', '.join(candidates)}")
+        moved = os.path.join(self._folder, os.path.basename(portable))
+        if not os.path.isfile(moved):
+            raise DataError(f"can't find {path!r}; tried {', '.join(candidates | {moved: None})}")
+        if (other := self._moved.setdefault(moved, os.path.normpath(portable))) != os.path.normpath(portable):
+            raise DataError(f"can't find {path!r}, and {moved} already stands in for {other!r}. Correct the paths")
+        return moved
 
     def _at_offset(self, file: File, id: str, offset: int) -> Record | Fault:
         entry = ark.locate(self._session, file, id, offset, self._request)[0]
@@ -102,7 +114,10 @@ class _Targets:
                 raise DataError(f"{file.path} is neither a Kaldi file nor an npy file")
             if ark.is_keyless(head):
                 return next(ark.scan(self._session, file, self._request))._replace(id=id)
-            self._entries[file] = {entry.id: entry for entry in ark.scan(self._session, file, self._request)}
+            entries: dict[str, Record | Fault] = {}
+            for entry in ark.scan(self._session, file, self._request):
+                entries[entry.id] = Fault.at(file.path, entry.id, "duplicate id") if entry.id in entries else entry
+            self._entries[file] = entries
         if id not in self._entries[file]:
             raise DataError(f"the line has no offset, and {file.path} has no entry with this key")
         return self._entries[file][id]

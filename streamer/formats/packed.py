@@ -1,0 +1,85 @@
+"""Sequences packed end to end in one array, beside their lengths or offsets and maybe their ids."""
+
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+from streamer.errors import DataError
+from streamer.formats.files import File, Session
+from streamer.formats.records import Member, Members, Record, Request
+from streamer.text import as_name
+
+_OWNERS = ("", "seq_", "sequence_", "utt_", "utterance_")
+LENGTHS = (*(owner + name for owner in _OWNERS for name in ("lengths", "lens", "length", "len")), "num_frames")
+OFFSETS = tuple(owner + name for owner in _OWNERS for name in ("offsets", "offset"))
+IDS = (*(owner + name for owner in _OWNERS for name in ("ids", "id", "keys", "names", "tags")), "utts", "utterances")
+
+
+class Index(NamedTuple):
+    """Where the sequences start. If the bounds came from offsets, the last may be missing."""
+
+    bounds: list[int]
+    from_offsets: bool
+    ids: list[str] | None
+
+
+class Indexes:
+    def __init__(self, session: Session, file: File, members: Members) -> None:
+        self._session, self._file, self._members = session, file, members
+        self._paths = {path.lower(): path for path in members}
+
+    def beside(self, path: str, or_at_root: bool) -> Index | None:
+        for folder in dict.fromkeys([path[: path.rfind("/") + 1], ""][: 1 + or_at_root]):
+            lengths = self._vector(folder, LENGTHS, path)
+            numbers = self._vector(folder, OFFSETS, path) if lengths is None else lengths
+            if numbers is not None:
+                break
+        else:
+            return None
+        if not numbers or not all(isinstance(n, int | float) and 0 <= n < 1 << 48 and n % 1 == 0 for n in numbers):
+            raise DataError(f"{self._file.path}: the lengths or offsets beside {path!r} must be whole numbers from 0.")
+        whole, ids = list(map(int, numbers)), self._vector(folder, IDS, path)
+        bounds = whole if lengths is None else [0, *accumulate(whole)]
+        return Index(bounds, lengths is None, None if ids is None else list(map(as_name, ids)))
+
+    def _vector(self, folder: str, names: tuple[str, ...], packed_path: str) -> list[Any] | None:
+        for name in names:
+            path = self._paths.get(folder.lower() + name)
+            if path is None or path == packed_path:
+                continue
+            try:
+                record = self._members[path].record(path, Request("labels"))
+                values: list[Any] = record.read(self._session).ravel().tolist() if record.rows else []
+            except DataError as error:
+                raise DataError(f"{self._file.path}, array {path!r}: {error}") from None
+            # In the singular, `length` may describe the one sequence, and `offset` its calibration.
+            is_plural = name.endswith("s") and name != "num_frames"
+            if is_plural or (len(values) > 1 and not isinstance(values[0], float)):
+                return values
+        return None
+
+
+def unpack(member: Member, index: Index, request: Request, place: str, prefix: str) -> Iterator[Record]:
+    """Without ids, sequences are named by `prefix` and their number."""
+    try:
+        whole = member.record("", request)
+    except DataError as error:
+        raise DataError(f"{place}: {error}") from None
+    bounds, ids = index.bounds, index.ids
+    may_be_one_a_sequence = request.role == "labels"
+    if index.from_offsets:
+        ends_here = bounds[-1] == whole.rows or (may_be_one_a_sequence and whole.rows == len(bounds) - 1)
+        if not (len(bounds) == len(ids) + 1 if ids else ends_here):
+            bounds = [*bounds, whole.rows]
+    count = len(bounds) - 1
+    if may_be_one_a_sequence and whole.rows == count:
+        bounds = list(range(count + 1))
+    if bounds[0] != 0 or bounds[-1] != whole.rows or bounds != sorted(bounds):
+        raise DataError(
+            f"{place}: it has {whole.rows:,} rows, but the lengths or offsets beside it "
+            f"run from {bounds[0]:,} to {max(bounds):,}, or out of order."
+        )
+    if ids is not None and len(ids) != count:
+        raise DataError(f"{place}: it holds {count:,} sequences, but {len(ids):,} ids lie beside it.")
+    for number, (start, stop) in enumerate(pairwise(bounds)):
+        yield whole._replace(id=ids[number] if ids else f"{prefix}{number}", first_row=start, rows=stop - start)
