@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,7 +14,7 @@ from streamer.formats.records import Codec, Fault, Packing, Record, Records, Req
 
 
 def check_type(dtype: np.dtype[Any], request: Request) -> None:
-    if dtype.kind in "biuf" or dtype == ml_dtypes.bfloat16 or (dtype.kind in "SU" and request.role == "labels"):
+    if dtype.kind in "biuf" or dtype.name == "bfloat16" or (dtype.kind in "SU" and request.role == "labels"):
         return
     if dtype.kind == "c":
         raise DataError(f"found complex values ({dtype}). Store magnitudes, or real and imaginary columns")

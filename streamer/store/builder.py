@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.corpus import Contents, Ledger
-from streamer.device import DTYPES, Array, Device
+from streamer.device import Array, Device, numpy_type
 from streamer.formats import Session
 from streamer.kernels import Kernels
 from streamer.store.pieces import Pieces, TileSet, group, tile_sets
@@ -76,12 +76,12 @@ class FrameBuilder:
     @property
     def peak(self) -> float:
         """The largest stored magnitude."""
-        return float(np.uint32(self._peak_bits).view(np.float32).astype(DTYPES[self._dtype]))
+        return float(np.uint32(self._peak_bits).view(np.float32).astype(numpy_type(self._dtype)))
 
     def build(self, progress: Callable[[int, int], object]) -> Array | None:
         """The stored frames, or None if the ledger has gained faults."""
         shape = (int(self._contents.starts[-1]), self._widths[-1])
-        work = frames = self._device.empty(shape, DTYPES[self._dtype])
+        work = frames = self._device.empty(shape, numpy_type(self._dtype))
         held_rows = [int(segment.held.rows.sum()) for segment in self._segments]
         if self._dtype != "float32":
             work = self._device.empty((max(held_rows), shape[1]), np.float32)

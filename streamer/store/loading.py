@@ -10,7 +10,7 @@ import numpy as np
 
 from streamer.config import StoreOptions
 from streamer.corpus import Contents, Corpus, Ledger
-from streamer.device import DTYPES, Device, select_device
+from streamer.device import ITEM_BYTES, Device, select_device
 from streamer.errors import ConfigError, DeviceError, format_bytes
 from streamer.kernels import Sources, kernels_for
 from streamer.store.builder import FrameBuilder
@@ -83,7 +83,7 @@ def _survivors(contents: Contents, ledger: Ledger) -> Contents:
 
 
 def _check_budget(contents: Contents, dim: int, options: StoreOptions, device: Device) -> int:
-    size = int(contents.starts[-1]) * dim * DTYPES[options.dtype].itemsize
+    size = int(contents.starts[-1]) * dim * ITEM_BYTES[options.dtype]
     size += 0 if contents.labels is None else contents.labels.nbytes
     budget = options.budget or device.total_memory() // 2
     if size > budget:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from streamer.device.base import DTYPES, Array
+from streamer.device.base import ITEM_BYTES, Array
 
 # Every batch starts on a multiple of this, as vector loads and zero-copy imports need.
 ALIGNMENT = 64
@@ -24,11 +24,11 @@ class BatchForm(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.size * DTYPES[self.dtype].itemsize
+        return self.size * ITEM_BYTES[self.dtype]
 
     def pitch(self, rows: int) -> int:
         """Elements from one batch of a slab to the next."""
-        unit = ALIGNMENT // DTYPES[self.dtype].itemsize
+        unit = ALIGNMENT // ITEM_BYTES[self.dtype]
         return -(-rows * self.size // unit) * unit
 
 

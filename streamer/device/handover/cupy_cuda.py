@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 import cupy
 
-from streamer.device.base import DTYPES, Array
+from streamer.device.base import ITEM_BYTES, Array, numpy_type
 from streamer.device.cuda import CudaDevice
 from streamer.device.handover.base import BatchForm
 
@@ -14,12 +14,12 @@ class CupySlab:
     def __init__(self, form: BatchForm, rows: int, count: int) -> None:
         self._form, self._rows, self._count = form, rows, count
         self.pitch = form.pitch(rows)
-        self._pointer = cupy.cuda.alloc(count * self.pitch * DTYPES[form.dtype].itemsize)
+        self._pointer = cupy.cuda.alloc(count * self.pitch * ITEM_BYTES[form.dtype])
         self.memory = self._pointer.ptr
 
     def batches(self) -> Sequence[Array]:
         form, pointer = self._form, self._pointer
-        dtype, shape, order = DTYPES[form.dtype], (self._rows, *form.shape), "C"
+        dtype, shape, order = numpy_type(form.dtype), (self._rows, *form.shape), "C"
         if form.transposed:
             shape, order = shape[::-1], "F"
         step = self.pitch * dtype.itemsize

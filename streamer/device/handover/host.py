@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.device.base import DTYPES, Array
+from streamer.device.base import ITEM_BYTES, Array, numpy_type
 from streamer.device.cpu import CpuDevice
 from streamer.device.handover.base import ALIGNMENT, BatchForm
 
@@ -19,11 +19,11 @@ class HostSlab:
     ) -> None:
         self._form, self._rows, self._wrap = form, rows, wrap
         self.pitch = form.pitch(rows)
-        size = count * self.pitch * DTYPES[form.dtype].itemsize
+        size = count * self.pitch * ITEM_BYTES[form.dtype]
         with CpuDevice().activate():
             self._owner = np.empty(size + ALIGNMENT, np.uint8)
         start = -self._owner.ctypes.data % ALIGNMENT
-        self.memory = self._owner[start : start + size].view(DTYPES[form.dtype])
+        self.memory = self._owner[start : start + size].view(numpy_type(form.dtype))
         self._unshared = self._references()
 
     def _references(self) -> int:
@@ -48,7 +48,7 @@ def _as_tensors(batches: list[NDArray[Any]]) -> list[Array]:
 
     # Made in inference mode, batches delivered after it couldn't take part in training.
     with torch.inference_mode(False):
-        if batches[0].dtype == DTYPES["bfloat16"]:
+        if batches[0].dtype.name == "bfloat16":
             return [torch.from_numpy(batch.view(np.int16)).view(torch.bfloat16) for batch in batches]
         return [torch.from_numpy(batch) for batch in batches]
 

@@ -10,7 +10,7 @@ from functools import partial
 import cupy
 import torch
 
-from streamer.device.base import DTYPES, Array
+from streamer.device.base import ITEM_BYTES, Array
 from streamer.device.cuda import CudaDevice
 from streamer.device.handover.base import BatchForm
 from streamer.device.handover.torch_views import Watch, split_batches, watched_bytes
@@ -24,7 +24,7 @@ class TorchSlab:
     def __init__(self, form: BatchForm, rows: int, count: int, device: torch.device) -> None:
         self._device = device
         self.pitch = form.pitch(rows)
-        self._size = count * self.pitch * DTYPES[form.dtype].itemsize
+        self._size = count * self.pitch * ITEM_BYTES[form.dtype]
         try:
             self._batches = split_batches(form, rows, count, device)
         except torch.OutOfMemoryError:

@@ -2,7 +2,7 @@
 
 import math
 
-from streamer.device import DTYPES, Array
+from streamer.device import ITEM_BYTES, Array
 from streamer.kernels.cuda.source import COMPILER_OPTIONS, Runtime, specialise
 from streamer.kernels.interface import GatherSpec, Sources, Target
 from streamer.sampling import Anchors, Run
@@ -20,13 +20,13 @@ _TARGETS = {"none": "NONE", "one_hot": "ONE_HOT", "index": "INDEX", "dense": "VA
 
 
 def gather_constants(spec: GatherSpec) -> dict[str, int | str]:
-    output_size = DTYPES[spec.output].itemsize
+    output_size = ITEM_BYTES[spec.output]
     copies_targets = _TARGETS[spec.targets] == "VALUES"
     copied = (spec.x_size + spec.y_size * copies_targets) * output_size
-    written = spec.x_size * output_size + spec.y_size * DTYPES[spec.y_type].itemsize
+    written = spec.x_size * output_size + spec.y_size * ITEM_BYTES[spec.y_type]
 
     def vector(width: int, stored: str) -> int:
-        return math.gcd(width, 16 // max(output_size, DTYPES[stored].itemsize))
+        return math.gcd(width, 16 // max(output_size, ITEM_BYTES[stored]))
 
     return {
         "STORED": spec.stored,
