@@ -30,8 +30,10 @@ GPU_PARTS = {
 
 
 def measure(part: str, args: argparse.Namespace) -> Figures:
-    if part in ("batches", "cpu"):
-        return (batches.on_cpu if part == "cpu" else batches.on_gpu)(args.workloads, not args.no_peers)
+    if part == "batches":
+        return batches.on_gpu(args.workloads, not args.no_peers)
+    if part == "cpu":
+        return batches.on_cpu(args.workloads, not args.no_peers, args.threads)
     if part == "sweep":
         return batches.sweep()
     # Imported late, since each needs packages that the others don't.
@@ -54,6 +56,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(titles))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--no-peers", action="store_true", help="time only streamer in `batches` and `cpu`")
+    parser.add_argument("--threads", nargs="+", type=int, help="for `cpu`; by default 1, 2, 4, ... up to the cores")
     parser.add_argument("--gigabytes", type=float, default=4.2, help="float32 frames for `loading`")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--chart", help="draw `batches` to this picture")

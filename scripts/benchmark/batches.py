@@ -1,16 +1,18 @@
 """Microseconds a batch: the loader beside its peers and the memory limit, and across unusual shapes."""
 
 import os
+import statistics
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import torch
 
 import streamer
 from benchmark import peers
-from benchmark.measuring import Figures, copy_rate, median_seconds
+from benchmark.measuring import REPEATS, Figures, copy_rate, median_seconds, seconds_in_turns
 from benchmark.workloads import WORKLOADS, Workload
 
 OURS, NATIVE, LIMIT = "streamer, torch output", "streamer, native output", "the limit"
@@ -48,15 +50,18 @@ def drain(batches: Iterable) -> None:
         pass
 
 
-def time_loader(work: Workload, loader: streamer.Loader, most: int | None = None) -> float:
+def time_loader(work: Workload, loader: streamer.Loader) -> float:
     """Whole passes, so the small slabs at a pass's start count too."""
     work.check_loader(loader)
-    count = min(len(loader), most or len(loader))
-    return median_seconds(lambda: drain(islice(loader, count) if most else loader)) / count * 1e6
+    return median_seconds(lambda: drain(loader)) / len(loader) * 1e6
+
+
+def check_peer(work: Workload, batches: peers.Batches, order: torch.Tensor) -> None:
+    work.check(next(batches()), order[: work.batch_size].cpu().numpy(), within_sequences=False)
 
 
 def time_peer(work: Workload, batches: peers.Batches, order: torch.Tensor) -> float:
-    work.check(next(batches()), order[: work.batch_size].cpu().numpy(), within_sequences=False)
+    check_peer(work, batches, order)
     return median_seconds(lambda: drain(batches())) / (len(order) // work.batch_size) * 1e6
 
 
@@ -103,23 +108,35 @@ def gpu_peers(work: Workload) -> dict[str, float]:
     return times
 
 
-def on_cpu(names: list[str], with_peers: bool) -> Figures:
-    cores = len(os.sched_getaffinity(0))
+def on_cpu(names: list[str], with_peers: bool, thread_counts: list[int] | None) -> Figures:
+    thread_counts = thread_counts or [count for count in (1, 2, 4, 8, 16) if count <= len(os.sched_getaffinity(0))]
     figures: Figures = defaultdict(dict)
     for name in (name for name in names if name != "large"):
         work = replace(WORKLOADS[name], frames=min(WORKLOADS[name].frames, CPU_FRAMES))
-        if with_peers:
-            arrays = work.tensors("cpu")
-            order = torch.randperm(work.frames)[: PEER_BATCHES * work.batch_size]
-            figures[NUMPY][name] = time_peer(work, peers.numpy_batches(work, *arrays, order), order)
-            figures[EAGER][name] = time_peer(work, peers.torch_batches(work, *arrays, order, compiled=False), order)
+        contenders = cpu_peers(work) if with_peers else {}
         with work.store("cpu") as store:
-            for threads in (count for count in (1, 2, 4, 8, 16) if count <= cores):
-                ours = time_loader(work, work.loader(store, "native", threads=threads), PEER_BATCHES)
-                figures[f"streamer, threads={threads}"][name] = ours
+            for threads in thread_counts:
+                loader = work.loader(store, "native", threads=threads)
+                work.check_loader(loader)
+                contenders[ours := f"streamer, threads={threads}"] = partial(islice, loader, PEER_BATCHES)
+            # In turns, since a shared host's speed drifts from one minute to the next.
+            passes = {row: lambda batches=batches: drain(batches()) for row, batches in contenders.items()}
+            for row, times in seconds_in_turns(passes, REPEATS).items():
+                figures[row][name] = statistics.median(times) / PEER_BATCHES * 1e6
         if with_peers:
-            figures["times NumPy, with all threads"][name] = figures[NUMPY][name] / ours
+            figures["times NumPy, with the most threads"][name] = figures[NUMPY][name] / figures[ours][name]
     return figures
+
+
+def cpu_peers(work: Workload) -> dict[str, peers.Batches]:
+    arrays, order = work.tensors("cpu"), torch.randperm(work.frames)[: PEER_BATCHES * work.batch_size]
+    contenders = {
+        NUMPY: peers.numpy_batches(work, *arrays, order),
+        EAGER: peers.torch_batches(work, *arrays, order, compiled=False),
+    }
+    for batches in contenders.values():
+        check_peer(work, batches, order)
+    return contenders
 
 
 def sweep_workload(changes: dict) -> Workload:

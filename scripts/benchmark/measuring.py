@@ -35,6 +35,15 @@ def median_seconds(work: Callable[[], object], repeats: int = REPEATS) -> float:
     return statistics.median(seconds(work) for _ in range(repeats))
 
 
+def seconds_in_turns(works: Mapping[str, Callable[[], object]], turns: int) -> dict[str, list[float]]:
+    """Each one's times, forwards and backwards by turns, after a turn to warm up."""
+    times: dict[str, list[float]] = {name: [] for name in works}
+    for turn in range(turns + 1):
+        for name, work in list(works.items())[:: -1 if turn % 2 else 1]:
+            times[name].append(seconds(work))
+    return {name: measured[1:] for name, measured in times.items()}
+
+
 def copy_rate() -> float:
     """Bytes read and written a second by a large device-to-device copy."""
     source = torch.rand(1 << 29, device="cuda")

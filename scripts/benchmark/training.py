@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from benchmark import peers
-from benchmark.measuring import Figures, seconds
+from benchmark.measuring import Figures, seconds_in_turns
 from benchmark.workloads import Workload
 from train_torch import make_model
 
@@ -89,13 +89,11 @@ def training() -> Figures:
 
 
 def _take_turns(steps: dict[str, Step], length: int, turns: int) -> Figures:
-    times: dict[str, list[float]] = {name: [] for name in steps}
-    for turn in range(turns + 1):
-        for name, step in list(steps.items())[:: -1 if turn % 2 else 1]:
-            times[name].append(seconds(lambda step=step: [step() for _ in range(length)]) / length)
-    ceiling = next(iter(times.values()))[1:]
+    works = {name: lambda step=step: [step() for _ in range(length)] for name, step in steps.items()}
+    times = {name: [time / length for time in turn] for name, turn in seconds_in_turns(works, turns).items()}
+    ceiling = next(iter(times.values()))
     figures: Figures = {}
-    for name, (_warm_up, *measured) in times.items():
+    for name, measured in times.items():
         over = [100 * (time - best) / statistics.mean(ceiling) for time, best in zip(measured, ceiling, strict=True)]
         figures[name] = {
             "samples/s": WORK.batch_size / statistics.mean(measured),

@@ -17,7 +17,8 @@ def numpy_type(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
         import ml_dtypes  # takes longer to import than all the rest
 
-        return np.dtype(ml_dtypes.bfloat16)
+        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     return np.dtype(name)
 
 

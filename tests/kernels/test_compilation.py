@@ -76,7 +76,9 @@ def compile_for(source, architecture):
 @pytest.mark.parametrize("changes", VARIANTS, ids=lambda changes: "-".join(map(str, changes.values())))
 def test_gather_compiles_and_keeps_its_arrays_in_registers(changes, architecture):
     report = compile_for(specialise("gather.cu", gather_constants(replace(PAPER, **changes))), architecture)
-    assert re.findall(r"(\d+) bytes stack frame", report) == ["0"]
+    ((stack, spilled),) = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores", report)
+    # The cap on registers may spill a few words. Any stack beyond those is an array.
+    assert int(stack) <= -(-int(spilled) // 8) * 8 <= 32
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])

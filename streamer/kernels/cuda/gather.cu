@@ -9,6 +9,12 @@
 enum Targets { NONE, ONE_HOT, INDEX, VALUES };
 enum Padding { REPEAT, ZERO, NOT_A_NUMBER };
 
+// Caps the registers so that this many threads fit on a multiprocessor. Not every architecture holds them.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900
+constexpr int RESIDENT_THREADS = 1536;
+#else
+constexpr int RESIDENT_THREADS = 1024;
+#endif
 constexpr int IGNORED_LABEL = -100;
 constexpr int MASK_BYTES = (TAPS * FEATURES + 7) / 8;
 // Masks are made once into shared memory, so that any thread can take any element's bit.
@@ -156,7 +162,7 @@ INLINE void write_targets(const In* __restrict__ source, Out* out, const Span* s
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) streamer_gather(
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_THREADS / THREADS) streamer_gather(
     const STORED* __restrict__ frames, const TARGET_STORED* __restrict__ targets,
     OUTPUT* __restrict__ x, int64 x_pitch, Y_TYPE* __restrict__ y, int64 y_pitch,
     int64 epoch, int64 place, int64 step, int64 batch_rows, Position* positions,
