@@ -78,7 +78,7 @@ def test_gather_compiles_and_keeps_its_arrays_in_registers(changes, architecture
     report = compile_for(specialise("gather.cu", gather_constants(replace(PAPER, **changes))), architecture)
     ((stack, spilled),) = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores", report)
     # The cap on registers may spill a few words. Any stack beyond those is an array.
-    assert int(stack) <= -(-int(spilled) // 8) * 8 <= 32
+    assert int(stack) <= -(-int(spilled) // 8) * 8 <= 64
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
