@@ -1,12 +1,12 @@
 # `make demo` and `make test` each make their own virtual environment.
 PYTHON ?= python3
 
+comma := ,
 # The extra that suits the installed driver, or nothing if there is none.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
 GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
 # With no GPU the tests still compile the kernels, for which CuPy and NVRTC are enough.
-COMPILER := $(if $(CUDA),,$(if $(filter Linux,$(shell uname)),cupy-cuda13x 'cuda-toolkit[nvrtc,cudart]==13.*'))
-comma := ,
+COMPILER := $(if $(CUDA),,$(if $(filter Linux,$(shell uname)),cupy-cuda13x 'cuda-toolkit[nvrtc$(comma)cudart]==13.*'))
 
 .PHONY: demo test lint
 
