@@ -21,7 +21,6 @@ FEATURES = 40
 LARGE_FILES = 8
 SMALL_FILES = 30_000
 KALDI_FRAMES = 500
-PEER_REPEATS = 1
 
 
 def _random_frames(rows: int) -> np.ndarray:
@@ -47,7 +46,7 @@ def _compare(path: Path, peer: Callable[[], torch.Tensor], files: list[Path] | N
     del expected
 
     row = {"GB": size / 1e9, "streamer, s": median_seconds(ours)}
-    row["by hand, s"] = min(seconds(peer) for _ in range(PEER_REPEATS))
+    row["by hand, s"] = seconds(peer)  # once, since it takes many seconds
     row["times by hand"] = row["by hand, s"] / row["streamer, s"]
     row["GB/s"] = row["GB"] / row["streamer, s"]
     if files:
