@@ -92,6 +92,8 @@ def _anchored(value: Any, folder: str) -> Any:
     match = re.match(r"(?:\w+,)*(?:ark|scp)(?:,\w+)*:", value)
     prefix = match.group() if match else ""
     path = os.path.expanduser(value[len(prefix) :])
+    if "://" in path:
+        return value
     if not os.path.exists(os.path.join(folder, path)):
         path = path.replace("\\", "/")  # written on Windows
         if glob.has_magic(path):

@@ -87,7 +87,7 @@ class JoinOptions(Options):
 
 
 class CorpusOptions(JoinOptions):
-    frames: Any = Field(description="A file, folder, glob or list of them. The content decides the format.")
+    frames: Any = Field(description="A file, folder, glob, URL or list of them. The content decides the format.")
     labels: Any = Field(
         None,
         description="Files like `frames`, or a mapping by id. Per frame: class ids, class names or floats. "
@@ -122,7 +122,7 @@ class StoreOptions(Options):
         None,
         gt=0,
         description="The most device memory for frames and labels, in bytes or as `8GiB`. "
-        "By default half of the device's total.",
+        "By default half of the device's total. A larger corpus is streamed.",
     )
     like: Any = Field(
         None,
@@ -199,8 +199,8 @@ class LoaderOptions(Options):
     layout: Literal["flat", "time", "channels", "columns"] = Field(
         "flat", description="The axes of a batch: `flat`, `time`, `channels` or `columns`."
     )
-    framework: Literal["native", "torch"] = Field(
-        "native", description="`native` (CuPy on a GPU, NumPy on a CPU) or `torch`."
+    framework: Literal["native", "torch", "jax"] = Field(
+        "native", description="`native` (CuPy on a GPU, NumPy on a CPU), `torch` or `jax`."
     )
     rank: Count | None = Field(
         None, description="This process's rank. By default from `torch.distributed`, else `RANK`, else 0."

@@ -14,7 +14,7 @@ from streamer.corpus import parts
 from streamer.corpus.contents import Contents
 from streamer.corpus.joining import join
 from streamer.errors import ConfigError, DataError, counted, suggestion
-from streamer.formats import Records, Request, Session, as_float32, read_speakers, scan_arrays, scan_files
+from streamer.formats import Records, Request, Session, as_float32, is_file, read_speakers, scan_arrays, scan_files
 from streamer.text import as_name
 
 if TYPE_CHECKING:
@@ -210,7 +210,7 @@ def _scan_labels(frames: Records, options: CorpusOptions) -> Records | None:
                 "`label_key`; to predict frames, leave `labels` out and use targets='frames'."
             )
     # Two files named outright, such as X.npy and y.npy, can only mean each other.
-    named = all(isinstance(path, str) and os.path.isfile(path) for path in (options.frames, options.labels))
+    named = all(isinstance(path, str) and is_file(path) for path in (options.frames, options.labels))
     if named and all(len(side) == 1 and side.ids[0] == side.files[0].stem for side in (frames, labels)):
         labels.ids = list(frames.ids)
     return labels

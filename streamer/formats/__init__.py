@@ -2,7 +2,7 @@
 
 from streamer.formats.arrays import as_float32, scan_arrays
 from streamer.formats.detection import scan_files
-from streamer.formats.files import Session
+from streamer.formats.files import Session, is_file
 from streamer.formats.lists import read_class_names, read_speakers
 from streamer.formats.records import Fault, Packing, Records, Request
 
@@ -13,6 +13,7 @@ __all__ = [
     "Request",
     "Session",
     "as_float32",
+    "is_file",
     "read_class_names",
     "read_speakers",
     "scan_arrays",

@@ -71,7 +71,7 @@ class InMemory(Codec):
 
 def scan_arrays(arrays: Iterable[tuple[str, Any]], request: Request) -> Records:
     """Records for (id, array) pairs. The arrays aren't copied."""
-    file, codec = File(f"the {request.role} in memory", 0, 0, b""), InMemory()
+    file, codec = File(f"the {request.role} in memory", 0, 0), InMemory()
 
     def entries() -> Iterator[Record | Fault]:
         for id, values in arrays:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from streamer.errors import DataError
 from streamer.formats import hdf5, npy, npz
-from streamer.formats.files import HEAD_BYTES, File, Session
+from streamer.formats.files import File, Session
 from streamer.formats.kaldi import ark, scp
 from streamer.formats.paths import expand_paths
 from streamer.formats.records import Fault, Format, Record, Records, Request
@@ -29,18 +29,20 @@ _REFUSED_STARTS = tuple(_REFUSED)
 def scan_files(paths: str | Sequence[str], request: Request) -> Records:
     """The records of the files in order, with the faults of those that can't be read."""
     files = list(expand_paths(paths, _is_binary_data))
+    formats: dict[str, None] = {}
     with Session() as session:
         if len(files) > 1:
             key = _common_key(session, files[:2], request) if request.key is None else request.key
             request = request._replace(key=key, among_files=True)
-        records = Records.collect(_entries(session, files, request))
+        records = Records.collect(_entries(session, files, request, formats))
+    records.formats = tuple(formats)
     records.refuse_duplicates()
     return records
 
 
 def _is_binary_data(path: str) -> bool:
-    with suppress(OSError), open(path, "rb") as file:
-        head = file.read(HEAD_BYTES)
+    with suppress(DataError), Session() as session:
+        head = session.open(path, inflate=False)[1]
         return npy.matches(head) or ark.is_binary(head) or (hdf5.matches(head) and not head.startswith(b"MATLAB"))
     return False
 
@@ -58,12 +60,16 @@ def _common_key(session: Session, files: list[tuple[str, str | None]], request: 
     return ids[0][0] if len(ids) == 2 and ids[0] == ids[1] and len(ids[0]) == 1 and ids[0] != ["0"] else None
 
 
-def _entries(session: Session, files: list[tuple[str, str | None]], request: Request) -> Iterator[Record | Fault]:
+def _entries(
+    session: Session, files: list[tuple[str, str | None]], request: Request, formats: dict[str, None]
+) -> Iterator[Record | Fault]:
     for path, kind in files:
         found = False
         try:
             file, head = session.open(path)
-            for entry in _detect(session, file, head, kind).scan(session, file, request):
+            format = _detect(session, file, head, kind)
+            formats[format.NAME] = None
+            for entry in format.scan(session, file, request):
                 found = True
                 yield entry
         except DataError as error:

@@ -1,26 +1,40 @@
-"""Byte access to files, which notices when one is cut or changed."""
+"""Byte access to local, remote and converted files, which notices when one is cut or changed."""
 
+import errno
 import gzip
 import io
 import os
 import stat
+import threading
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Self, TypeVar
 
-from streamer.errors import DataError, format_bytes
+from streamer.errors import DataError
+from streamer.formats import remote
+from streamer.formats.spool import Extent, Spool
+from streamer.text import decode_text
 
 Kept = TypeVar("Kept")
+# Writes other bytes for a file's. It must pickle, and give the same bytes each time.
+Conversion = Callable[["Session", "File", BinaryIO], None]
 
 HEAD_BYTES = 4096
-MAX_EXPANDED_BYTES = 8 << 30
+# A request takes as long as this many bytes do, so headers are fetched with their neighbours.
+REMOTE_WINDOW_BYTES = 256 << 10
+# Past both, a gzip file is taken for a bomb.
+MAX_EXPANSION = 200
+UNQUESTIONED_BYTES = 1 << 30
 # Opening a named pipe would otherwise hang until something writes to it.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
+_seeking = threading.Lock()
+
+
 def _seek_and_read(descriptor: int, targets: tuple[memoryview], offset: int) -> int:
-    with io.FileIO(descriptor, closefd=False) as stream:
+    with _seeking, io.FileIO(descriptor, closefd=False) as stream:
         stream.seek(offset)
         return stream.readinto(targets[0])
 
@@ -36,16 +50,42 @@ class File:
     path: str
     size: int
     modified: int
-    # Stands in for the bytes on disk when they had to be inflated or re-encoded.
-    content: bytes | None = None
+    # Stands in for the bytes at `path` when they had to be inflated, re-encoded or parsed.
+    converted: "Converted | None" = None
 
-    def replaced(self, content: bytes) -> "File":
-        return File(self.path, len(content), self.modified, content)
+    @property
+    def is_plain(self) -> bool:
+        """Whether another library can open `path` and find these bytes."""
+        return self.converted is None and not remote.is_url(self.path)
 
     @property
     def stem(self) -> str:
-        name = self.path.rpartition("/")[2].removesuffix(".gz")
+        path = remote.innermost(self.path)[1] if "::" in self.path else self.path
+        name = path.rpartition("/")[2].removesuffix(".gz")
         return name.rpartition(".")[0] or name
+
+
+@dataclass(eq=False, slots=True)
+class Converted:
+    """Spooled bytes. They aren't pickled, but made again where they are next needed."""
+
+    origin: File
+    conversion: Conversion
+    spool: Spool
+    _extent: Extent | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Converted, (self.origin, self.conversion, self.spool)
+
+    def extent(self) -> Extent:
+        if self._extent is None:
+            if self.origin.converted:
+                self.origin.converted.extent()  # first, since a spool takes one writer at a time
+            with self.spool.lock, Session() as session:
+                self._extent = self._extent or self.spool.append(
+                    lambda out: self.conversion(session, self.origin, out), self.origin.path
+                )
+        return self._extent
 
 
 class Session:
@@ -58,6 +98,7 @@ class Session:
         self.bytes_read = 0
         self._file: File | None = None
         self._descriptor = -1
+        self._spool: Spool | None = None
         self._window = b""
         self._window_start = 0
         self._kept: dict[str, tuple[object, Any]] = {}
@@ -77,18 +118,25 @@ class Session:
             os.close(self._descriptor)
         self._file, self._descriptor, self._window = None, -1, b""
 
-    def open(self, path: str) -> tuple[File, bytes]:
+    def open(self, path: str, inflate: bool = True) -> tuple[File, bytes]:
         """Meet a file for the first time, and get its first bytes. A gzip file is inflated."""
-        status = self._open_path(path)
-        file = self._file = File(path, status.st_size, status.st_mtime_ns)
+        file = self._file = File(path, *self._open_path(path))
         head = self._load_window(file, 0, HEAD_BYTES)
-        if head.startswith(b"\x1f\x8b\x08"):
-            file = file.replaced(_inflate(self.stream(file), path))
+        if inflate and head.startswith(b"\x1f\x8b\x08"):
+            file = self.convert(file, _inflate)
             head = self.peek(file, 0, HEAD_BYTES)
         return file, head
 
-    def _open_path(self, path: str) -> os.stat_result:
+    def convert(self, file: File, conversion: Conversion) -> File:
+        """A file that holds what `conversion` writes, on temporary disk space for as long as it is referenced."""
+        self._spool = self._spool or Spool()
+        converted = Converted(file, conversion, self._spool)
+        return File(file.path, converted.extent().size, file.modified, converted)
+
+    def _open_path(self, path: str) -> tuple[int, int]:
         self.close()
+        if remote.is_url(path):
+            return remote.status(path)
         try:
             self._descriptor = os.open(path, _READ_FLAGS)
             status = os.fstat(self._descriptor)
@@ -98,35 +146,36 @@ class Session:
             raise DataError(f"{path!r} is not a valid path") from None
         if not stat.S_ISREG(status.st_mode):
             raise DataError(f"{path} is a pipe or a device, not a regular file. Save its data to a file first")
-        return status
+        return status.st_size, status.st_mtime_ns
 
     def _select(self, file: File) -> None:
-        if file.content is not None:
-            self.close()
-        else:
-            status = self._open_path(file.path)
-            if status.st_size != file.size or status.st_mtime_ns != file.modified:
-                raise DataError(
-                    f"{file.path} has changed since the corpus was opened (it had {file.size:,} bytes "
-                    f"and has {status.st_size:,}). Open the corpus again"
-                )
+        if file.converted:
+            self._select(file.converted.origin)
+        elif (status := self._open_path(file.path)) != (file.size, file.modified):
+            raise DataError(
+                f"{file.path} has changed since the corpus was opened (it had {file.size:,} bytes "
+                f"and has {status[0]:,}). Open the corpus again"
+            )
         self._file = file
 
     def stream(self, file: File) -> BinaryIO:
         """For libraries that want a file object. It is valid until the session moves to another file."""
-        if file.content is not None:
-            return io.BytesIO(file.content)
-        return self.keep(file, "stream", None, lambda: io.FileIO(self._descriptor, closefd=False))
+        if file.is_plain:
+            return self.keep(file, "stream", None, lambda: io.FileIO(self._descriptor, closefd=False))
+        return io.BufferedReader(_Stream(self, file), REMOTE_WINDOW_BYTES)
 
     def read_into(self, file: File, offset: int, target: memoryview) -> None:
         if file is not self._file:
             self._select(file)
         self.bytes_read += len(target)
-        if file.content is not None:
-            target[:] = file.content[offset : offset + len(target)]
+        descriptor, start = self._descriptor, 0
+        if file.converted:
+            descriptor, start, _ = file.converted.extent()
+        elif descriptor < 0:
+            target[:] = remote.read(file.path, offset, len(target))
             return
         try:
-            while (count := _read_at(self._descriptor, (target,), offset)) < len(target):
+            while (count := _read_at(descriptor, (target,), start + offset)) < len(target):
                 if not count:
                     raise DataError(f"{file.path} is truncated: it ends at byte {offset:,}")
                 target, offset = target[count:], offset + count
@@ -143,7 +192,8 @@ class Session:
         """Up to `size` bytes, through a window that serves neighbouring headers with one read."""
         start = offset - self._window_start
         if file is not self._file or start < 0 or len(self._window) < min(start + size, file.size - self._window_start):
-            return self._load_window(file, offset, max(size, HEAD_BYTES))[:size]
+            least = REMOTE_WINDOW_BYTES if remote.is_url(file.path) else HEAD_BYTES
+            return self._load_window(file, offset, max(size, least))[:size]
         return self._window[start : start + size]
 
     def _load_window(self, file: File, offset: int, size: int) -> bytes:
@@ -170,15 +220,51 @@ def require_bytes(file: File, offset: int, size: int) -> None:
         )
 
 
-def _inflate(stream: BinaryIO, path: str) -> bytes:
-    stream.seek(0)
-    inflated = io.BytesIO()
-    try:
-        with gzip.GzipFile(fileobj=stream) as source:
-            while piece := source.read(1 << 24):
-                inflated.write(piece)
-                if inflated.tell() > MAX_EXPANDED_BYTES:
-                    raise DataError(f"{path} inflates to over {format_bytes(MAX_EXPANDED_BYTES)}. Unzip it first")
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(f"{path} is a truncated or damaged gzip file: {error}") from None
-    return inflated.getvalue()
+def is_file(path: str) -> bool:
+    return remote.is_file(path) if remote.is_url(path) else os.path.isfile(path)
+
+
+def absolute(path: str, folder: str = "") -> str:
+    """A path or URL, resolved against a folder that may be a URL too."""
+    path = path if remote.is_url(path) else os.path.join(folder, path)
+    return remote.normalised(path) if remote.is_url(path) else os.path.abspath(path)
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, session: Session, file: File) -> None:
+        self._session, self._file, self._position = session, file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._file.size)[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, "seek before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        target = memoryview(buffer).cast("B")[: max(self._file.size - self._position, 0)]
+        self._session.read_into(self._file, self._position, target)
+        self._position += len(target)
+        return len(target)
+
+
+def _inflate(session: Session, file: File, out: BinaryIO) -> None:
+    room = max(UNQUESTIONED_BYTES, MAX_EXPANSION * file.size)
+    with gzip.GzipFile(fileobj=session.stream(file)) as source:
+        try:
+            while piece := source.read(1 << 20):
+                if (room := room - out.write(piece)) < 0:
+                    raise DataError(f"{file.path} inflates to over {MAX_EXPANSION} times its size. Unzip it first")
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise DataError(f"{file.path} is a truncated or damaged gzip file: {error}") from None
+
+
+def recode_text(session: Session, file: File, out: BinaryIO) -> None:
+    """A conversion to UTF-8 with plain line ends and spaces."""
+    out.write(decode_text(bytes(session.read(file, 0, file.size))).encode())

@@ -1,7 +1,6 @@
 """HDF5 files. Contiguous datasets are read as plain bytes, outside h5py's global lock."""
 
 import importlib
-import io
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +16,8 @@ from streamer.formats.files import File, Session, require_bytes
 from streamer.formats.layouts import scan_members
 from streamer.formats.records import Codec, Fault, Member, Record, Request
 from streamer.text import decode_word
+
+NAME = "HDF5"
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _H5PY_ERRORS = (OSError, KeyError, RuntimeError, TypeError, ValueError)
@@ -38,8 +39,9 @@ def _open(session: Session, file: File) -> Any:
     import h5py  # slow to import, and most corpora don't need it
 
     _register_filters()
-    source = file.path if file.content is None else io.BytesIO(file.content)
-    return session.keep(file, "hdf5", None, lambda: h5py.File(source, "r"))
+    return session.keep(
+        file, "hdf5", None, lambda: h5py.File(file.path if file.is_plain else session.stream(file), "r")
+    )
 
 
 @dataclass(frozen=True)

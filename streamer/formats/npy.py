@@ -14,6 +14,7 @@ from streamer.formats.arrays import Raw, check_type, raw_codec
 from streamer.formats.files import HEAD_BYTES, File, Session, require_bytes
 from streamer.formats.records import Fault, Record, Request
 
+NAME = "npy"
 MAGIC = b"\x93NUMPY"
 
 

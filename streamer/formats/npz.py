@@ -14,7 +14,9 @@ from streamer.formats.arrays import check_type
 from streamer.formats.files import HEAD_BYTES, File, Session
 from streamer.formats.layouts import scan_members
 from streamer.formats.npy import Header, parse_header
-from streamer.formats.records import Codec, Fault, Record, Request
+from streamer.formats.records import BLOCK_BYTES, Codec, Fault, Record, Request
+
+NAME = "npz"
 
 # RuntimeError is how zipfile reports encryption and unknown compression.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
@@ -47,6 +49,27 @@ class _Zipped(Codec):
             raise DataError(f"the archive is damaged: {error}") from None
         session.bytes_read += entry.compress_size
         return values.reshape((record.stored_rows, -1), order="F" if header.column_major else "C")[start:stop]
+
+    def blocks(self, session: Session, record: Record) -> Iterator[NDArray[Any]]:
+        try:
+            archive = _archive(session, record.file)
+            entry = archive.infolist()[record.offset]
+            with archive.open(entry) as stream:
+                header = parse_header(stream.read(HEAD_BYTES))
+                if header.column_major and record.stored_width > 1:
+                    yield from super().blocks(session, record)
+                    return
+                stream.seek(header.size)
+                row_bytes = record.stored_width * header.dtype.itemsize
+                most = max(BLOCK_BYTES // row_bytes, 1)
+                for first in range(0, record.stored_rows, most):
+                    rows = min(most, record.stored_rows - first)
+                    yield np.frombuffer(stream.read(rows * row_bytes), header.dtype).reshape(rows, record.stored_width)
+        except DataError:
+            raise
+        except _ZIP_ERRORS as error:
+            raise DataError(f"the archive is damaged: {error}") from None
+        session.bytes_read += entry.compress_size
 
 
 @dataclass

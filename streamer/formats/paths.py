@@ -1,4 +1,4 @@
-"""From files, folders, globs and Kaldi specifiers to a list of paths."""
+"""From files, folders, globs, URLs and Kaldi specifiers to a list of paths."""
 
 import glob
 import os
@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from streamer.errors import DataError, suggestion
+from streamer.formats import remote
 from streamer.formats.kaldi.scp import refuse_command
 
 _SPECIFIER = re.compile(r"(?:(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)),)*(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)):")
@@ -35,8 +36,11 @@ def expand_paths(
 
 
 def _expand(entry: str, is_data: Callable[[str], bool]) -> list[str]:
+    if remote.is_url(entry):
+        urls, in_folder = remote.find(entry)
+        return _data_files(entry.rstrip("/"), list(map(os.path.basename, urls)), is_data) if in_folder else urls
     if os.path.isdir(entry):
-        return _folder_files(os.path.abspath(entry), is_data)
+        return _data_files(os.path.abspath(entry), _list_folder(os.path.abspath(entry)), is_data)
     if os.path.exists(entry):
         return [os.path.abspath(entry)]
     if not glob.has_magic(entry):
@@ -49,17 +53,17 @@ def _expand(entry: str, is_data: Callable[[str], bool]) -> list[str]:
     return paths
 
 
-def _folder_files(folder: str, is_data: Callable[[str], bool]) -> list[str]:
-    """The data files, since a README often lies among them; else all that are visible."""
+def _list_folder(folder: str) -> list[str]:
     try:
         with os.scandir(folder) as listing:
-            names = sorted(
-                item.name
-                for item in listing
-                if not item.name.startswith(".") and (item.is_file() or item.is_symlink()) and not item.is_dir()
-            )
+            return sorted(item.name for item in listing if (item.is_file() or item.is_symlink()) and not item.is_dir())
     except OSError as error:
         raise DataError(f"can't list {folder}: {error.strerror}") from None
+
+
+def _data_files(folder: str, names: list[str], is_data: Callable[[str], bool]) -> list[str]:
+    """The data files, since a README often lies among them; else all that are visible."""
+    names = [name for name in names if not name.startswith(".")]
     if "feats.scp" in names:
         raise DataError(f"{folder} is a Kaldi data folder. Name a file in it, such as feats.scp.")
     prefix = os.path.join(folder, "")

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from streamer.errors import DataError
 from streamer.formats.files import File, Session
 
+# What `Codec.blocks` decodes at a time.
+BLOCK_BYTES = 256 << 10
+
 
 class Packing(IntEnum):
     """Byte layouts that the kernels decode, so that a file's bytes can go to the device as they are."""
@@ -35,6 +38,10 @@ class Codec:
     def read(self, session: Session, record: "Record", start: int, stop: int) -> NDArray[Any]:
         """Stored rows `start` to `stop`, as a matrix with every stored column."""
         raise NotImplementedError
+
+    def blocks(self, session: Session, record: "Record") -> Iterator[NDArray[Any]]:
+        """All stored rows in order. A codec that isn't seekable overrides this if it can do with less memory."""
+        yield self.read(session, record, 0, record.stored_rows)
 
 
 class Record(NamedTuple):
@@ -115,6 +122,8 @@ Members = Mapping[str, Member]
 class Format(Protocol):
     """A module that reads one format."""
 
+    NAME: str
+
     def matches(self, head: bytes) -> bool:
         """Whether a file that starts with these bytes is of this format."""
 
@@ -135,6 +144,8 @@ class Records:
     codecs: list[Codec]
     table: NDArray[np.void]
     faults: dict[str, str] = field(default_factory=dict)
+    # The names of the formats that were detected.
+    formats: tuple[str, ...] = ()
 
     @classmethod
     def collect(cls, entries: Iterable[Record | Fault]) -> Self:

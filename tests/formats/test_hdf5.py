@@ -54,7 +54,7 @@ def loop(file):
 
 
 def unknown_filter(file):
-    file.create_dataset("u", (4, 2), "f4", compression=32001, allow_unknown_filter=True)
+    file.create_dataset("u", (4, 2), "f4", compression=305, allow_unknown_filter=True)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def unknown_filter(file):
         (link_out, "links to 'other.h5'"),
         (store_outside, "lies in other files"),
         (loop, "contains itself"),
-        (unknown_filter, "filter 32001.*hdf5plugin"),
+        (unknown_filter, "filter 305.*hdf5plugin"),
         (lambda file: file.create_dataset("u", data=np.ones(3, complex)), "complex"),
         (lambda file: file.create_dataset("u", (2,), h5py.vlen_dtype("f4")), "varying length"),
     ],

@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator
 
 from streamer.errors import DataError
-from streamer.formats.files import HEAD_BYTES, File, Session
+from streamer.formats.files import HEAD_BYTES, File, Session, recode_text
 from streamer.formats.kaldi import binary, text
 from streamer.formats.records import Fault, Record, Request
 from streamer.text import decode_text, decode_word, wide_encoding
+
+NAME = "Kaldi ark"
 
 # An empty compressed matrix leaves four NULs before the next key, and joined files leave byte-order marks.
 _GAP = re.compile(rb"(?:[\s\0\x1a]|\xef\xbb\xbf)*")
@@ -44,7 +46,7 @@ def is_keyless(head: bytes) -> bool:
 def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
     head = session.peek(file, 0, HEAD_BYTES)
     if not is_binary(head) and (wide_encoding(head) or b"\xa0" in head):
-        file = file.replaced(decode_text(bytes(session.read(file, 0, file.size))).encode())
+        file = session.convert(file, recode_text)
     offset = len(codecs.BOM_UTF8) if session.peek(file, 0, 3) == codecs.BOM_UTF8 else 0
     keyless = is_keyless(session.peek(file, offset, 64))
     if request.role != "labels" and not is_binary(head) and b"[" not in session.peek(file, offset, HEAD_BYTES):

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from streamer.errors import DataError
 from streamer.formats import npy
-from streamer.formats.files import HEAD_BYTES, File, Session
+from streamer.formats.files import HEAD_BYTES, File, Session, absolute, is_file
 from streamer.formats.kaldi import ark
 from streamer.formats.records import Fault, Record, Request
 from streamer.text import decode_text, numbered_lines, wide_encoding
+
+NAME = "Kaldi scp"
 
 _LOCATION = re.compile(r"(?P<path>.+?)(?::(?P<offset>[0-9]{1,18}))?(?:\[(?P<ranges>[^\[\]]*)\])?")
 _RANGE = re.compile(r"([0-9]{1,18}):([0-9]{1,18})")
@@ -81,15 +83,13 @@ class _Targets:
     def _resolve(self, path: str) -> str:
         portable = path.strip('"').replace("\\", "/")
         candidates = dict.fromkeys(
-            os.path.abspath(candidate)
-            for spelling in (path, portable)
-            for candidate in (os.path.join(self._folder, spelling), spelling)
+            absolute(spelling, folder) for spelling in (path, portable) for folder in (self._folder, "")
         )
         for candidate in candidates:
-            if os.path.isfile(candidate):
+            if is_file(candidate):
                 return candidate
         moved = os.path.join(self._folder, os.path.basename(portable))
-        if not os.path.isfile(moved):
+        if not is_file(moved):
             raise DataError(f"can't find {path!r}; tried {', '.join(candidates | {moved: None})}")
         if (other := self._moved.setdefault(moved, os.path.normpath(portable))) != os.path.normpath(portable):
             raise DataError(f"can't find {path!r}, and {moved} already stands in for {other!r}. Correct the paths")

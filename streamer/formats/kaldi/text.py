@@ -1,6 +1,7 @@
 """One Kaldi text object: a matrix or float vector in brackets, or a line of labels."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from streamer.formats.files import File, Session
 from streamer.formats.records import Codec, Fault, Record, Request
 from streamer.text import decode_word
 
+# As Python objects, words take ten times their bytes.
+_TEXT_BLOCK_BYTES = 32 << 10
 _LINE_END = re.compile(rb"[\r\n]")
 _CLOSING_BRACKET = re.compile(rb"\]")
 # `[noise]` is a label, but `[ 1 2 ]` and `[1 2]` are vectors.
@@ -47,6 +50,23 @@ class _Bracketed(Codec):
             raise DataError(
                 f"expected a number at row {row}, column {column}, found {decode_word(words[place][:40])!r}"
             ) from None
+
+    def blocks(self, session: Session, record: Record) -> Iterator[NDArray[Any]]:
+        offset, width, rest, words = record.offset, record.stored_width, b"", []
+        while True:
+            data, closed, _ = session.peek(record.file, offset, _TEXT_BLOCK_BYTES).partition(b"]")
+            offset += len(data)
+            words += (rest + data).split()
+            rest = words.pop() if data and not closed and not data[-1:].isspace() else b""
+            whole = len(words) // width * width
+            try:
+                yield np.array(words[:whole], np.float64).reshape(-1, width)
+            except ValueError:
+                self.read(session, record, 0, 0)  # says where
+                raise
+            del words[:whole]
+            if closed or not data:
+                return
 
 
 def _is_number(word: bytes) -> bool:
