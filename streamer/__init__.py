@@ -3,6 +3,7 @@
 from streamer.corpus import Corpus
 from streamer.errors import ConfigError, DataError, DataWarning, DeviceError, StreamerError
 from streamer.loader import Loader, average_predictions
+from streamer.scores import write_scores
 from streamer.store import Statistics, Store
 
 __version__ = "0.1.0"
@@ -18,4 +19,5 @@ __all__ = [
     "Store",
     "StreamerError",
     "average_predictions",
+    "write_scores",
 ]
