@@ -1,5 +1,9 @@
-"""The command line. Results go to stdout and progress to stderr; a user's mistake exits with 2."""
+"""The command line. Results go to stdout and progress to stderr; a user's mistake exits with 2.
 
+Commands import their own modules, so that each starts quickly.
+"""
+
+import json
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,21 +11,31 @@ from typing import Annotated, Any
 import typer
 
 import streamer
-from streamer.cli.console import print_note
+from streamer.cli.console import print_note, print_result, show_library_notes
 from streamer.cli.demo import write_demo
+from streamer.cli.interrupts import quiet_interrupts
 from streamer.cli.run import run_job
 from streamer.config import read_job
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+Config = Annotated[Path, typer.Argument(help="A YAML file with corpus, store and loader blocks.")]
 Epochs = Annotated[int | None, typer.Option(min=0, help="Epochs to stream, in place of the config's.")]
 DeviceName = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N, in place of the config's.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the results as one JSON object.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override an option, as in loader.window=21. Repeatable."),
+]
+
+
+def _with_flags(settings: list[str] | None, flags: dict[str, object]) -> list[str]:
+    return [*(settings or ()), *(f"{name}={value}" for name, value in flags.items() if value is not None)]
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"streamer {streamer.__version__}")
+        print_result(f"streamer {streamer.__version__}")
         raise typer.Exit
 
 
@@ -37,22 +51,13 @@ def _options(
 
 @app.command()
 def run(
-    config: Annotated[Path, typer.Argument(help="A YAML file with corpus, store and loader blocks.")],
-    epochs: Epochs = None,
-    device: DeviceName = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Override an option, as in loader.window=21. Repeatable."),
-    ] = None,
-    as_json: AsJson = False,
+    config: Config, epochs: Epochs = None, device: DeviceName = None, settings: Settings = None, as_json: AsJson = False
 ) -> None:
     """Load a corpus, stream its epochs and report the rates.
 
     Example: streamer run train.yaml --epochs 3 --set loader.window=21
     """
-    flags = {"epochs": epochs, "store.device": device}
-    overrides = [f"{name}={value}" for name, value in flags.items() if value is not None]
-    run_job(read_job(config, [*(settings or ()), *overrides]), as_json)
+    run_job(read_job(config, _with_flags(settings, {"epochs": epochs, "store.device": device})), as_json)
 
 
 @app.command()
@@ -69,14 +74,74 @@ def demo(
     run(config, epochs, device, None, as_json)
 
 
+@app.command("inspect")
+def _inspect(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Files, folders, globs or URLs of frames, or one config.")
+    ],
+    labels: Annotated[list[str] | None, typer.Option(metavar="PATH", help="The labels. Repeatable.")] = None,
+    speakers: Annotated[str | None, typer.Option(metavar="PATH", help="A utt2spk file.")] = None,
+    classes: Annotated[str | None, typer.Option(help="A count, a file of names, a,b,c or sorted.")] = None,
+    key: Annotated[str | None, typer.Option(help="The dataset or array of the frames.")] = None,
+    label_key: Annotated[str | None, typer.Option(help="The dataset or array of the labels.")] = None,
+    device: DeviceName = None,
+    settings: Settings = None,
+    write_config: Annotated[Path | None, typer.Option(help="Start a YAML config for this data.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Let --write-config replace a file.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Describe a corpus, and list every faulty sequence. Exits with 1 if there is one.
+
+    Example: streamer inspect feats.scp --labels ali.ark --set corpus.length_tolerance=2
+    """
+    from streamer.cli.inspect import inspect_job, job_for
+
+    flags = {"labels": labels, "speakers": speakers, "classes": classes, "key": key, "label_key": label_key}
+    job = job_for(paths, flags, _with_flags(settings, {"store.device": device}))
+    if not inspect_job(job, as_json, write_config, force):
+        raise typer.Exit(1)
+
+
+@app.command("preview")
+def _preview(
+    config: Config,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A png, svg or pdf file.")] = Path("preview.png"),
+    id: Annotated[str | None, typer.Option(help="The sequence to show. By default one of median length.")] = None,
+    start: Annotated[int, typer.Option(min=0, help="Its first frame to show.")] = 0,
+    device: DeviceName = None,
+    settings: Settings = None,
+) -> None:
+    """Draw a sequence, some windows as the model gets them, and the classes.
+
+    Example: streamer preview train.yaml -o train.png
+    """
+    from streamer.cli.preview import write_preview
+
+    write_preview(read_job(config, _with_flags(settings, {"store.device": device})), output, id, start)
+    print_note(f"wrote {output}")
+
+
+@app.command("schema")
+def _schema() -> None:
+    """Print the JSON Schema of a YAML config, for editors.
+
+    Example: streamer schema > streamer.schema.json
+    """
+    from streamer.cli.schema import job_schema
+
+    print_result(*json.dumps(job_schema(), indent=2).splitlines())
+
+
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print_note(f"warning: {message}")
 
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    show_library_notes()
     try:
-        app(prog_name="streamer")
+        with quiet_interrupts():
+            app(prog_name="streamer")
     except streamer.StreamerError as error:
         print_note(f"error: {error}")
         raise SystemExit(2) from None

@@ -1,24 +1,68 @@
-"""Messages and progress bars on stderr."""
+"""Results on stdout; messages and progress bars on stderr. All of it is plain text."""
 
+import logging
+import os
 import sys
+from collections.abc import Iterable
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from streamer.errors import DataError
+
+# What a shell reports for a program that SIGPIPE ended.
+CLOSED_PIPE_STATUS = 141
+
+
+def plain(text: str) -> str:
+    """Names from files may hold control codes and line breaks, which are shown and not obeyed."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def print_result(*lines: str) -> None:
+    _print(lines, sys.stdout)
+
 
 def print_note(message: str) -> None:
-    """Names from files may hold control codes, which are shown and not obeyed."""
-    print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message), file=sys.stderr)
+    _print([message], sys.stderr)
+
+
+def _print(lines: Iterable[str], stream: TextIO | None) -> None:
+    if stream is None:
+        return
+    encoding = stream.encoding or "utf-8"
+    try:
+        for line in lines:
+            stream.write(plain(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+        stream.flush()
+    except OSError as error:
+        # Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise SystemExit(CLOSED_PIPE_STATUS) from None
+        raise DataError(f"can't write the output: {error.strerror}") from None
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print_note(record.getMessage())
+
+
+def show_library_notes() -> None:
+    logger = logging.getLogger("streamer")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_Notes()]
 
 
 def progress_bars() -> Progress:
     """Bars whose tasks have a `rate` field. They vanish when done, and show only on a terminal."""
-    console = Console(stderr=True)
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
     columns = (
-        TextColumn("{task.description}"),
+        TextColumn("{task.description}", markup=False),
         BarColumn(),
         TaskProgressColumn(),
-        TextColumn("{task.fields[rate]}"),
+        TextColumn("{task.fields[rate]}", markup=False),
     )
     return Progress(
         *columns,

@@ -11,6 +11,10 @@ from streamer.writing import replacing
 SPEAKERS, FEATURES, CLASSES = 6, 24, 12
 SEQUENCES = {"train": 240, "test": 36}
 
+_FILE_NAMES = (
+    *(part + ending for part in SEQUENCES for ending in (".yaml", "-frames.npz", "-labels.txt")),
+    "utt2spk",
+)
 _TRAIN_CONFIG = """\
 # A synthetic corpus from `streamer demo`: generated numbers, not speech.
 version: 1
@@ -46,13 +50,15 @@ def write_demo(folder: Path) -> Path:
     config = folder / "train.yaml"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        files = {"train.yaml": _TRAIN_CONFIG.encode(), "test.yaml": _TEST_CONFIG.encode(), **_generate()}
-        existing = [name for name in files if (folder / name).exists()]
+        existing = [name for name in _FILE_NAMES if (folder / name).exists()]
         is_ours = config.exists() and b"streamer demo" in config.read_bytes()
     except OSError as error:
         raise DataError(f"can't write to {folder}: {error.strerror}") from None
     if existing and not is_ours:
         raise ConfigError(f"{folder / existing[0]} exists, and isn't the demo's. Name another folder.")
+    if len(existing) == len(_FILE_NAMES):
+        return config
+    files = {"train.yaml": _TRAIN_CONFIG.encode(), "test.yaml": _TEST_CONFIG.encode(), **_generate()}
     for name, content in files.items():
         if name not in existing:
             with replacing(folder / name) as file:

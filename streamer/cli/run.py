@@ -1,11 +1,10 @@
 """`streamer run`."""
 
 import json
-import logging
 import time
 from typing import Any
 
-from streamer.cli.console import print_note, progress_bars
+from streamer.cli.console import print_result, progress_bars
 from streamer.config import Job
 from streamer.errors import counted, format_bytes
 from streamer.loader import Loader
@@ -15,25 +14,15 @@ from streamer.loader.from_config import load_job
 BATCHES_AN_UPDATE = 256
 
 
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print_note(record.getMessage())
-
-
 def run_job(job: Job, as_json: bool) -> None:
-    logger = logging.getLogger("streamer")
-    logger.setLevel(logging.INFO)
-    logger.handlers = [_Notes()]
-
     started = time.perf_counter()
     loader = _load(job)
     load_seconds = time.perf_counter() - started
     store = loader.store
     if not as_json:
-        print(
+        print_result(
             f"loaded {counted(len(store.corpus), 'sequence')}, {store.num_frames:,} frames of {store.dim} features "
-            f"({format_bytes(store.nbytes)}) on {store.device} in {load_seconds:.2f} s",
-            flush=True,
+            f"({format_bytes(store.nbytes)}) on {store.device} in {load_seconds:.2f} s"
         )
 
     epochs = []
@@ -42,15 +31,14 @@ def run_job(job: Job, as_json: bool) -> None:
         epoch = _stream_epoch(loader, f"epoch {number}/{job.epochs}")
         epochs.append(epoch)
         if not as_json:
-            print(
+            print_result(
                 f"epoch {number}: {epoch['samples']:,} samples in {epoch['batches']:,} batches, "
                 f"{epoch['seconds'] * 1e3:,.1f} ms, {epoch['samples'] / epoch['seconds']:,.0f} samples/s, "
-                f"{format_bytes(store.bytes_read - bytes_before)} read from files",
-                flush=True,
+                f"{format_bytes(store.bytes_read - bytes_before)} read from files"
             )
     if as_json:
         totals = {"device": store.device, "sequences": len(store.corpus), "frames": store.num_frames}
-        print(json.dumps({**totals, "load_seconds": load_seconds, "epochs": epochs}))
+        print_result(json.dumps({**totals, "load_seconds": load_seconds, "epochs": epochs}))
 
 
 def _load(job: Job) -> Loader:

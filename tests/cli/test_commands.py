@@ -1,12 +1,15 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
 
+from streamer.cli.demo import write_demo
 from tests.support.helpers import ROOT, run_python
 
 
@@ -75,8 +78,8 @@ def test_a_terminal_gets_progress_bars(config):
         (["demo", "job.yaml"], "can't write to job.yaml"),
     ],
 )
-def test_a_mistake_exits_2_with_a_message(config, arguments, message):
-    result = streamer(*arguments)
+def test_a_mistake_exits_2_with_a_message(command, config, arguments, message):
+    result = command(*arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr
     assert "Traceback" not in result.stderr
@@ -89,6 +92,68 @@ def test_the_demo_runs_and_keeps_edits(here):
     config = here / "streamer-demo/train.yaml"
     config.write_text(config.read_text().replace("epochs: 3", "epochs: 1"))
     assert len(json.loads(streamer("demo", "--json").stdout)["epochs"]) == 1
+
+
+def test_the_demo_generates_only_what_is_missing(here, monkeypatch):
+    write_demo(here)
+    files = {path: path.read_bytes() for path in here.iterdir()}
+    for path in files.keys() - {here / "train.yaml"}:
+        path.unlink()
+        write_demo(here)
+    assert {path: path.read_bytes() for path in here.iterdir()} == files
+    monkeypatch.setitem(write_demo.__globals__, "_generate", lambda: pytest.fail("nothing was missing"))
+    assert write_demo(here) == here / "train.yaml"
+
+
+def test_other_commands_are_not_imported():
+    loaded = run_python("-c", "import sys, streamer.cli; print(*sys.modules)").stdout.split()
+    assert "streamer.cli.run" in loaded
+    assert not {"matplotlib", "h5py", "streamer.cli.inspect", "streamer.cli.preview", "streamer.cli.schema"} & {*loaded}
+
+
+@pytest.mark.parametrize(("ending", "status"), [("interrupt", 130), ("closed pipe", 141)])
+def test_a_command_ends_quietly(config, ending, status):
+    arguments = ["-m", "streamer", "run", os.path.abspath(config), "--device", "cpu", "--epochs", "100000000"]
+    with subprocess.Popen(
+        [sys.executable, *arguments],
+        cwd=ROOT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+    ) as process:
+        try:
+            assert process.stdout.readline().startswith(b"loaded")
+            if ending == "interrupt":
+                process.send_signal(signal.SIGINT)
+            else:
+                process.stdout.close()
+            assert process.communicate(timeout=60)[1] == b""
+        finally:
+            process.kill()
+    assert process.returncode == status
+
+
+def turn_the_interrupt_into_another_error(*_):
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:
+        raise ImportError("initialization failed") from None
+
+
+def swallow_the_interrupt(*_):
+    class Finalized:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    Finalized()
+    for _ in range(1000):
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("work", [turn_the_interrupt_into_another_error, swallow_the_interrupt])
+def test_an_interrupt_is_not_lost(command, config, monkeypatch, work):
+    monkeypatch.setattr("streamer.cli.run_job", work)
+    assert command("run", config) == (130, "", "")
 
 
 def test_the_demo_overwrites_nothing(here):

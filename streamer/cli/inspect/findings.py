@@ -1,0 +1,104 @@
+"""Opens a corpus without stopping at faults, and gathers all that is wrong with it."""
+
+import os
+import traceback
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamer.cli.console import progress_bars
+from streamer.cli.inspect.values import check_values
+from streamer.config import Job, Normalize, Transform, read_job
+from streamer.corpus import Contents, Corpus, Ledger
+from streamer.errors import ConfigError, DataError, DataWarning
+from streamer.store.likeness import _with_classes
+from streamer.store.stages import plan_stages
+
+
+@dataclass
+class Findings:
+    faults: dict[str, str]
+    # Sequences that are no fault, but have nothing to give.
+    left_out: dict[str, str]
+    warnings: list[str] = field(default_factory=list)
+    formats: tuple[str, ...] = ()
+    # The usable sequences, if there are any. The fields below describe those.
+    contents: Contents | None = None
+    value_range: tuple[float, float] = (0, 0)
+    stored_dim: int = 0
+
+
+def examine(job: Job) -> Findings:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DataWarning)
+        findings = _examine(job)
+    # The warning that sums up the skipped sequences would only repeat the report.
+    findings.warnings += dict.fromkeys(text for warning in caught if "`skipped`" not in (text := str(warning.message)))
+    return findings
+
+
+def _examine(job: Job) -> Findings:
+    with progress_bars() as bars:
+        task = bars.add_task("opening", total=None, rate="")
+        try:
+            contents = _open(job)
+        except DataError as error:
+            findings = _sorted_out(_reasons_behind(error))
+            if not findings.faults:
+                raise
+            return findings
+
+        ledger, transforms = Ledger("skip"), job.store.transforms
+        if job.store.like is not None:
+            contents, transforms = _inherit(job, contents, ledger)
+        records, stages = contents.records, plan_stages(transforms, contents)
+        # A normalisation brings large values into a narrow type's range.
+        dtype = "float32" if any(transform.normalize for transform in transforms) else job.store.dtype
+        bars.update(task, description="checking values", total=int(contents.starts[-1]))
+        value_range = check_values(records, dtype, ledger, lambda rows: bars.advance(task, rows))
+
+    findings = _sorted_out(contents.skipped | ledger.reasons)
+    findings.formats = records.formats
+    usable = np.flatnonzero([id not in ledger.reasons for id in records.ids])
+    if len(usable):
+        findings.contents = contents.take(usable) if ledger.reasons else contents
+        findings.value_range, findings.stored_dim = value_range, stages[-1].width if stages else records[0].width
+    return findings
+
+
+def _open(job: Job) -> Contents:
+    return Corpus.open(**dict(job.corpus) | {"on_error": "skip"})._contents
+
+
+def _reasons_behind(error: DataError) -> dict[str, str]:
+    """A corpus with nothing usable is refused with one example. The ledger that refused it knows the rest."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    raiser = frame.f_locals.get("self")
+    return raiser.reasons if isinstance(raiser, Ledger) else {}
+
+
+def _sorted_out(reasons: dict[str, str]) -> Findings:
+    """A fault's message names its file. The other reasons read like "it has no labels"."""
+    left_out = {id: reason for id, reason in reasons.items() if reason.startswith("it ")}
+    return Findings({id: reason for id, reason in reasons.items() if id not in left_out}, left_out)
+
+
+def _inherit(job: Job, contents: Contents, ledger: Ledger) -> tuple[Contents, tuple[Transform, ...]]:
+    """The classes and transforms that `like` brings, without reading that corpus's frames."""
+    visited = set()
+    while (path := job.store.like) is not None:
+        job = read_job(path)
+        if os.path.realpath(path) in visited:
+            raise ConfigError(f"{path}: `store.like` leads back to this file.")
+        visited.add(os.path.realpath(path))
+    model = _open(job)
+    ours, theirs = contents.records[0].width, model.records[0].width
+    if ours != theirs:
+        raise DataError(f"expected {theirs} features a frame as in the `like` store, found {ours}.")
+    # Statistics that were given for the other corpus don't apply to this one.
+    transforms = tuple(
+        Transform(normalize=Normalize(by=transform.normalize.by)) if transform.normalize else transform
+        for transform in job.store.transforms
+    )
+    return _with_classes(contents, model, ledger), transforms

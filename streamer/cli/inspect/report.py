@@ -1,0 +1,88 @@
+"""The findings as the object that `--json` prints. Its keys are public, and all are always there."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from streamer.cli.inspect.findings import Findings
+from streamer.config import StoreOptions
+from streamer.corpus import Contents, Corpus
+from streamer.device import ITEM_BYTES, select_device
+from streamer.errors import DeviceError, format_bytes
+
+Report = dict[str, Any]
+
+
+def make_report(findings: Findings, store: StoreOptions) -> Report:
+    report: Report = {
+        "formats": list(findings.formats),
+        **dict.fromkeys(["files", "sequences", "frames"], 0),
+        **dict.fromkeys(["dim", "lengths", "values", "labels", "speakers", "memory"]),
+        "faults": findings.faults,
+        "left_out": findings.left_out,
+        "warnings": list(findings.warnings),
+    }
+    if (contents := findings.contents) is None:
+        return report
+    corpus = Corpus(contents)
+    lengths = corpus.lengths
+    spread = np.percentile(lengths, [0, 5, 50, 95, 100], method="inverted_cdf").tolist()
+    return report | {
+        "files": len(np.unique(contents.records.table["file"])),
+        "sequences": len(corpus),
+        "frames": corpus.num_frames,
+        "dim": corpus.dim,
+        "lengths": dict(zip(["min", "p5", "median", "p95", "max"], spread, strict=True), mean=float(lengths.mean())),
+        "values": dict(zip(["min", "max"], findings.value_range, strict=True)),
+        "labels": _labels(corpus),
+        "speakers": _speakers(corpus),
+        "memory": _memory(contents, findings.stored_dim, store, report["warnings"]),
+    }
+
+
+def _labels(corpus: Corpus) -> Report | None:
+    if (labels := corpus._contents.labels) is None:
+        return None
+    if (counts := corpus.class_counts) is None:
+        return {"kind": "dense", "dim": labels.shape[1]}
+    return {
+        "kind": "classes",
+        "num_classes": corpus.num_classes,
+        "class_names": corpus.class_names,
+        "class_counts": counts.tolist(),
+        "ignored_frames": corpus.num_frames - int(counts.sum()),
+    }
+
+
+def _speakers(corpus: Corpus) -> Report | None:
+    if (speakers := corpus.speakers) is None:
+        return None
+    frames: Counter[str] = Counter()
+    for speaker, length in zip(speakers, corpus.lengths.tolist(), strict=True):
+        frames[speaker] += length
+    return {name: {"sequences": count, "frames": frames[name]} for name, count in Counter(speakers).items()}
+
+
+def _memory(contents: Contents, dim: int, store: StoreOptions, warnings: list[str]) -> Report:
+    size = int(contents.starts[-1]) * dim * ITEM_BYTES[store.dtype]
+    size += 0 if contents.labels is None else contents.labels.nbytes
+    name, total, budget = store.device, None, store.budget
+    try:
+        device = select_device(store.device)
+        name, total = device.name, device.total_memory()
+    except DeviceError as error:  # a config is often checked on another machine than it runs on
+        warnings.append(str(error))
+    else:
+        budget = budget or total // 2
+        if min(size, budget) > total:
+            warnings.append(f"`budget` is more than the {format_bytes(total)} that {name} has. Lower it.")
+    return {
+        "bytes": size,
+        "dim": dim,
+        "dtype": store.dtype,
+        "device": name,
+        "device_bytes": total,
+        "budget_bytes": budget,
+        "resident": None if budget is None else size <= budget,
+    }

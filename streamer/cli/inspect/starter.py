@@ -1,0 +1,90 @@
+"""`--write-config`: a YAML file to start from."""
+
+import glob
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from streamer.cli.inspect.arguments import names_class_file
+from streamer.config import Job
+from streamer.corpus import Contents
+from streamer.errors import ConfigError, counted
+from streamer.writing import replacing
+
+_PATH_OPTIONS = ("frames", "labels", "speakers", "classes", "like", "stats")
+_SPECIFIER = re.compile(r"(?:(?:\w+,)*(?:ark|scp)(?:,\w+)*:)?")
+
+
+def refuse_overwriting(path: Path) -> None:
+    if os.path.lexists(path):
+        raise ConfigError(f"{path} exists. Name another file, or replace it with --force.")
+
+
+def write_starter(path: Path, job: Job, contents: Contents, faults: int) -> None:
+    folder, inputs = os.path.dirname(os.path.abspath(path)), [file.path for file in contents.records.files]
+    values = _relocated(job.model_dump(exclude_unset=True), folder, inputs)
+    if os.path.exists(path) and os.path.realpath(path) in map(os.path.realpath, inputs):
+        raise ConfigError(f"{path} is part of the corpus, and is never replaced. Name another file.")
+
+    lines = [
+        f"# From `streamer inspect`: {counted(len(contents.records), 'sequence')}, "
+        f"{counted(int(contents.starts[-1]), 'frame')} of {counted(contents.records[0].width, 'feature')}.",
+        "# Paths are relative to this file.",
+        f"version: {job.version}",
+        "",
+    ]
+    if faults:
+        values["corpus"].pop("on_error", None)
+    lines += _block("corpus", values["corpus"])
+    if faults:
+        lines.append(f"  on_error: skip  # leaves out {counted(faults, 'faulty sequence')}")
+    store = {"device": job.store.device} | values.get("store", {})
+    lines += ["", *_block("store", store)]
+    if not store.keys() & {"transforms", "like"}:
+        lines.append(f"  # transforms: [{{deltas: 2}}, {{normalize: {'speaker' if contents.speakers else 'global'}}}]")
+    loader = {"window": job.loader.window, "batch_size": job.loader.batch_size} | values.get("loader", {})
+    lines += ["", *_block("loader", loader), "", f"epochs: {job.epochs}", ""]
+    with replacing(path) as file:
+        file.write("\n".join(lines).encode())
+
+
+def _block(name: str, options: dict[str, Any]) -> list[str]:
+    """Letters of any script are written as they are, unless something invisible calls for escapes."""
+    text = yaml.safe_dump({name: options}, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+    if not text.replace("\n", "").isprintable():
+        text = yaml.safe_dump({name: options}, sort_keys=False, width=sys.maxsize)
+    return text.splitlines()
+
+
+def _relocated(value: Any, folder: str, inputs: list[str], option: str = "") -> Any:
+    """The options with their paths as seen from `folder`. Those paths are added to `inputs`."""
+    is_path = option in _PATH_OPTIONS and (option != "classes" or names_class_file(value))
+    if isinstance(value, dict) and option not in _PATH_OPTIONS:
+        return {name: _relocated(inner, folder, inputs, name) for name, inner in value.items()}
+    if isinstance(value, tuple | list) and option != "classes":
+        return [_relocated(entry, folder, inputs, option) for entry in value]
+    if not is_path or not isinstance(value, str) or "://" in value:
+        return value
+    path = os.path.expanduser(_SPECIFIER.sub("", value, count=1))
+    inputs += [path, *glob.glob(path, recursive=True)] if not os.path.exists(path) else [path]
+    return _SPECIFIER.findall(value)[0] + _relative(path, folder)
+
+
+def _relative(path: str, folder: str) -> str:
+    if not os.path.exists(path) and (magic := re.search(r"[^/]*[*?[]", path)):
+        base = _relative(path[: magic.start()] or ".", folder)
+        return os.path.join(glob.escape(base), path[magic.start() :])
+    relative = os.path.relpath(path, folder) if _share_drive(path, folder) else os.path.abspath(path)
+    # From a folder that is a link, `..` leads somewhere else.
+    if os.path.realpath(os.path.join(folder, relative)) != os.path.realpath(path):
+        return os.path.abspath(path)
+    could_mislead = relative.startswith("~") or ":" in relative or not names_class_file(relative)
+    return os.path.join(".", relative) if could_mislead else relative
+
+
+def _share_drive(path: str, folder: str) -> bool:
+    return Path(os.path.abspath(path)).drive == Path(folder).drive

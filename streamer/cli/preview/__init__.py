@@ -1,0 +1,34 @@
+"""`streamer preview`."""
+
+import importlib
+from pathlib import Path
+
+from streamer.cli.console import progress_bars
+from streamer.cli.preview.material import gather_material
+from streamer.config import Job
+from streamer.errors import ConfigError, DataError
+from streamer.loader.from_config import load_job
+from streamer.writing import replacing
+
+_FORMATS = ("png", "svg", "pdf")
+
+
+def write_preview(job: Job, path: Path, id: str | None, start: int) -> None:
+    # What can be refused is, before a long wait for the frames.
+    if (format := path.suffix[1:].lower()) not in _FORMATS:
+        raise ConfigError(f"{path}: expected a name that ends in .png, .svg or .pdf.")
+    if not path.parent.is_dir():
+        raise DataError(f"can't write {path}: there is no folder {path.parent}.")
+    try:
+        importlib.import_module("matplotlib")
+    except ImportError as error:
+        raise ConfigError(f"preview needs matplotlib ({error}). Install streamer's extra plot.") from None
+    from streamer.cli.preview.figure import save_figure
+
+    with progress_bars() as bars:
+        task = bars.add_task("loading", total=None, rate="")
+        with load_job(job, lambda done, total: bars.update(task, completed=done, total=total)) as store:
+            bars.update(task, description="drawing")
+            material = gather_material(store, job.loader, id, start)
+        with replacing(path) as file:
+            save_figure(material, file, format)

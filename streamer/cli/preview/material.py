@@ -1,0 +1,106 @@
+"""What the picture shows, as NumPy arrays with a row for each frame."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.config import LoaderOptions
+from streamer.corpus import Corpus
+from streamer.corpus.contents import IGNORED_LABEL
+from streamer.device import Array
+from streamer.errors import ConfigError, counted
+from streamer.formats import Session, as_float32
+from streamer.loader import Loader
+from streamer.store import Store
+
+WINDOWS = 6
+MOST_FRAMES, MOST_VALUES = 1000, 1 << 24
+
+
+class Excerpt(NamedTuple):
+    """Part of a sequence, as in its file. Labels are class ids (frames,) or floats (frames, K)."""
+
+    id: str
+    start: int
+    length: int
+    frames: NDArray[Any]
+    labels: NDArray[Any] | None
+
+
+class Sample(NamedTuple):
+    id: str
+    anchor: int
+    x: NDArray[Any]
+    y: NDArray[Any] | None
+
+
+class Material(NamedTuple):
+    corpus: Corpus
+    excerpt: Excerpt
+    samples: list[Sample]
+    options: LoaderOptions
+    # The shapes and types of a batch, in words.
+    batch: str
+
+
+def gather_material(store: Store, options: LoaderOptions, id: str | None, start: int) -> Material:
+    excerpt = _excerpt(store.corpus, id, start)
+    # None of these changes a sample or its dropout mask, and a whole batch may be huge.
+    one_at_a_time = {"batch_size": 1, "framework": "native", "rank": 0, "world_size": 1}
+    loader = Loader(store, **dict(options) | one_at_a_time)
+    count = min(WINDOWS, len(loader))
+    # Unshuffled, the first few would be the same window, a frame apart.
+    numbers = range(count) if options.shuffle else [(2 * k + 1) * len(loader) // (2 * count) for k in range(count)]
+    samples = [_sample(loader, number) for number in numbers]
+    return Material(store.corpus, excerpt, samples, options, _describe_batch(loader, options.batch_size))
+
+
+def _excerpt(corpus: Corpus, id: str | None, start: int) -> Excerpt:
+    contents = corpus._contents
+    if id is None:
+        index = int(np.argsort(corpus.lengths, kind="stable")[len(corpus) // 2])
+    else:
+        contents, index = corpus.subset(ids=[id])._contents, 0
+    record = contents.records[index]
+    if start >= record.rows:
+        raise ConfigError(f"--start is {start:,}, but {record.id!r} has only {counted(record.rows, 'frame')}.")
+    stop = min(record.rows, start + min(MOST_FRAMES, max(MOST_VALUES // record.width, 1)))
+    with Session() as session:
+        frames = as_float32(record.read(session, start, stop))
+    first = int(contents.starts[index])
+    labels = None if contents.labels is None else contents.labels[first + start : first + stop]
+    return Excerpt(record.id, start, record.rows, frames, labels)
+
+
+def _arrays(loader: Loader, number: int) -> tuple[Array, ...]:
+    batch = loader.batch(number)
+    return batch if isinstance(batch, tuple) else (batch,)
+
+
+def _sample(loader: Loader, number: int) -> Sample:
+    options, contents = loader.options, loader.store.corpus._contents
+    left, right = options.context
+    anchor = int(loader.index_matrix(number)[0, left])
+    index = int(np.searchsorted(contents.starts, anchor, side="right")) - 1
+
+    def by_frame(array: Array, frames: int) -> NDArray[Any]:
+        values = np.asarray(array.get() if hasattr(array, "get") else array).astype(np.float64)
+        return values.reshape(-1, frames).T if options.layout == "channels" else values.reshape(frames, -1)
+
+    x, *targets = _arrays(loader, number)
+    y = by_frame(targets[0], options.target_frames) if targets else None
+    if y is not None and options.targets == "index":
+        y = y[:, 0].astype(np.int64)
+    elif y is not None and options.targets != "frames" and contents.num_classes:
+        y = np.where(y.any(axis=1), y.argmax(axis=1), IGNORED_LABEL)
+    return Sample(contents.records.ids[index], anchor - int(contents.starts[index]), by_frame(x, left + 1 + right), y)
+
+
+def _describe_batch(loader: Loader, batch_size: int) -> str:
+    parts = []
+    for name, array in zip("xy", _arrays(loader, 0), strict=False):
+        shape = list(array.shape)
+        shape[-1 if loader.options.layout == "columns" else 0] = min(batch_size, loader.num_samples)
+        parts.append(f"{name} is {tuple(shape)} {array.dtype.name}")
+    return ", ".join(parts)

@@ -1,0 +1,103 @@
+import os
+import sys
+from pathlib import Path
+
+import matplotlib.image
+import numpy as np
+import pytest
+
+from streamer import Corpus, Loader
+from streamer.cli.preview.material import gather_material
+from streamer.config import LoaderOptions
+from tests.support.helpers import host, random_corpus, random_sequences
+
+
+@pytest.mark.parametrize(
+    ("layout", "targets"),
+    [("flat", "auto"), ("time", "index"), ("channels", "one_hot"), ("channels", "frames"), ("columns", "index")],
+)
+def test_the_windows_are_the_loader_s(device, layout, targets):
+    store = random_corpus().load(device=device)
+    options = {"window": (3, 1), "dropout": 0.5, "target_frames": 3, "batch_size": 8, "seed": 4}
+    shown = LoaderOptions.checked(options | {"layout": layout, "targets": targets})
+    material = gather_material(store, shown, None, 0)
+
+    plain = Loader(store, layout="time", targets="frames" if targets == "frames" else "index", **options)
+    x, y = map(host, plain.batch(0))
+    np.testing.assert_array_equal([sample.x for sample in material.samples], x[:6])
+    np.testing.assert_array_equal([sample.y for sample in material.samples], y[:6])
+    starts = dict(zip(store.corpus.ids, [0, 40, 47, 140], strict=True))
+    assert [starts[sample.id] + sample.anchor for sample in material.samples] == plain.index_matrix(0)[:6, 3].tolist()
+    x, y = Loader(store, **dict(shown)).batch(0)
+    assert material.batch == f"x is {x.shape} float32, y is {y.shape} {y.dtype}"
+
+
+def test_a_long_sequence_is_cut_and_unshuffled_windows_are_spread():
+    store = Corpus.from_arrays([np.zeros(5), np.arange(11995)], labels=[[0] * 5, np.arange(11995) % 7]).load()
+    material = gather_material(store, LoaderOptions(shuffle=False), "1", 700)
+    assert material.excerpt.frames.ravel().tolist() == list(range(700, 1700))
+    assert material.excerpt.labels.tolist() == [frame % 7 for frame in range(700, 1700)]
+    assert [sample.anchor for sample in material.samples] == list(range(995, 12000, 2000))
+
+
+def write_job(lengths, width, labels=None, corpus="", loader=""):
+    frames = dict(zip("abc", random_sequences(lengths, width), strict=False))
+    np.savez("f.npz", **frames)
+    if labels:
+        np.savez("l.npz", **{id: labels(len(values)) for id, values in frames.items()})
+        corpus += ", labels: l.npz"
+    Path("job.yaml").write_text(f"corpus: {{frames: f.npz{corpus}}}\nstore: {{device: cpu}}\nloader: {{{loader}}}")
+
+
+@pytest.mark.parametrize(
+    ("job", "texts"),
+    [
+        (((1,), 1), ["1 sequence, 1 frame, no labels"]),
+        (((100_000,), 1, None, "", "window: 3000, targets: frames, target_frames: 5"), ["0 to 999 of 100,000"]),
+        (((30, 40), 3, lambda n: np.ones((n, 20)), "", "window: 5"), ["20 dense labels a frame"]),
+        (((900, 9), 40, lambda n: np.arange(n) ** 2 % 9000 * (np.arange(n) > 600), ", classes: 9000"), ["log scale"]),
+    ],
+    ids=["tiny", "long", "dense", "many classes"],
+)
+def test_every_kind_of_corpus_is_drawn(command, job, texts):
+    write_job(*job)
+    assert command("preview", "job.yaml", "-o", "out.svg") == (0, "", "wrote out.svg\n")
+    picture = Path("out.svg").read_text()
+    assert all(text in picture for text in texts)
+
+
+def test_names_stay_plain_text(command, monkeypatch):
+    monkeypatch.setitem(matplotlib.rcParams, "text.usetex", True)
+    write_job((30,), 12, lambda n: np.arange(n) // 10, r""", classes: ['$\nope{$', "\e[2J\n", "\U00013000"]""")
+    os.rename("f.npz", "old.npz")
+    for name, source in (("f.npz", "old.npz"), ("l.npz", "l.npz")):
+        np.savez(name, **{"$^^$": np.load(source)["a"]})
+    assert command("preview", "job.yaml", "-o", "out.svg") == (0, "", "wrote out.svg\n")
+    picture = Path("out.svg").read_text()
+    assert all(text in picture for text in ["Sequence $^^$", r"$\nope{$", r"\x1b[2J\n"])
+
+
+def test_the_default_is_a_png(command):
+    write_job((30, 40), 12, lambda n: np.arange(n) // 10)
+    assert command("preview", "job.yaml").returncode == 0
+    pixels = matplotlib.image.imread("preview.png")
+    assert pixels.shape[1] > 1000
+    assert 0.2 < (pixels[..., :3] < 1).any(axis=2).mean() < 0.8
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-o", "f.npz"], ".png, .svg or .pdf"),
+        (["-o", "gone/out.png"], "no folder gone"),
+        (["--id", "z"], "no id 'z'"),
+        (["--id", "a", "--start", "30"], "only 30 frames"),
+        ([], "extra plot"),
+    ],
+)
+def test_a_mistake_exits_2_and_writes_nothing(command, monkeypatch, arguments, message):
+    write_job((30, 40), 3)
+    if not arguments:
+        monkeypatch.setitem(sys.modules, "matplotlib", None)
+    result = command("preview", "job.yaml", *arguments)
+    assert (result.returncode, message in result.stderr, sorted(os.listdir())) == (2, True, ["f.npz", "job.yaml"])
