@@ -33,8 +33,9 @@ def examine(job: Job) -> Findings:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
         findings = _examine(job)
-    # The warning that sums up the skipped sequences would only repeat the report.
-    findings.warnings += dict.fromkeys(text for warning in caught if "`skipped`" not in (text := str(warning.message)))
+    # A warning may begin by summing up the skipped sequences, which the report lists in full.
+    others = (str(warning.message).rpartition("`skipped` has every reason.")[2].strip() for warning in caught)
+    findings.warnings += dict.fromkeys(filter(None, others))
     return findings
 
 
