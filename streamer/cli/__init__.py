@@ -3,6 +3,8 @@
 Commands import their own modules, so that each starts quickly.
 """
 
+import atexit
+import gc
 import json
 import warnings
 from pathlib import Path
@@ -68,6 +70,9 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Write a small synthetic corpus with its YAML, and run it."""
+    # The demo is mostly imports, whose objects aren't worth searching for garbage, now or at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     config = write_demo(folder)
     print_note(f"A synthetic corpus (generated, not speech) and its config are in {folder}.")
     print_note(f"Running: streamer run {config}")

@@ -1,3 +1,4 @@
+import gc
 import logging
 import signal
 import sys
@@ -16,7 +17,7 @@ Result = namedtuple("Result", ["returncode", "stdout", "stderr"])
 def command(here, monkeypatch, capsys):
     """Runs the command line in this process, in an empty folder, and undoes what it sets up."""
     logger = logging.getLogger("streamer")
-    level, on_interrupt = logger.level, signal.getsignal(signal.SIGINT)
+    level, on_interrupt, thresholds = logger.level, signal.getsignal(signal.SIGINT), gc.get_threshold()
     monkeypatch.setattr(logger, "handlers", [])
     monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)
@@ -30,4 +31,5 @@ def command(here, monkeypatch, capsys):
 
     yield run
     logger.setLevel(level)
+    gc.set_threshold(*thresholds)
     signal.signal(signal.SIGINT, on_interrupt)
