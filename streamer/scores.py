@@ -118,7 +118,7 @@ def _write_kaldi(ark_path: str, scp_path: str, entries: Entries) -> None:
         for file in (ark, scp):
             file.flush()
             os.fsync(file.fileno())
-        if not os.path.isdir(ark_path):
+        if not os.path.isdir(ark_path):  # which can't be replaced
             with suppress(FileNotFoundError):
                 os.remove(os.path.realpath(scp_path))
 

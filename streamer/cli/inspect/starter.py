@@ -37,9 +37,10 @@ def write_starter(path: Path, job: Job, contents: Contents, faults: int) -> None
         f"version: {job.version}",
         "",
     ]
+    corpus = dict.fromkeys(name for name in _PATH_OPTIONS if name in values["corpus"]) | values["corpus"]
     if faults:
-        values["corpus"].pop("on_error", None)
-    lines += _block("corpus", values["corpus"])
+        corpus.pop("on_error", None)
+    lines += _block("corpus", corpus)
     if faults:
         lines.append(f"  on_error: skip  # leaves out {counted(faults, 'faulty sequence')}")
     store = {"device": job.store.device} | values.get("store", {})
@@ -70,7 +71,7 @@ def _relocated(value: Any, folder: str, inputs: list[str], option: str = "") -> 
     if not is_path or not isinstance(value, str) or "://" in value:
         return value
     path = os.path.expanduser(_SPECIFIER.sub("", value, count=1))
-    inputs += [path, *glob.glob(path, recursive=True)] if not os.path.exists(path) else [path]
+    inputs += [path] if os.path.exists(path) else glob.glob(path, recursive=True)
     return _SPECIFIER.findall(value)[0] + _relative(path, folder)
 
 
