@@ -1,6 +1,14 @@
 """Decoding of text files as editors on any system save them."""
 
 import codecs
+import re
+import unicodedata
+
+_NUMBER = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf)", re.IGNORECASE | re.ASCII)
+# Not the tab, the line ends, the escape of colour codes, or the end mark of DOS.
+_CONTROL_CODE = re.compile(rb"[\0-\x08\x0e-\x19\x1c-\x1f]")
+# Marks that take no room, and get into files through copying and joining.
+_INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202c"
 
 
 def wide_encoding(head: bytes) -> str | None:
@@ -20,6 +28,10 @@ def wide_encoding(head: bytes) -> str | None:
     return None
 
 
+def is_text(head: bytes) -> bool:
+    return bool(wide_encoding(head) or not _CONTROL_CODE.search(head))
+
+
 def decode_word(data: bytes) -> str:
     """UTF-8 if it is valid, else Windows-1252."""
     try:
@@ -36,9 +48,32 @@ def as_name(value: object) -> str:
 def decode_text(data: bytes) -> str:
     """A whole file, without byte-order marks, with plain line ends and spaces."""
     codec = wide_encoding(data)
-    text = data.decode(codec, errors="replace") if codec else decode_word(data)
-    text = text.replace("\ufeff", "").replace("\xa0", " ").rstrip("\x1a")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return plain_text(data.decode(codec, errors="replace") if codec else decode_word(data))
+
+
+def plain_text(text: str) -> str:
+    if not text.isascii():
+        for mark in _INVISIBLE:
+            text = text.replace(mark, "")
+        text = text.replace("\xa0", " ")
+    if "\r" in text:
+        # Python's csv module doubles the carriage return on Windows.
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return text.rstrip("\x1a")
+
+
+def composed(name: str) -> str:
+    """Accents as one character with their letter. macOS may store them as two."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name)
+
+
+def folded(name: str) -> str:
+    """What stays of a name whatever its letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().lstrip("#").split())
+
+
+def is_number(word: str) -> bool:
+    return bool(_NUMBER.fullmatch(word))
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:

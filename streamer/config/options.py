@@ -2,11 +2,12 @@
 
 import os
 import re
+import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, StrictInt, StrictStr, ValidationInfo, field_validator, model_validator
 
 from streamer.config.transforms import Transform
 from streamer.config.validation import Integer, Options, Real, plain_number
@@ -25,6 +26,7 @@ def _type_name(value: Any) -> Any:
 
 
 Count = Annotated[Integer, Field(ge=0, lt=1 << 40)]
+Column = StrictStr | StrictInt
 StoredType = Annotated[Literal["float32", "float16", "bfloat16"], BeforeValidator(_type_name)]
 BatchType = Annotated[Literal["float32", "float16", "bfloat16", "float64"], BeforeValidator(_type_name)]
 
@@ -66,6 +68,12 @@ class JoinOptions(Options):
         "raise", description="`skip` leaves a faulty sequence out, at `open` or at `load`."
     )
 
+    missing: Literal["raise", "split"] = Field(
+        "raise",
+        description="`split` cuts a sequence at frames that have an empty cell, NaN or no label, and leaves those out. "
+        "The frames are then read once more, at `open`.",
+    )
+
     @field_validator("classes")
     @classmethod
     def _check_classes(cls, value: Any) -> int | str | tuple[str, ...] | None:
@@ -93,9 +101,49 @@ class CorpusOptions(JoinOptions):
         description="Files like `frames`, or a mapping by id. Per frame: class ids, class names or floats. "
         "Or one class a sequence.",
     )
-    speakers: Any = Field(None, description="A `utt2spk` file, or a mapping from id to speaker.")
-    key: str | None = Field(None, description="The dataset, group or array of the frames in HDF5 or npz.")
+    speakers: Any = Field(
+        None, description="A `utt2spk` file, or a mapping from id to speaker. By default that of a Kaldi data folder."
+    )
+    key: str | None = Field(None, description="The dataset, group or array of the frames in HDF5, MATLAB or npz.")
     label_key: str | None = Field(None, description="The same for the labels.")
+    columns: tuple[Column, ...] | None = Field(
+        None,
+        description="A table's features, in this order: names, or places counted from 0. "
+        "By default its numeric columns, less the id and the label.",
+    )
+    label_column: Column | tuple[Column, ...] | None = Field(
+        None,
+        description="The column of labels in the tables of `labels`, or else in those of `frames`. "
+        "A list of several gives dense targets.",
+    )
+    id_column: Column | None = Field(
+        None, description="The column that tells which sequence a row belongs to. By default a table is one sequence."
+    )
+    frame_period: Real | None = Field(
+        None,
+        ge=1e-9,
+        le=1e9,
+        description="Seconds from one frame to the next, for labels with times. "
+        "By default as in the HTK header, else 0.01.",
+    )
+    follow_links: bool = Field(
+        False, description="Read HDF5 data that lies in other files: external links and storage, and virtual datasets."
+    )
+
+    @field_validator("columns", "label_column", "id_column", mode="before")
+    @classmethod
+    def _check_columns(cls, value: Any, info: ValidationInfo) -> Any:
+        if value is None:
+            return None
+        is_list = np.iterable(value) and not isinstance(value, str | bytes | Mapping | set | frozenset)
+        entries = tuple(value) if is_list and info.field_name != "id_column" else (value,)
+        for entry in entries or [value]:
+            if not (isinstance(entry, str) or (_is_whole(entry) and entry >= 0)):
+                raise ValueError(f"expected a column's name, or its place counted from 0, found {reprlib.repr(entry)}")
+        if len(set(entries)) < len(entries):
+            raise ValueError("a column is named twice")
+        entries = tuple(str(entry) if isinstance(entry, str) else int(entry) for entry in entries)
+        return entries if len(entries) > 1 or info.field_name == "columns" else entries[0]
 
     @field_validator("frames")
     @classmethod

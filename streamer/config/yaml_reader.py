@@ -23,7 +23,7 @@ class _Loader(yaml.SafeLoader):
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
-        self._depth = 0
+        self._depth = self._count = 0
         self._sizes: dict[int, int] = {}
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -31,6 +31,9 @@ class _Loader(yaml.SafeLoader):
         if (tag := getattr(event, "tag", None)) not in (None, "!", _TAG + "str"):
             raise _problem(f"tags are not allowed, found {tag!r}", event)
         self._depth += 1
+        self._count += 1
+        if self._count > MAX_VALUES:
+            raise _problem(f"holds more than {MAX_VALUES:,} values", event)
         if self._depth > MAX_DEPTH:
             raise _problem(f"nested more than {MAX_DEPTH} deep", event)
         node = super().compose_node(parent, index)

@@ -11,24 +11,25 @@ from numpy.typing import NDArray
 from streamer.config.options import MAX_CLASSES
 from streamer.corpus.contents import IGNORED_LABEL
 from streamer.errors import ConfigError, DataError, examples, suggestion
-from streamer.formats import as_float32, read_class_names
-from streamer.text import as_name
+from streamer.formats import Labels, as_float32, read_class_names
+from streamer.text import as_name, composed, is_number
 
 Classes = int | str | tuple[str, ...] | None
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
-_NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf)", re.IGNORECASE)
 
 
 def resolve_classes(option: Classes) -> Classes:
     """Read a file of names, and check the names."""
+    if isinstance(option, int) and option > MAX_CLASSES:
+        raise DataError(f"the labels declare {option:,} classes; the limit is {MAX_CLASSES:,}.")
     if option is None or option == "sorted" or isinstance(option, int):
         return option
     names = read_class_names(option) if isinstance(option, str) else option
     error, source = (DataError, option) if isinstance(option, str) else (ConfigError, "classes")
     if not names:
         raise error(f"{source}: the list of class names is empty.")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if repeated := [name for name, count in Counter(map(composed, names)).items() if count > 1]:
         raise error(f"{source}: duplicate class name {examples(repeated)}. List each class once.")
     return names
 
@@ -50,12 +51,12 @@ class LabelEncoder:
             self.names = tuple(sorted({word for array in labels for word in _distinct_words(array)}))
             self._all_names, self._parses_numbers = True, False
         elif self.names is None and 2 * len(named) > len(typed):
-            words = sorted(_distinct_words(named[0]), key=lambda word: bool(_NUMBER.fullmatch(word)))
+            words = sorted(_distinct_words(named[0]), key=is_number)
             raise DataError(
                 f"the labels hold names ({examples(words)}), so `classes` must list them: "
                 "give a list of names, a file of names, or 'sorted'."
             )
-        self._ids = {name: number for number, name in enumerate(self.names or ())}
+        self._ids = {composed(name): number for number, name in enumerate(self.names or ())}
         self.count = classes if isinstance(classes, int) else len(self._ids) or None
         floats = sum(array.dtype.kind not in "biuSU" for array in typed)
         self.dense = classes is None and 2 * floats >= len(typed) - len(named)
@@ -64,18 +65,24 @@ class LabelEncoder:
     def _typed(self, labels: NDArray[Any]) -> NDArray[Any]:
         if self._parses_numbers and labels.dtype.kind == "U":
             words = _distinct_words(labels)
-            for pattern, number in ((_INTEGER, np.int64), (_NUMBER, np.float64)):
-                if all(map(pattern.fullmatch, words)):
+            for fits, number in ((_INTEGER.fullmatch, np.int64), (is_number, np.float64)):
+                if all(map(fits, words)):
                     return labels.astype(number)
         return labels
 
-    def encode(self, labels: NDArray[Any]) -> NDArray[Any]:
+    def encode(self, labels: Labels) -> NDArray[Any]:
         """(frames,) int32 ids or (frames, K) float32. Raises DataError with the frame at fault."""
+        try:
+            return labels.by_frame(self._encode(labels.values))
+        except DataError:
+            return self._encode(labels.by_frame(labels.values))  # fails again, and now knows the frame
+
+    def _encode(self, labels: NDArray[Any]) -> NDArray[Any]:
         labels = self._typed(labels)
         is_named = self._all_names or labels.dtype.kind in "SU"
         if is_named and self.names is None:
             words = list(map(as_name, labels[:, 0].tolist()))
-            frame = next((frame for frame, word in enumerate(words) if not _NUMBER.fullmatch(word)), 0)
+            frame = next((frame for frame, word in enumerate(words) if not is_number(word)), 0)
             raise DataError(f"expected numbers as in the other sequences, found {words[frame]!r} at frame {frame}")
         if self.dense:
             return self._encode_dense(labels)
@@ -97,7 +104,7 @@ class LabelEncoder:
 
     def _encode_names(self, labels: NDArray[Any]) -> NDArray[np.int32]:
         distinct, places = np.unique(labels, return_inverse=True)
-        words = list(map(as_name, distinct.tolist()))
+        words = [composed(as_name(word)) for word in distinct.tolist()]
         unknown = [IGNORED_LABEL if word == str(IGNORED_LABEL) else -1 for word in words]
         encoded = np.array(list(map(self._ids.get, words, unknown)), np.int32)[places]
         if (encoded == -1).any():
@@ -124,4 +131,4 @@ class LabelEncoder:
 
 
 def _distinct_words(labels: NDArray[Any]) -> list[str]:
-    return list(map(as_name, np.unique(labels).tolist()))
+    return [composed(as_name(word)) for word in np.unique(labels).tolist()]

@@ -1,6 +1,6 @@
 """The joined, validated columns of a corpus."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -22,6 +22,9 @@ class Contents:
     speakers: list[str] | None
     skipped: dict[str, str]
     on_error: str
+    # Of tables: the names of the features, and the reason for each column that was left out.
+    columns: tuple[str, ...] | None = None
+    skipped_columns: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def starts(self) -> NDArray[np.int64]:

@@ -13,8 +13,9 @@ from streamer.config.options import JoinOptions
 from streamer.corpus import parts
 from streamer.corpus.contents import Contents
 from streamer.corpus.joining import join
+from streamer.corpus.opening import names_by_id, open_files, scan_label_mapping
 from streamer.errors import ConfigError, DataError, counted, suggestion
-from streamer.formats import Records, Request, Session, as_float32, is_file, read_speakers, scan_arrays, scan_files
+from streamer.formats import Findings, Request, Session, as_float32, scan_arrays
 from streamer.text import as_name
 
 if TYPE_CHECKING:
@@ -39,12 +40,7 @@ class Corpus:
     @takes_options(CorpusOptions)
     def open(cls, frames: Path | Iterable[Path], **options: Any) -> Self:
         """Read the headers of the frame files, and the labels. The frames stay on disk until `load`."""
-        checked = CorpusOptions.checked({"frames": frames, **options})
-        records = scan_files(checked.frames, Request("frames", checked.key))
-        speakers = checked.speakers
-        if speakers is not None:
-            speakers = _names_by_id(speakers) if isinstance(speakers, Mapping) else read_speakers(speakers)
-        return cls(join(records, _scan_labels(records, checked), speakers, checked))
+        return cls(open_files(CorpusOptions.checked({"frames": frames, **options})))
 
     @classmethod
     @takes_options(JoinOptions)
@@ -71,10 +67,11 @@ class Corpus:
                 return values
             return dict(zip(names, _as_list(option, values, len(names)), strict=True))
 
-        records = scan_arrays(zip(names, sequences, strict=True), Request("frames"))
-        label_records = None if labels is None else _scan_label_mapping(by_id("labels", labels))
-        speaker_names = None if speakers is None else _names_by_id(by_id("speakers", speakers))
-        return cls(join(records, label_records, speaker_names, checked))
+        request = Request("frames", keeps_missing=checked.missing == "split")
+        records = scan_arrays(zip(names, sequences, strict=True), request)
+        label_records = None if labels is None else scan_label_mapping(by_id("labels", labels), checked)
+        speaker_names = None if speakers is None else names_by_id(by_id("speakers", speakers))
+        return cls(join(records, label_records, speaker_names, checked, Findings()))
 
     @takes_options(StoreOptions)
     def load(self, *, progress: Callable[[int, int], object] | None = None, **options: Any) -> "Store":
@@ -139,6 +136,17 @@ class Corpus:
         """The reason for each id that was left out."""
         return dict(self._contents.skipped)
 
+    @property
+    def columns(self) -> list[str] | None:
+        """The columns that the features come from, if the frames are tables."""
+        names = self._contents.columns
+        return None if names is None else list(names)
+
+    @property
+    def skipped_columns(self) -> dict[str, str]:
+        """The reason for each column that the default `columns` left out."""
+        return dict(self._contents.skipped_columns)
+
     @cached_property
     def _indices(self) -> dict[str, int]:
         return {id: index for index, id in enumerate(self._contents.records.ids)}
@@ -175,11 +183,6 @@ class Corpus:
         return f"<Corpus: {counted(len(self), 'sequence')}, {self.num_frames:,} frames of {self.dim}{classes}>"
 
 
-def _names_by_id(mapping: Mapping[Any, Any]) -> dict[str, str]:
-    """None and NaN are how tables say that a name is missing."""
-    return {as_name(id): as_name(name) for id, name in mapping.items() if name is not None and name == name}
-
-
 def _as_list(option: str, values: Iterable[Any], count: int | None = None) -> list[Any]:
     if isinstance(values, str | bytes) or not np.iterable(values):
         raise ConfigError(
@@ -189,28 +192,3 @@ def _as_list(option: str, values: Iterable[Any], count: int | None = None) -> li
     if count is not None and len(entries) != count:
         raise DataError(f"{option}: expected one entry for each of {counted(count, 'sequence')}, found {len(entries)}.")
     return entries
-
-
-def _scan_label_mapping(labels: Mapping[Any, Any]) -> Records:
-    pairs = ((as_name(id), () if values is None else values) for id, values in labels.items())
-    return scan_arrays(pairs, Request("labels"))
-
-
-def _scan_labels(frames: Records, options: CorpusOptions) -> Records | None:
-    if options.labels is None:
-        return None
-    if isinstance(options.labels, Mapping):
-        return _scan_label_mapping(options.labels)
-    labels = scan_files(options.labels, Request("labels", options.label_key))
-    if len(frames) and len(labels) and options.label_key is None:
-        ours, theirs = frames[0], labels[0]
-        if (ours.file.path, *ours[2:]) == (theirs.file.path, *theirs[2:]):
-            raise DataError(
-                f"{ours.file.path}: the labels would be the frames themselves. Name the labels' array with "
-                "`label_key`; to predict frames, leave `labels` out and use targets='frames'."
-            )
-    # Two files named outright, such as X.npy and y.npy, can only mean each other.
-    named = all(isinstance(path, str) and is_file(path) for path in (options.frames, options.labels))
-    if named and all(len(side) == 1 and side.ids[0] == side.files[0].stem for side in (frames, labels)):
-        labels.ids = list(frames.ids)
-    return labels

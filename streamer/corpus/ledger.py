@@ -1,6 +1,7 @@
 """The sequences that were left out, and why."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from streamer.errors import DataError, counted, examples, warn
 from streamer.formats import Fault
@@ -22,12 +23,13 @@ class Ledger:
             raise DataError(f"{fault.message.rstrip('.')}. (on_error='skip' leaves faulty sequences out.)")
         self.leave_out(fault.id, "faulty", fault.message)
 
-    def conclude(self, survivors: int) -> None:
-        """Sum up in one warning, or refuse a corpus with nothing left."""
+    def conclude(self, survivors: int, notes: Sequence[str] = ()) -> None:
+        """Sum up in one warning, with the `notes`, or refuse a corpus with nothing left."""
         kinds = "; ".join(f"{len(ids):,} {kind} ({examples(ids)})" for kind, ids in self._by_kind.items())
         faults = self._by_kind.get("faulty")
         first = f" The first fault: {self.reasons[faults[0]].rstrip('.')}." if faults else ""
         if not survivors:
             raise DataError(f"no usable sequence was found: {kinds or 'the list of sequences is empty'}.{first}")
-        if self.reasons:
-            warn(f"left out {counted(len(self.reasons), 'sequence')}: {kinds}.{first} `skipped` has every reason.")
+        summary = f"left out {counted(len(self.reasons), 'sequence')}: {kinds}.{first} `skipped` has every reason."
+        if sentences := [summary] * bool(self.reasons) + list(notes):
+            warn(" ".join(sentences))

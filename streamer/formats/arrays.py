@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.errors import DataError
+from streamer.errors import DataError, examples
 from streamer.formats.files import File, Session
-from streamer.formats.records import Codec, Fault, Packing, Record, Records, Request
+from streamer.formats.records import Codec, Fault, Packing, Record, Records
+from streamer.formats.request import Request
 
 
 def check_type(dtype: np.dtype[Any], request: Request) -> None:
@@ -20,6 +21,8 @@ def check_type(dtype: np.dtype[Any], request: Request) -> None:
         raise DataError(f"found complex values ({dtype}). Store magnitudes, or real and imaginary columns")
     if dtype.kind == "O":
         raise DataError("found Python objects, which are never unpickled. Store one numeric array a sequence")
+    if dtype.names:
+        raise DataError(f"expected numbers, found records with the fields {examples(dtype.names)}. Store a matrix")
     found = "text" if dtype.kind in "SU" else f"values of type {dtype}"
     raise DataError(f"expected numbers, found {found}")
 
@@ -76,10 +79,7 @@ def scan_arrays(arrays: Iterable[tuple[str, Any]], request: Request) -> Records:
     def entries() -> Iterator[Record | Fault]:
         for id, values in arrays:
             try:
-                array = _to_array(values)
-                if array.ndim == 0 and request.role == "frames":
-                    raise DataError(f"expected frames by features, found the single value {values!r}")
-                check_type(array.dtype, request)
+                array = checked_array(values, request)
                 yield Record.whole(id, file, codec, len(codec.arrays), array.shape)
                 codec.arrays.append(array)
             except DataError as error:
@@ -90,19 +90,42 @@ def scan_arrays(arrays: Iterable[tuple[str, Any]], request: Request) -> Records:
     return records
 
 
-def _to_array(values: Any) -> NDArray[Any]:
+def checked_array(values: Any, request: Request) -> NDArray[Any]:
+    array = _to_array(values, request.keeps_missing)
+    if array.ndim == 0 and request.role == "frames":
+        raise DataError(f"expected frames by features, found the single value {values!r}")
+    check_type(array.dtype, request)
+    return array
+
+
+def _to_array(values: Any, keeps_missing: bool) -> NDArray[Any]:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise DataError("found masked values. Fill them, or cut the sequence there")
+        if not keeps_missing:
+            raise DataError("found masked values. Fill them, or cut the sequence there with missing='split'")
+        values = np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload]
     try:
         array = np.asarray(values)
+        if array.dtype.kind == "U" and not isinstance(values, np.ndarray) and (array == "nan").any():
+            array = np.array(values, object)  # NumPy spells out a NaN among names
         if array.dtype.kind not in "OT":
             return array
         # pandas holds names, and columns of mixed types, as objects.
-        converted = np.array(array.tolist())
+        absent = np.array([_is_absent(value) for value in array.flat], bool).reshape(array.shape)
+        present = np.array(array[~absent].tolist())
+        if present.ndim != 1:
+            return np.array(array.tolist())
     except ValueError:
         raise DataError("its rows are ragged: they don't all have the same length") from None
     except (TypeError, RuntimeError) as error:
         raise DataError(f"expected an array in host memory ({error})") from None
-    if converted.dtype.kind == "U" and any(isinstance(value, float) for value in array.flat):
-        raise DataError("found NaN or another float among names. Fill in what is missing")
-    return converted
+    if not absent.any():
+        return present.reshape(array.shape)
+    if present.dtype.kind != "f" and not keeps_missing:
+        raise DataError("found NaN or None. Fill in what is missing, or cut the sequence there with missing='split'")
+    filled = np.full(array.shape, "", present.dtype) if present.dtype.kind in "SU" else np.full(array.shape, np.nan)
+    filled[~absent] = present
+    return filled
+
+
+def _is_absent(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or (isinstance(value, float) and value != value)

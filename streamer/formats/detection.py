@@ -1,102 +1,100 @@
-"""Tells each file's format from its content, and lists the records of many files as one table."""
+"""Tells a file's format from its content. Only text that could be two things is told by its suffix."""
 
-import os
-from collections.abc import Iterator, Sequence
+import re
 from contextlib import suppress
-from itertools import islice
 
 from streamer.errors import DataError
-from streamer.formats import hdf5, npy, npz
+from streamer.formats import hdf5, label_files, npy, npz, plugins, tables
 from streamer.formats.files import File, Session
+from streamer.formats.hdf5 import matlab
+from streamer.formats.htk import mlf, parameters
+from streamer.formats.htk import scp as htk_scp
 from streamer.formats.kaldi import ark, scp
-from streamer.formats.paths import expand_paths
-from streamer.formats.records import Fault, Format, Record, Records, Request
+from streamer.formats.records import Format
+from streamer.formats.request import Request
+from streamer.text import decode_text, is_text
 
-# In order: any text passes for an ark.
-_FORMATS: tuple[Format, ...] = (npy, npz, hdf5, scp, ark)
-_SPECIFIED: dict[str | None, Format] = {"ark": ark, "scp": scp}
+# Formats whose files point to other files, and those whose arrays have names.
+LISTS: tuple[Format, ...] = (scp, htk_scp)
+CONTAINERS: tuple[Format, ...] = (npz, hdf5, matlab)
 
-_PICKLE = "a pickle, which is never loaded. Save the arrays with numpy.savez"
 _REFUSED = {
-    **{bytes([0x80, protocol]): _PICKLE for protocol in range(2, 6)},
-    b"MATLAB ": "a MATLAB file, which is not supported. Save the arrays as npy, npz or HDF5",
-    b"RIFF": "audio. Compute features from it first",
-    b"fLaC": "audio. Compute features from it first",
+    rb"\x80[\x02-\x05]": "a pickle, which is never loaded. Save the arrays with numpy.savez",
+    rb"MATLAB 5": "a MATLAB file older than version 7.3. Save it with the flag -v7.3",
+    rb"RIFF|fLaC|OggS|ID3[\x02-\x04]|NIST_1A": "audio. Compute features from it first",
+    rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save its sheet as CSV",
+    rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, but not with gzip. Unpack it first",
+    rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
+    rb"(?i:\s*<!doctype html|\s*<html)": "a web page, not the data. Download the file again",
 }
-_REFUSED_STARTS = tuple(_REFUSED)
+_CELLS = re.compile(r"\s*\S[^\n]*[,;][^\n]*\n\s*\S")
 
 
-def scan_files(paths: str | Sequence[str], request: Request) -> Records:
-    """The records of the files in order, with the faults of those that can't be read."""
-    files = list(expand_paths(paths, _is_binary_data))
-    formats: dict[str, None] = {}
-    with Session() as session:
-        if len(files) > 1:
-            key = _common_key(session, files[:2], request) if request.key is None else request.key
-            request = request._replace(key=key, among_files=True)
-        records = Records.collect(_entries(session, files, request, formats))
-    records.formats = tuple(formats)
-    records.refuse_duplicates()
-    return records
-
-
-def _is_binary_data(path: str) -> bool:
+def is_binary_data(path: str) -> bool:
     with suppress(DataError), Session() as session:
-        head = session.open(path, inflate=False)[1]
-        return npy.matches(head) or ark.is_binary(head) or (hdf5.matches(head) and not head.startswith(b"MATLAB"))
+        file, head = session.open(path, inflate=False)
+        is_ours = npy.matches(head) or ark.is_binary(head) or hdf5.matches(head) or parameters.is_whole(head, file.size)
+        return is_ours or plugins.find(file, head) is not None
     return False
 
 
-def _common_key(session: Session, files: list[tuple[str, str | None]], request: Request) -> str | None:
-    """The name of their only array, if each of the files is one sequence under that same name."""
-    ids = []
-    with suppress(DataError):
-        for path, kind in files:
-            file, head = session.open(path)
-            if (format := _detect(session, file, head, kind)) in (npz, hdf5):
-                ids.append(
-                    [entry.id for entry in islice(format.scan(session, file, request), 2) if entry.id != file.stem]
-                )
-    return ids[0][0] if len(ids) == 2 and ids[0] == ids[1] and len(ids[0]) == 1 and ids[0] != ["0"] else None
-
-
-def _entries(
-    session: Session, files: list[tuple[str, str | None]], request: Request, formats: dict[str, None]
-) -> Iterator[Record | Fault]:
-    for path, kind in files:
-        found = False
-        try:
-            file, head = session.open(path)
-            format = _detect(session, file, head, kind)
-            formats[format.NAME] = None
-            for entry in format.scan(session, file, request):
-                found = True
-                yield entry
-        except DataError as error:
-            # Among many files, one that can't be opened is a faulty sequence. An archive that breaks
-            # off halfway is not: nobody can say which sequences it hides.
-            if found or len(files) == 1:
-                raise
-            yield Fault(File(path, 0, 0).stem, str(error))
-
-
-def _detect(session: Session, file: File, head: bytes, kind: str | None) -> Format:
+def detect(session: Session, file: File, head: bytes, request: Request, specified: str | None = None) -> Format:
+    """`specified` is `ark` or `scp` if the user said which."""
+    if npy.matches(head) and not specified:  # first, since these files come by the ten thousand
+        return npy
     if not head:
+        if request.file_a_sequence:
+            return label_files
         raise DataError(f"{file.path} is empty.")
-    if head.startswith(_REFUSED_STARTS):
-        reason = next(reason for start, reason in _REFUSED.items() if head.startswith(start))
-        raise DataError(f"{file.path} is {reason}.")
-    if kind is not None:
-        return _SPECIFIED[kind]
-    for format in _FORMATS:
+    if specified:
+        return ark if specified == "ark" else _kind_of_scp(session, file, head, request)
+    if parameters.is_whole(head, file.size):
+        return parameters
+    if ark.is_binary(head):
+        return ark
+    if plugin := plugins.find(file, head):
+        return plugin
+    for format in (matlab, hdf5, npz):
         if format.matches(head):
-            # An scp of bare paths looks just like one class name a sequence.
-            is_scp = format is ark and os.path.splitext(file.path)[1] == ".scp" and b"\0B" not in head
-            return scp if is_scp and b" [" not in head else format
+            return format
+    if tables.is_parquet(head):
+        return tables.PARQUET
+    for pattern, reason in _REFUSED.items():
+        if re.match(pattern, head):
+            raise DataError(f"{file.path} is {reason}.")
+    if is_text(head) or file.suffix in tables.TEXT_SUFFIXES:
+        return _kind_of_text(session, file, head, request)
     # An HDF5 user block may be any power of two long.
     if any(hdf5.matches(session.peek(file, 1 << bits, 8)) for bits in range(12, file.size.bit_length())):
         return hdf5
+    if parameters.matches(head):
+        return parameters
     raise DataError(
-        f"{file.path} is in no known format: it starts with {head[:12]!r}. "
-        "The formats are Kaldi ark and scp, HDF5, npy and npz."
+        f"{file.path} is in no known format: it starts with {head[:12]!r}. The formats are Kaldi, HTK, npy, npz, "
+        f"HDF5, MATLAB 7.3, CSV, TSV and Parquet.{plugins.describe_failures()}"
     )
+
+
+def _kind_of_scp(session: Session, file: File, head: bytes, request: Request) -> Format:
+    return htk_scp if htk_scp.starts_with_path(session, file, head, request) else scp
+
+
+def _kind_of_text(session: Session, file: File, head: bytes, request: Request) -> Format:
+    suffix, for_labels = file.suffix, request.role == "labels"
+    if mlf.matches(head):
+        return mlf
+    if ark.starts_with_bracket(head) and (for_labels or suffix not in tables.TEXT_SUFFIXES):
+        return ark
+    if suffix == ".scp":
+        return _kind_of_scp(session, file, head, request)
+    if suffix not in tables.TEXT_SUFFIXES and scp.matches(head):
+        return scp
+    if not for_labels:
+        if suffix == ".ark" or request.role == "stats":
+            return ark
+        is_list = suffix not in tables.TEXT_SUFFIXES and not request.columns and htk_scp.matches(head)
+        return htk_scp if is_list else tables.CSV
+    has_cells = suffix in tables.TEXT_SUFFIXES and (not request.labels_apart or _CELLS.match(decode_text(head)))
+    if request.label_column is not None or has_cells:
+        return tables.CSV
+    return label_files if label_files.holds_one_sequence(file, head, request) else ark

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO, Self, TypeVar
 
 from streamer.errors import DataError
 from streamer.formats import remote
+from streamer.formats.limits import Allowance
 from streamer.formats.spool import Extent, Spool
-from streamer.text import decode_text
 
 Kept = TypeVar("Kept")
 # Writes other bytes for a file's. It must pickle, and give the same bytes each time.
@@ -23,9 +23,6 @@ Conversion = Callable[["Session", "File", BinaryIO], None]
 HEAD_BYTES = 4096
 # A request takes as long as this many bytes do, so headers are fetched with their neighbours.
 REMOTE_WINDOW_BYTES = 256 << 10
-# Past both, a gzip file is taken for a bomb.
-MAX_EXPANSION = 200
-UNQUESTIONED_BYTES = 1 << 30
 # Opening a named pipe would otherwise hang until something writes to it.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
@@ -60,9 +57,26 @@ class File:
 
     @property
     def stem(self) -> str:
-        path = remote.innermost(self.path)[1] if "::" in self.path else self.path
-        name = path.rpartition("/")[2].removesuffix(".gz")
-        return name.rpartition(".")[0] or name
+        return stem_of(self.path)
+
+    @property
+    def suffix(self) -> str:
+        return suffix_of(self.path)
+
+
+def _name_of(path: str) -> str:
+    return (remote.innermost(path)[1] if "::" in path else path).rpartition("/")[2]
+
+
+def stem_of(path: str) -> str:
+    name = _name_of(path).removesuffix(".gz")
+    return name.rpartition(".")[0] or name
+
+
+def suffix_of(path: str) -> str:
+    """In lower case, with its dot, and not counting `.gz`."""
+    _, dot, suffix = _name_of(path).lower().removesuffix(".gz").rpartition(".")
+    return dot and dot + suffix
 
 
 @dataclass(eq=False, slots=True)
@@ -255,16 +269,11 @@ class _Stream(io.RawIOBase):
 
 
 def _inflate(session: Session, file: File, out: BinaryIO) -> None:
-    room = max(UNQUESTIONED_BYTES, MAX_EXPANSION * file.size)
+    allowance = Allowance(file.size)
     with gzip.GzipFile(fileobj=session.stream(file)) as source:
         try:
             while piece := source.read(1 << 20):
-                if (room := room - out.write(piece)) < 0:
-                    raise DataError(f"{file.path} inflates to over {MAX_EXPANSION} times its size. Unzip it first")
+                allowance.spend(len(piece), file.path)
+                out.write(piece)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise DataError(f"{file.path} is a truncated or damaged gzip file: {error}") from None
-
-
-def recode_text(session: Session, file: File, out: BinaryIO) -> None:
-    """A conversion to UTF-8 with plain line ends and spaces."""
-    out.write(decode_text(bytes(session.read(file, 0, file.size))).encode())

@@ -3,26 +3,31 @@
 The layouts are: one array a file, an array a sequence, a group a sequence, and packed.
 """
 
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Set
 
 from streamer.errors import DataError, examples, suggestion
-from streamer.formats import packed
+from streamer.formats import labels, packed
 from streamer.formats.files import File, Session
-from streamer.formats.records import Fault, Members, Record, Request
+from streamer.formats.records import Fault, Members, Record
+from streamer.formats.request import Request
 
-_USUAL_NAMES = {
+_USUAL_NAMES: dict[str, Set[str]] = {
     "frames": {"frames", "features", "feats", "feat", "data", "inputs", "x", "arr_0"},
-    "labels": {"labels", "label", "targets", "target", "alignment", "alignments", "ali", "y"},
+    "labels": labels.USUAL_NAMES,
 }
 # These may as well be the ids of some sequences among others.
 _AMBIGUOUS_NAMES = {"x", "y", "arr_0"}
 _METADATA = {*packed.LENGTHS, *packed.OFFSETS, *packed.IDS, "speakers", "classes", "class_names"}
+# With no more arrays than this, they may be one packed corpus and its index.
+_FEW_MEMBERS = 16
 
 
 def scan_members(session: Session, file: File, members: Members, request: Request) -> Iterator[Record | Fault]:
     if not members:
         raise DataError(f"{file.path} holds no arrays.")
-    key = request.key.strip("/") if request.key is not None else _detect_key(file, members, request)
+    request.findings.used.add(request.key_option)
+    key = _detect_key(file, members, request) if request.key is None else _as_stored(request.key.strip("/"), members)
     chosen = {file.stem: key} if key in members else _sequences_under(members, key)
     if not chosen:
         names = dict.fromkeys(part for path in members for part in reversed(path.split("/")))
@@ -30,6 +35,8 @@ def scan_members(session: Session, file: File, members: Members, request: Reques
             f"{file.path} has nothing named {key!r} for `{request.key_option}`; "
             f"it holds {examples(members, 6)}.{suggestion(key, names)}"
         )
+    if len(members) == 1 and not request.among_files:
+        request.findings.other_ids.update({id: path if id == file.stem else file.stem for id, path in chosen.items()})
     indexes = packed.Indexes(session, file, members)
     for id, path in chosen.items():
         # An array that has its file or group to itself may be packed.
@@ -37,6 +44,9 @@ def scan_members(session: Session, file: File, members: Members, request: Reques
             prefix = f"{file.stem}/" * request.among_files + f"{id}/" * (path != key)
             yield from packed.unpack(members[path], index, request, f"{file.path}, array {path!r}", prefix)
             continue
+        if request.role == "frames" and len(members) <= _FEW_MEMBERS and (other := indexes.unnamed(path)):
+            note = f"{file.path}: read {path!r} as one sequence, though {other!r} looks like an index of several."
+            request.findings.notes.setdefault("index", f"{note} If it is, name it `lengths` or `offsets`.")
         try:
             yield members[path].record(id, request)
         except DataError as error:
@@ -44,6 +54,12 @@ def scan_members(session: Session, file: File, members: Members, request: Reques
     if request.role == "frames":
         for id in _groups_lacking(members, key, chosen):
             yield Fault.at(file.path, id, f"its group has no array {key!r}, as the others do")
+
+
+def _as_stored(key: str, members: Members) -> str:
+    """The key with its accents stored as the file has them."""
+    forms = [key] if key.isascii() else [key, *(unicodedata.normalize(form, key) for form in ("NFC", "NFD"))]
+    return next((form for form in forms if form in members or _sequences_under(members, form)), key)
 
 
 def _sequences_under(members: Members, key: str) -> dict[str, str]:

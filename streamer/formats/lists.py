@@ -1,29 +1,43 @@
 """Small text lists: speakers by id, and class names."""
 
+import re
 from collections.abc import Sequence
 
 from streamer.errors import DataError
 from streamer.formats.files import Session
+from streamer.formats.limits import check_name_length
 from streamer.formats.paths import expand_paths
-from streamer.text import decode_text, numbered_lines
+from streamer.formats.texts import read_text
+from streamer.text import numbered_lines
+
+_SEPARATOR = re.compile(r"\s*[\t,;]\s*")
 
 
 def _read_lines(path: str) -> list[tuple[int, str]]:
     with Session() as session:
-        file, _ = session.open(path)
-        text = decode_text(bytes(session.read(file, 0, file.size)))
-    if "\0" in text:
-        raise DataError(f"{path} is binary, but a text list was expected.")
-    return numbered_lines(text)
+        return numbered_lines(read_text(session, session.open(path)[0]))
+
+
+def _choose_utt2spk(folder: str, names: list[str]) -> list[str]:
+    return ["utt2spk"] if "utt2spk" in names else names
+
+
+def _rows(lines: list[str]) -> list[list[str]]:
+    """Split at spaces; or at tabs, commas and semicolons if that gives more lines two fields."""
+    words = [line.split() for line in lines]
+    if all(len(row) == 2 and not row[0].endswith((",", ";")) for row in words):
+        return words
+    cells = [[cell.strip('"') for cell in _SEPARATOR.split(line)] for line in lines]
+    return max(cells, words, key=lambda rows: sum(len(row) == 2 for row in rows))
 
 
 def read_speakers(paths: str | Sequence[str]) -> dict[str, str]:
     """Kaldi's utt2spk: lines of an id and its speaker."""
     speakers: dict[str, str] = {}
-    for path, _ in expand_paths(paths):
-        for number, line in _read_lines(path):
-            fields = line.split()
-            if len(fields) != 2:
+    for path, _ in expand_paths(paths, _choose_utt2spk):
+        lines = [(number, line) for number, line in _read_lines(path) if not line.startswith("# ")]
+        for (number, line), fields in zip(lines, _rows([line for _, line in lines]), strict=True):
+            if len(fields) != 2 or not all(fields):
                 raise DataError(
                     f"{path}, line {number}: expected an id and a speaker with space between, as in utt2spk, "
                     f"found {line[:80]!r}."
@@ -37,11 +51,16 @@ def read_speakers(paths: str | Sequence[str]) -> dict[str, str]:
 
 
 def read_class_names(path: str) -> tuple[str, ...]:
-    """One name a line, or a symbol table whose lines are a name and its id."""
-    lines = [line for found, _ in expand_paths(path) for _, line in _read_lines(found)]
+    """One name a line, or a symbol table whose lines are a name and its id, either way round."""
+    lines = [line for found, _ in expand_paths(path, lambda _, names: names) for _, line in _read_lines(found)]
+    check_name_length(max(map(len, lines), default=0))
     rows = [line.split() for line in lines]
     if all(len(row) == 2 for row in rows):
-        names = {row[1]: row[0] for row in rows}
-        if names.keys() == set(map(str, range(len(rows)))):
-            return tuple(names[str(number)] for number in range(len(rows)))
+        for name, id in ((0, 1), (1, 0)):
+            names = {row[id]: row[name] for row in rows}
+            if names.keys() == set(map(str, range(len(rows)))):
+                return tuple(names[str(number)] for number in range(len(rows)))
+        # Not `stage 1`, `stage 2`, which are names.
+        if len({row[0] for row in rows}) == len(rows) > 1 and all(row[1].isdecimal() for row in rows):
+            raise DataError(f"{path} looks like a symbol table, but its ids aren't 0 to {len(rows) - 1}, once each.")
     return tuple(lines)

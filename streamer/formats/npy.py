@@ -12,7 +12,8 @@ import numpy as np
 from streamer.errors import DataError
 from streamer.formats.arrays import Raw, check_type, raw_codec
 from streamer.formats.files import HEAD_BYTES, File, Session, require_bytes
-from streamer.formats.records import Fault, Record, Request
+from streamer.formats.records import Fault, Record
+from streamer.formats.request import Request
 
 NAME = "npy"
 MAGIC = b"\x93NUMPY"

@@ -13,8 +13,10 @@ from streamer.errors import DataError
 from streamer.formats.arrays import check_type
 from streamer.formats.files import HEAD_BYTES, File, Session
 from streamer.formats.layouts import scan_members
+from streamer.formats.limits import Allowance
 from streamer.formats.npy import Header, parse_header
-from streamer.formats.records import BLOCK_BYTES, Codec, Fault, Record, Request
+from streamer.formats.records import BLOCK_BYTES, Codec, Fault, Record
+from streamer.formats.request import Request
 
 NAME = "npz"
 
@@ -40,7 +42,8 @@ class _Zipped(Codec):
         try:
             archive = _archive(session, record.file)
             entry = archive.infolist()[record.offset]
-            data = archive.read(entry)
+            with archive.open(entry) as stream:
+                data = stream.read(entry.file_size)  # no more, whatever the compressed bytes would give
             header = parse_header(data[:HEAD_BYTES])
             values = np.frombuffer(data, header.dtype, record.stored_rows * record.stored_width, header.size)
         except DataError:
@@ -78,6 +81,7 @@ class _Member:
     number: int
     size: int
     header: Header
+    allowance: Allowance
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,22 +91,29 @@ class _Member:
         check_type(self.header.dtype, request)
         if (expected := self.header.size + self.header.data_size) > self.size:
             raise DataError(f"the array is truncated: expected {expected:,} bytes, found {self.size:,}")
+        self.allowance.spend(self.size, "the file")
         return Record.whole(id, self.file, _Zipped(), self.number, self.shape)
 
 
 def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
     members: dict[str, _Member] = {}
+    allowance = Allowance(file.size)
     try:
         archive = _archive(session, file)
         for number, entry in enumerate(archive.infolist()):
             if entry.filename.endswith(".pkl"):
                 raise DataError("it holds a pickle, which is never loaded. Save the arrays with numpy.savez")
+            if entry.filename == "xl/workbook.xml":
+                raise DataError("it is an Excel workbook. Save its sheet as CSV")
             if entry.filename.endswith(".npy") and not entry.filename.startswith("__MACOSX/"):
                 name = entry.filename.removesuffix(".npy")
                 if name in members:
                     raise DataError(f"duplicate id {name!r}")
+                if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise DataError(f"{name!r} isn't compressed as NumPy does it. Save it with numpy.savez_compressed")
                 with archive.open(entry) as stream:
-                    members[name] = _Member(file, number, entry.file_size, parse_header(stream.read(HEAD_BYTES)))
+                    header = parse_header(stream.read(HEAD_BYTES))
+                members[name] = _Member(file, number, entry.file_size, header, allowance)
     except DataError as error:
         raise DataError(f"{file.path}: {error}") from None
     except _ZIP_ERRORS as error:

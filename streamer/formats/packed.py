@@ -1,12 +1,19 @@
 """Sequences packed end to end in one array, beside their lengths or offsets and maybe their ids."""
 
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streamer.errors import DataError
 from streamer.formats.files import File, Session
-from streamer.formats.records import Member, Members, Record, Request
+from streamer.formats.labels import USUAL_NAMES
+from streamer.formats.records import Member, Members, Record
+from streamer.formats.request import Request
 from streamer.text import as_name
 
 _OWNERS = ("", "seq_", "sequence_", "utt_", "utterance_")
@@ -47,16 +54,36 @@ class Indexes:
             path = self._paths.get(folder.lower() + name)
             if path is None or path == packed_path:
                 continue
-            try:
-                record = self._members[path].record(path, Request("labels"))
-                values: list[Any] = record.read(self._session).ravel().tolist() if record.rows else []
-            except DataError as error:
-                raise DataError(f"{self._file.path}, array {path!r}: {error}") from None
+            values: list[Any] = read_member(self._session, self._file, self._members, path).ravel().tolist()
             # In the singular, `length` may describe the one sequence, and `offset` its calibration.
             is_plural = name.endswith("s") and name != "num_frames"
             if is_plural or (len(values) > 1 and not isinstance(values[0], float)):
                 return values
         return None
+
+    def unnamed(self, path: str) -> str | None:
+        """An array beside `path` that has the values of an index, but none of the usual names."""
+        rows, folder = (self._members[path].shape or (0,))[0], path.rpartition("/")[0]
+        for other, member in self._members.items():
+            size = math.prod(member.shape)
+            if other.rpartition("/")[0] != folder or not 1 < size < rows or size not in member.shape:
+                continue
+            with suppress(DataError):
+                values = read_member(self._session, self._file, self._members, other).ravel()
+                if values.dtype.kind in "iu" and other.rpartition("/")[2].lower() not in USUAL_NAMES:
+                    rises = (values[1:] >= values[:-1]).all()
+                    if (values.min() > 0 and values.sum() == rows) or (rises and values[-1] == rows):
+                        return other
+        return None
+
+
+def read_member(session: Session, file: File, members: Members, path: str) -> NDArray[Any]:
+    """A small array of numbers or names, as a matrix."""
+    try:
+        record = members[path].record(path, Request("labels"))
+        return record.read(session) if record.rows else np.zeros((0, 1), int)
+    except DataError as error:
+        raise DataError(f"{file.path}, array {path!r}: {error}") from None
 
 
 def unpack(member: Member, index: Index, request: Request, place: str, prefix: str) -> Iterator[Record]:

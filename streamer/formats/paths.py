@@ -7,19 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 
 from streamer.errors import DataError, suggestion
 from streamer.formats import remote
-from streamer.formats.kaldi.scp import refuse_command
+from streamer.formats.targets import refuse_command
 
 _SPECIFIER = re.compile(r"(?:(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)),)*(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)):")
-_DATA_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf", ".ark")
+
+# From a folder and the names of its visible files to those that are wanted.
+Chooser = Callable[[str, list[str]], list[str]]
 
 
-def expand_paths(
-    entries: str | Sequence[str], is_data: Callable[[str], bool] = lambda path: False
-) -> Iterator[tuple[str, str | None]]:
-    """Absolute paths in order, each with `ark` or `scp` if a specifier said which it is.
-
-    `is_data` picks among the files of a folder whose suffix doesn't tell.
-    """
+def expand_paths(entries: str | Sequence[str], choose: Chooser) -> Iterator[tuple[str, str | None]]:
+    """Absolute paths in order, each with `ark` or `scp` if a specifier said which it is."""
     for entry in [entries] if isinstance(entries, str) else entries:
         kind = None
         if match := _SPECIFIER.match(entry):
@@ -31,16 +28,16 @@ def expand_paths(
         refuse_command(entry)
         if "\0" in entry or not entry:
             raise DataError(f"{entry!r} is not a valid path.")
-        for path in _expand(os.path.expanduser(entry), is_data):
+        for path in _expand(os.path.expanduser(entry), choose):
             yield path, kind
 
 
-def _expand(entry: str, is_data: Callable[[str], bool]) -> list[str]:
+def _expand(entry: str, choose: Chooser) -> list[str]:
     if remote.is_url(entry):
         urls, in_folder = remote.find(entry)
-        return _data_files(entry.rstrip("/"), list(map(os.path.basename, urls)), is_data) if in_folder else urls
+        return _chosen_files(entry.rstrip("/"), list(map(os.path.basename, urls)), choose) if in_folder else urls
     if os.path.isdir(entry):
-        return _data_files(os.path.abspath(entry), _list_folder(os.path.abspath(entry)), is_data)
+        return _chosen_files(os.path.abspath(entry), _list_folder(os.path.abspath(entry)), choose)
     if os.path.exists(entry):
         return [os.path.abspath(entry)]
     if not glob.has_magic(entry):
@@ -61,13 +58,9 @@ def _list_folder(folder: str) -> list[str]:
         raise DataError(f"can't list {folder}: {error.strerror}") from None
 
 
-def _data_files(folder: str, names: list[str], is_data: Callable[[str], bool]) -> list[str]:
-    """The data files, since a README often lies among them; else all that are visible."""
-    names = [name for name in names if not name.startswith(".")]
-    if "feats.scp" in names:
-        raise DataError(f"{folder} is a Kaldi data folder. Name a file in it, such as feats.scp.")
-    prefix = os.path.join(folder, "")
-    names = [n for n in names if n.lower().removesuffix(".gz").endswith(_DATA_SUFFIXES) or is_data(prefix + n)] or names
-    if not names:
+def _chosen_files(folder: str, names: list[str], choose: Chooser) -> list[str]:
+    # Office leaves `~$name` beside a file that it has open.
+    if not (names := [name for name in names if not name.startswith((".", "~$"))]):
         raise DataError(f"{folder} holds no files. To search its subfolders, use a glob such as {folder}/**/*.npy")
-    return [prefix + name for name in names]
+    prefix = os.path.join(folder, "")
+    return [prefix + name for name in choose(folder, names)]

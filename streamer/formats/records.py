@@ -4,16 +4,23 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.files import File, Session
+from streamer.formats.labels import Labels, Timing
+from streamer.formats.limits import MAX_ROWS, MAX_WIDTH, check_shape
+from streamer.formats.request import Request
 
 # What `Codec.blocks` decodes at a time.
 BLOCK_BYTES = 256 << 10
+
+
+class DamagedError(DataError):
+    """A record's end can't be found, so neither can the records after it."""
 
 
 class Packing(IntEnum):
@@ -34,6 +41,11 @@ class Codec:
     seekable = True
     # Text has no types: its integers may be class names.
     is_text = False
+    # Of labels: whether they are pairs of a class and a weight, and whether their ids are patterns for paths.
+    is_sparse = False
+    has_patterns = False
+    # Seconds from one frame to the next, if the file says.
+    period: float | None = None
 
     def read(self, session: Session, record: "Record", start: int, stop: int) -> NDArray[Any]:
         """Stored rows `start` to `stop`, as a matrix with every stored column."""
@@ -42,6 +54,9 @@ class Codec:
     def blocks(self, session: Session, record: "Record") -> Iterator[NDArray[Any]]:
         """All stored rows in order. A codec that isn't seekable overrides this if it can do with less memory."""
         yield self.read(session, record, 0, record.stored_rows)
+
+    def read_labels(self, session: Session, record: "Record", timing: Timing) -> Labels:
+        return Labels(record.read(session))
 
 
 class Record(NamedTuple):
@@ -66,7 +81,16 @@ class Record(NamedTuple):
                 f"expected frames by features, found an array of shape {shape}. Store one matrix a sequence"
             )
         rows, width = shape if len(shape) == 2 else (shape[0] if shape else 1, 1)
+        if width > MAX_WIDTH or rows > MAX_ROWS:  # spares a call for each file
+            check_shape(rows, width)
         return cls._make((id, file, codec, offset, rows, width, 0, rows if width else 0, 0, width))
+
+    @classmethod
+    def or_fault(cls, id: str, file: File, codec: Codec, offset: int, shape: tuple[int, ...]) -> "Record | Fault":
+        try:
+            return cls.whole(id, file, codec, offset, shape)
+        except DataError as error:
+            return Fault.at(file.path, id, error)
 
     def read(self, session: Session, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         first = self.first_row
@@ -92,19 +116,6 @@ class Fault(NamedTuple):
         return cls(id, f"{path}, sequence {id!r}: {problem}")
 
 
-class Request(NamedTuple):
-    """What the caller wants from a file."""
-
-    role: Literal["frames", "labels", "stats"]
-    key: str | None = None
-    # Whether other files are opened with this one, so that made-up ids must differ from theirs.
-    among_files: bool = False
-
-    @property
-    def key_option(self) -> str:
-        return "label_key" if self.role == "labels" else "key"
-
-
 class Member(Protocol):
     """A named array of an HDF5 or npz file."""
 
@@ -120,12 +131,10 @@ Members = Mapping[str, Member]
 
 
 class Format(Protocol):
-    """A module that reads one format."""
+    """A module or an object that reads one format."""
 
-    NAME: str
-
-    def matches(self, head: bytes) -> bool:
-        """Whether a file that starts with these bytes is of this format."""
+    @property
+    def NAME(self) -> str: ...
 
     def scan(self, session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
         """The file's records in order, reading as little as it can."""

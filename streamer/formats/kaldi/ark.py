@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator
 
 from streamer.errors import DataError
-from streamer.formats.files import HEAD_BYTES, File, Session, recode_text
+from streamer.formats.files import HEAD_BYTES, File, Session
 from streamer.formats.kaldi import binary, text
-from streamer.formats.records import Fault, Record, Request
-from streamer.text import decode_text, decode_word, wide_encoding
+from streamer.formats.records import DamagedError, Fault, Record
+from streamer.formats.request import Request
+from streamer.formats.texts import recode_text
+from streamer.text import decode_text, decode_word, is_text, wide_encoding
 
 NAME = "Kaldi ark"
 
@@ -17,7 +19,7 @@ _GAP = re.compile(rb"(?:[\s\0\x1a]|\xef\xbb\xbf)*")
 _KEY = re.compile(rb"([^\0- \x7f]+)(?:[ \t]|(?=[\r\n])|\Z)")
 _BINARY_START = re.compile(rb"(?:[^\0- ]+ )?\0B")
 _KEYLESS_TEXT = re.compile(rb"\s*\[\s")
-_CONTROL_CODE = re.compile(rb"[\0-\x08\x0e-\x19\x1b-\x1f]")
+_TEXT_START = re.compile(r"\s*(?:\S+[ \t]+)?\[(?:[\s\]]|$|[-+]?[0-9.]+[\s\]])")
 _LATER_ENTRY = re.compile(rb"[!-~] \0B(?:[FD][MV] |CM[23]? |\x04)")
 _LONGEST_KEY = 1024
 _SEARCHED_BYTES = 16 << 20
@@ -27,15 +29,15 @@ def is_binary(head: bytes) -> bool:
     return bool(_BINARY_START.match(head))
 
 
-def matches(head: bytes) -> bool:
-    return bool(is_binary(head) or wide_encoding(head) or not _CONTROL_CODE.search(head))
+def starts_with_bracket(head: bytes) -> bool:
+    return bool(_TEXT_START.match(decode_text(head)))
 
 
 def locate(session: Session, file: File, id: str, offset: int, request: Request) -> tuple[Record | Fault, int]:
     if session.peek(file, offset, 2) == binary.MARK:
-        return binary.locate(session, file, id, offset)
+        return binary.locate(session, file, id, offset, request)
     if session.peek(file, offset, 4) == b"PKL\x80":
-        raise binary.DamagedError("found a pickle, which is never loaded. Store a Kaldi matrix")
+        raise DamagedError("found a pickle, which is never loaded. Store a Kaldi matrix")
     return text.locate(session, file, id, offset, request)
 
 
@@ -45,14 +47,18 @@ def is_keyless(head: bytes) -> bool:
 
 def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
     head = session.peek(file, 0, HEAD_BYTES)
-    if not is_binary(head) and (wide_encoding(head) or b"\xa0" in head):
+    if (
+        not is_binary(head)
+        and (wide_encoding(head) or not head.removeprefix(codecs.BOM_UTF8).isascii())
+        and is_text(head)
+    ):
         file = session.convert(file, recode_text)
     offset = len(codecs.BOM_UTF8) if session.peek(file, 0, 3) == codecs.BOM_UTF8 else 0
     keyless = is_keyless(session.peek(file, offset, 64))
     if request.role != "labels" and not is_binary(head) and b"[" not in session.peek(file, offset, HEAD_BYTES):
         raise DataError(
             f"{file.path} is text, but no Kaldi archive or scp: expected a key and a matrix in [ ], "
-            f"found {decode_text(head).strip()[:40]!r}. The formats are Kaldi ark and scp, HDF5, npy and npz."
+            f"found {decode_text(head).strip()[:40]!r}."
         )
     while True:
         if keyless:
@@ -63,7 +69,7 @@ def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fa
             return
         try:
             entry, offset = locate(session, file, id, offset, request)
-        except binary.DamagedError as error:
+        except DamagedError as error:
             raise DataError(Fault.at(file.path, id, error).message) from None
         except DataError as error:
             if _LATER_ENTRY.search(session.peek(file, offset, _SEARCHED_BYTES)):

@@ -1,4 +1,4 @@
-"""One binary Kaldi object: a matrix, a vector or an alignment."""
+"""One binary Kaldi object: a matrix, a vector an alignment or posteriors."""
 
 import struct
 from dataclasses import dataclass
@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from streamer.errors import DataError
 from streamer.formats.arrays import raw_codec
 from streamer.formats.files import File, Session, require_bytes
+from streamer.formats.kaldi import posteriors
 from streamer.formats.kaldi.compressed import HEADER_BYTES, Compressed, compressed_size
-from streamer.formats.records import Codec, Packing, Record
+from streamer.formats.records import Codec, DamagedError, Fault, Packing, Record
+from streamer.formats.request import Request
 
 MARK = b"\0B"
 
@@ -22,13 +24,7 @@ _COMPRESSED = {
     b"CM2": Compressed(Packing.KALDI_CM2),
     b"CM3": Compressed(Packing.KALDI_CM3),
 }
-# Every integer is written behind a byte that gives its size.
-_SIZED_INT = np.dtype([("size", "u1"), ("value", "<i4")])
 _LONGEST_HEADER = 22
-
-
-class DamagedError(DataError):
-    """The object's end can't be found, so neither can the entries after it."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +33,13 @@ class _Integers(Codec):
         data = session.read(record.file, record.offset + 5 * start, 5 * (stop - start))
         if data[::5].strip(b"\4"):
             raise DataError("expected a vector of 4-byte integers, found other data. The archive is damaged")
-        return np.frombuffer(data, _SIZED_INT)["value"][:, None]
+        return np.frombuffer(data, posteriors.SIZED_INT)["value"][:, None]
 
 
 _INTEGERS = _Integers()
 
 
-def locate(session: Session, file: File, id: str, offset: int) -> tuple[Record, int]:
+def locate(session: Session, file: File, id: str, offset: int, request: Request) -> tuple[Record | Fault, int]:
     """The object whose mark is at `offset`, and where it ends."""
     head = session.peek(file, offset, _LONGEST_HEADER)
     token = head[2:6].partition(b" ")[0]
@@ -71,8 +67,9 @@ def locate(session: Session, file: File, id: str, offset: int) -> tuple[Record, 
     require_bytes(file, start, size)
     # Posteriors start like an alignment, but more numbers follow where its next key would be.
     if codec is _INTEGERS and session.peek(file, start + size, 1) == b"\4":
-        raise DamagedError("found posteriors, which are not supported. Use an alignment, as ali-to-pdf writes")
-    return Record.whole(id, file, codec, start, shape), start + size
+        pairs, end = posteriors.parse_binary(session, file, start, shape[0])
+        return posteriors.to_entry(pairs, id, file, start, posteriors.Posteriors(), request), end
+    return Record.or_fault(id, file, codec, start, shape), start + size
 
 
 def _sized_integers(file: File, offset: int, head: bytes, at: int, count: int) -> tuple[int, ...]:

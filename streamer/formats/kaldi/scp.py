@@ -1,72 +1,64 @@
 """Kaldi script files: lines of a key and where its object lies."""
 
-import os
 import re
 from collections.abc import Iterator
 
 from streamer.errors import DataError
-from streamer.formats import npy
-from streamer.formats.files import HEAD_BYTES, File, Session, absolute, is_file
+from streamer.formats.files import HEAD_BYTES, File, Session
 from streamer.formats.kaldi import ark
-from streamer.formats.records import Fault, Record, Request
-from streamer.text import decode_text, numbered_lines, wide_encoding
+from streamer.formats.records import Fault, Record
+from streamer.formats.request import Request
+from streamer.formats.targets import Targets, refuse_command
+from streamer.formats.texts import read_text
+from streamer.text import decode_text, numbered_lines
 
 NAME = "Kaldi scp"
 
 _LOCATION = re.compile(r"(?P<path>.+?)(?::(?P<offset>[0-9]{1,18}))?(?:\[(?P<ranges>[^\[\]]*)\])?")
 _RANGE = re.compile(r"([0-9]{1,18}):([0-9]{1,18})")
 # Labels such as `0:1 0:2` or `h i |` must not pass for a location.
-_FIRST_LINE = re.compile(
-    r"""\s*\S+[ \t]+(?!\[)
-    ( ((.*[./].*|\S*[A-Za-z]\S*):[0-9]+ | .*\.(ark|mat|npy)) (\[.*\])?
-    | .*[./:].*\|
-    ) [ \t]*(\n|$)""",
-    re.VERBOSE,
-)
+_PLACE = re.compile(r"(:[0-9]+|\.(ark|mat|npy|htk|mfc|fbk|plp))(\[[^\[\]]*\])?$")
+_PATH_LIKE = re.compile(r"[./]|^\S*?[A-Za-z]\S*$")
 # Kaldi lets a row range overshoot by this much, since segment times are rounded.
 _ROW_SLACK = 3
 
 
 def matches(head: bytes) -> bool:
-    return (b"\0" not in head or bool(wide_encoding(head))) and bool(_FIRST_LINE.match(decode_text(head)))
+    """The second line must fit too, since a table's title may end in a time of day."""
+    lines = [line for _, line in numbered_lines(decode_text(head))]
+    return bool(lines) and all(map(_has_location, lines[:2] if len(head) < HEAD_BYTES else lines[:-1][:2] or lines))
 
 
-def refuse_command(location: str) -> None:
-    if location.rstrip().endswith("|") or location == "-":
-        raise DataError(
-            f"{location!r} is a shell pipe or standard input, which is never run or read. "
-            "Write its output to an archive, and name that"
-        )
+def _has_location(line: str) -> bool:
+    location = "".join(line.split(None, 1)[1:])
+    if location.endswith("|"):
+        return any(sign in location for sign in "./:")
+    place = _PLACE.search(location)
+    return place is not None and (place[0][0] == "." or bool(_PATH_LIKE.search(location[: place.start()])))
 
 
 def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
-    targets = _Targets(session, os.path.dirname(file.path), request)
-    for number, line in numbered_lines(decode_text(bytes(session.read(file, 0, file.size)))):
+    locator = _Locator(session, file, request)
+    for number, line in numbered_lines(read_text(session, file)):
         id, *location = line.split(None, 1)
         try:
             if not location:
-                raise DataError("expected a key and a location, found only the key (HTK lists are not supported)")
-            yield targets.find(id, location[0])
+                raise DataError("expected a key and a location, found only the key")
+            yield locator.find(id, location[0])
         except DataError as error:
             yield Fault.at(f"{file.path}, line {number}", id, error)
 
 
-class _Targets:
-    """The files that one scp points into, each resolved and indexed once."""
-
-    def __init__(self, session: Session, folder: str, request: Request) -> None:
-        self._session, self._folder, self._request = session, folder, request
-        self._files: dict[str, File] = {}
-        self._moved: dict[str, str] = {}
-        self._entries: dict[File, dict[str, Record | Fault]] = {}
+class _Locator:
+    def __init__(self, session: Session, file: File, request: Request) -> None:
+        self._session, self._request, self._targets = session, request, Targets(session, file, request)
+        self._indexes: dict[File, dict[str, Record | Fault]] = {}
 
     def find(self, id: str, location: str) -> Record:
         refuse_command(location)
         parts = _LOCATION.fullmatch(location)
         assert parts is not None
-        if parts["path"] not in self._files:
-            self._files[parts["path"]] = self._session.open(self._resolve(parts["path"]))[0]
-        file = self._files[parts["path"]]
+        file = self._targets.open(parts["path"])
         if parts["offset"] is None:
             entry = self._look_up(file, id)
         elif (offset := int(parts["offset"])) >= file.size:
@@ -80,21 +72,6 @@ class _Targets:
             raise DataError(entry.message)
         return entry if parts["ranges"] is None else _cut(entry, parts["ranges"])
 
-    def _resolve(self, path: str) -> str:
-        portable = path.strip('"').replace("\\", "/")
-        candidates = dict.fromkeys(
-            absolute(spelling, folder) for spelling in (path, portable) for folder in (self._folder, "")
-        )
-        for candidate in candidates:
-            if is_file(candidate):
-                return candidate
-        moved = os.path.join(self._folder, os.path.basename(portable))
-        if not is_file(moved):
-            raise DataError(f"can't find {path!r}; tried {', '.join(candidates | {moved: None})}")
-        if (other := self._moved.setdefault(moved, os.path.normpath(portable))) != os.path.normpath(portable):
-            raise DataError(f"can't find {path!r}, and {moved} already stands in for {other!r}. Correct the paths")
-        return moved
-
     def _at_offset(self, file: File, id: str, offset: int) -> Record | Fault:
         entry = ark.locate(self._session, file, id, offset, self._request)[0]
         is_line = isinstance(entry, Fault) or entry.codec.is_text
@@ -105,32 +82,28 @@ class _Targets:
         return entry
 
     def _look_up(self, file: File, id: str) -> Record | Fault:
-        """Without an offset, the file is one object or an archive that has the key."""
-        if file not in self._entries:
-            head = self._session.peek(file, 0, HEAD_BYTES)
-            if npy.matches(head):
-                return next(npy.scan(self._session, file, self._request))._replace(id=id)
-            if not ark.matches(head):
-                raise DataError(f"{file.path} is neither a Kaldi file nor an npy file")
-            if ark.is_keyless(head):
-                return next(ark.scan(self._session, file, self._request))._replace(id=id)
-            entries: dict[str, Record | Fault] = {}
-            for entry in ark.scan(self._session, file, self._request):
-                entries[entry.id] = Fault.at(file.path, entry.id, "duplicate id") if entry.id in entries else entry
-            self._entries[file] = entries
-        if id not in self._entries[file]:
-            raise DataError(f"the line has no offset, and {file.path} has no entry with this key")
-        return self._entries[file][id]
+        """Without an offset, the file is one sequence with no id of its own, or it has the key."""
+        if file not in self._indexes:
+            index: dict[str, Record | Fault] = {}
+            for entry in self._targets.entries(file):
+                index[entry.id] = Fault.at(file.path, entry.id, "duplicate id") if entry.id in index else entry
+            self._indexes[file] = index
+        index = self._indexes[file]
+        if id in index:
+            return index[id]
+        if list(index) == [file.stem]:
+            return index[file.stem]._replace(id=id)
+        raise DataError(f"the line has no offset, and {file.path} has no entry with this key")
 
 
 def _cut(record: Record, ranges: str) -> Record:
     """Apply `first:last` or `first:last,first:last`; both ends are included."""
     parts = ranges.split(",")
-    if len(parts) > 2:
-        raise DataError(f"expected a range such as [0:9] or [0:9,2:3], found [{ranges}]")
+    if len(parts) > 2 - record.codec.is_sparse:
+        raise DataError(f"expected a range such as [0:9] or [0:9,2:3], found {f'[{ranges[:40]}]'!r}")
     first_row, rows = _span(parts[0], record.rows, _ROW_SLACK, "rows")
     first_column, width = _span(parts[1] if len(parts) == 2 else ":", record.width, 0, "columns")
-    return record._replace(first_row=first_row, rows=rows, first_column=first_column, width=width)
+    return record._replace(first_row=record.first_row + first_row, rows=rows, first_column=first_column, width=width)
 
 
 def _span(text: str, extent: int, slack: int, noun: str) -> tuple[int, int]:

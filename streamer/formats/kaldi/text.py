@@ -1,4 +1,4 @@
-"""One Kaldi text object: a matrix or float vector in brackets, or a line of labels."""
+"""One Kaldi text object: a matrix or float vector in brackets, or a line of labels or posteriors."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.files import File, Session
-from streamer.formats.records import Codec, Fault, Record, Request
+from streamer.formats.kaldi import posteriors
+from streamer.formats.labels import Labels, Timing
+from streamer.formats.records import Codec, Fault, Record
+from streamer.formats.request import Request
 from streamer.text import decode_word
 
 # As Python objects, words take ten times their bytes.
@@ -79,14 +82,13 @@ def _is_number(word: bytes) -> bool:
 
 @dataclass(frozen=True)
 class _Line(Codec):
-    seekable = False
     is_text = True
 
-    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
-        line = _read_until(session, record.file, record.offset, _LINE_END)[0]
-        if _PLAIN_INTEGERS.fullmatch(line):
-            return np.array(line.split(), np.int64)[start:stop, None]
-        return np.array([decode_word(word) for word in line.split()])[start:stop, None]
+    def read_labels(self, session: Session, record: Record, timing: Timing) -> Labels:
+        line = _read_until(session, record.file, record.offset, _LINE_END)[0].rstrip(b"\x1a")
+        is_plain = _PLAIN_INTEGERS.fullmatch(line)
+        labels = Labels(np.array(line.split(), np.int64)[:, None]) if is_plain else Labels.of_words(line.split())
+        return labels.cut(record.first_row, record.first_row + record.rows)
 
 
 def locate(session: Session, file: File, id: str, offset: int, request: Request) -> tuple[Record | Fault, int]:
@@ -107,9 +109,10 @@ def locate(session: Session, file: File, id: str, offset: int, request: Request)
     if b"[" in body:
         next_entry = max(body.rfind(b"\n", 0, body.index(b"[")), 0)
         return Fault.at(file.path, id, "the closing ] is missing"), start + next_entry
-    if session.peek(file, end, 8).lstrip(b" \t").startswith(b"["):
-        end += len(_read_until(session, file, end, _LINE_END)[0])
-        return Fault.at(file.path, id, "found posteriors, which are not supported. Use an alignment"), end
+    # The posteriors of a single frame look like a vector, which could not be its labels.
+    is_one_frame = request.lengths.get(id) == 1 and b"\n" not in body and posteriors.are_pairs(body.split())
+    if is_one_frame or session.peek(file, end, 64).lstrip(b" \t").startswith(b"["):
+        return _locate_posteriors(session, file, id, offset, request)
 
     lines = body.splitlines()
     widths = [width for line in lines if (width := len(line.split()))]
@@ -119,4 +122,15 @@ def locate(session: Session, file: File, id: str, offset: int, request: Request)
             return Fault.at(file.path, id, problem), end
     is_vector = len(widths) == 1 and lines[0].strip()  # a matrix starts on a new line
     shape = (widths[0],) if is_vector else (len(widths), widths[0] if widths else 0)
-    return Record.whole(id, file, _Bracketed(), start, shape), end
+    return Record.or_fault(id, file, _Bracketed(), start, shape), end
+
+
+def _locate_posteriors(
+    session: Session, file: File, id: str, offset: int, request: Request
+) -> tuple[Record | Fault, int]:
+    line = _read_until(session, file, offset, _LINE_END)[0]
+    try:
+        pairs = posteriors.parse_text(line)
+    except DataError as error:
+        return Fault.at(file.path, id, error), offset + len(line)
+    return posteriors.to_entry(pairs, id, file, offset, posteriors.Posteriors(len(line)), request), offset + len(line)

@@ -1,0 +1,159 @@
+"""Reads the labels of each sequence, fits them to its frames, and encodes them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.config.options import JoinOptions
+from streamer.corpus.classes import Classes, LabelEncoder
+from streamer.corpus.ledger import Ledger
+from streamer.corpus.matching import match_ids
+from streamer.errors import ConfigError, DataError, counted, format_bytes
+from streamer.formats import Fault, Labels, Records, Session, Timing, limits
+
+DEFAULT_PERIOD = 0.01
+
+
+class Labelled(NamedTuple):
+    # Of its record among the frames, and among the labels.
+    source: int
+    number: int
+    labels: Labels
+
+
+def read_labels(
+    frames: Records, kept: list[int], labels: Records, classes: Classes, period: float | None, ledger: Ledger
+) -> list[Labelled]:
+    numbers = _find_labels(frames, kept, labels, ledger)
+    soft_width = _soft_width(labels, list(numbers.values()), classes)
+    lengths, codecs, found = frames.rows.tolist(), frames.table["codec"].tolist(), []
+    with Session() as session:
+        for index, number in numbers.items():
+            record = labels[number]
+            timing = Timing(lengths[index], period or frames.codecs[codecs[index]].period or DEFAULT_PERIOD)
+            try:
+                if record.codec.is_sparse:
+                    if not soft_width:
+                        raise DataError("found posteriors, but the other sequences have none")
+                    record = record._replace(stored_width=soft_width, width=soft_width)
+                values = record.codec.read_labels(session, record, timing)
+                if soft_width and not record.codec.is_sparse:
+                    values = _as_empty_posteriors(values, soft_width)
+            except DataError as error:
+                ledger.report(labels.fault(number, error)._replace(id=frames.ids[index]))
+                continue
+            if values.rows:
+                found.append(Labelled(index, number, values))
+            else:
+                ledger.leave_out(frames.ids[index], "without labels", "it has no labels")
+    return found
+
+
+def _find_labels(frames: Records, kept: list[int], labels: Records, ledger: Ledger) -> dict[int, int]:
+    """For each frames record that has labels, their record's number."""
+    numbers = {id: number for number, id in enumerate(labels.ids)}
+    if any(id not in numbers and id not in labels.faults for id in frames.ids):
+        # The missing labels may lie in a file that is cut or unreadable, whatever id that fault bears.
+        for id in sorted(labels.faults.keys() - frames.ids):
+            ledger.report(Fault(id, labels.faults[id]))
+    source = f" in {labels.files[0].path}" if labels.files else ""
+    are_patterns = any(codec.has_patterns for codec in labels.codecs)
+    matches = match_ids(frames, numbers | labels.faults, "labels", source, are_patterns)
+
+    found, rows = {}, labels.rows.tolist()
+    for index in kept:
+        id = frames.ids[index]
+        match = matches.get(id, id)
+        if match in labels.faults:
+            ledger.report(Fault(id, labels.faults[match]))
+        elif match in numbers and rows[numbers[match]]:
+            found[index] = numbers[match]
+        else:
+            ledger.leave_out(id, "without labels", "it has no labels")
+    return found
+
+
+def _are_sparse(labels: Records, numbers: list[int]) -> NDArray[np.bool_]:
+    return np.take(np.array([codec.is_sparse for codec in labels.codecs], bool), labels.table["codec"][numbers])
+
+
+def _soft_width(labels: Records, numbers: list[int], classes: Classes) -> int:
+    """The number of classes if the labels are mostly posteriors, else 0."""
+    sparse = _are_sparse(labels, numbers)
+    if not sparse.any() or 2 * sparse.sum() < len(sparse):
+        return 0
+    if isinstance(classes, str):
+        raise ConfigError("classes: posteriors have no names to sort. Give a count or a list of names.")
+    table = labels.table[numbers]
+    width = len(classes) if isinstance(classes, tuple) else classes or int(table["width"][sparse].max())
+    if (size := 4 * width * int(table["stored_rows"].sum())) > limits.MAX_SOFT_TARGET_BYTES:
+        raise DataError(
+            f"the posteriors in {labels[numbers[0]].file.path} would take {format_bytes(size)} as soft targets of "
+            f"{width:,} classes; the limit is {format_bytes(limits.MAX_SOFT_TARGET_BYTES)}. Use an alignment."
+        )
+    return width
+
+
+def _as_empty_posteriors(labels: Labels, width: int) -> Labels:
+    """In binary, frames that all have no weight are the same bytes as an alignment of zeros."""
+    if labels.values.dtype.kind != "i" or labels.values.any():
+        raise DataError("expected posteriors as in the other sequences")
+    return Labels(np.zeros((labels.rows, width), np.float32))
+
+
+def align(
+    frames: Records, labels: Records, found: list[Labelled], options: JoinOptions, ledger: Ledger
+) -> list[Labelled]:
+    """Trim the labels, so that each sequence has as many as it will have frames."""
+    lengths = frames.rows.tolist()
+    single = [each.labels.is_single for each in found if lengths[each.source] > 1]
+    one_a_sequence = 2 * sum(single) > len(single)
+
+    aligned = []
+    head, tail = options.label_trim
+    for index, number, values in found:
+        if one_a_sequence and values.is_single:
+            aligned.append(Labelled(index, number, Labels(values.values, np.broadcast_to(0, lengths[index]))))
+            continue
+        count = max(values.rows - head - tail, 0)
+        if abs(count - lengths[index]) > options.length_tolerance:
+            problem = (
+                f"it has {counted(lengths[index], 'frame')} but {counted(count, 'label')}"
+                f"{' after label_trim' if head or tail else ''} in {labels[number].file.path}. `length_tolerance` "
+                "cuts a small difference off the end, and `label_trim` drops start and end markers"
+            )
+            ledger.report(frames.fault(index, problem))
+        elif length := min(count, lengths[index]):
+            aligned.append(Labelled(index, number, values.cut(head, head + length)))
+        else:
+            ledger.leave_out(frames.ids[index], "without labels", "it has no labels left after label_trim")
+    return aligned
+
+
+class Encoded(NamedTuple):
+    # Places in the list that was encoded.
+    survivors: NDArray[np.int64]
+    labels: NDArray[Any] | None
+    num_classes: int | None
+    class_names: tuple[str, ...] | None
+
+
+def encode(ids: list[str], labels: Records, aligned: list[Labelled], classes: Classes, ledger: Ledger) -> Encoded:
+    # For posteriors, `classes` has given the width.
+    classes = None if _are_sparse(labels, [each.number for each in aligned]).any() else classes
+    from_text = all(codec.is_text for codec in {labels.codecs[i] for i in set(labels.table["codec"][labels.rows > 0])})
+    encoder = LabelEncoder([each.labels.values for each in aligned], classes, from_text)
+    encoded = {}
+    for place, (id, (_, number, values)) in enumerate(zip(ids, aligned, strict=True)):
+        try:
+            encoded[place] = encoder.encode(values)
+        except DataError as error:
+            ledger.report(Fault.at(labels[number].file.path, id, error))
+    survivors = np.array(list(encoded), np.int64)
+    joined = np.concatenate(list(encoded.values())) if encoded else None
+    if joined is None or encoder.dense:
+        return Encoded(survivors, joined, None, None)
+    if (count := encoder.count or int(joined.max()) + 1) < 1:
+        raise DataError("every label is -100, so the number of classes is unknown. Give `classes`.")
+    return Encoded(survivors, joined.astype(np.int16) if joined.max() < 1 << 15 else joined, count, encoder.names)

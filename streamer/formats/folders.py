@@ -1,0 +1,66 @@
+"""Picks the data among the files of a folder, since a README, audio or other labels often lie beside it."""
+
+import os
+from collections.abc import Callable
+
+from streamer.errors import DataError, counted
+from streamer.formats import label_files, tables
+from streamer.formats.files import stem_of, suffix_of
+from streamer.formats.htk import parameters
+from streamer.formats.request import Request
+
+_BINARY = {".npy", ".npz", ".h5", ".hdf5", ".hdf", ".mat", ".ark", *parameters.SUFFIXES}
+_HTK_LABELS = (".mlf", *label_files.HTK_SUFFIXES)
+_OTHER = {".wav", ".flac", ".sph", ".mp3", ".png", ".jpg", ".pdf", ".md", ".json", ".yaml", ".yml", ".py", ".log"}
+_NOT_BINARY = {".txt", *_HTK_LABELS, *tables.SUFFIXES}
+_ABOUT = {"readme", "license", "licence", "copying", "thumbs", "desktop", "_success"}
+
+
+def choose(request: Request, is_data: Callable[[str], bool], folder: str, names: list[str]) -> list[str]:
+    """`is_data` looks into a file whose suffix doesn't tell."""
+    prefix = os.path.join(folder, "")
+    if "feats.scp" in names or ("wav.scp" in names and "utt2spk" in names):
+        return [_in_kaldi_folder(request, prefix, names)]
+    if request.frame_files:
+        names = [name for name in names if prefix + name not in request.frame_files] or names
+
+    binary: list[str] = []
+    rest: dict[str, list[str]] = {}
+    for name in names:
+        suffix = suffix_of(name)
+        if suffix in _BINARY or (suffix not in _NOT_BINARY and is_data(prefix + name)):
+            binary.append(name)
+        elif suffix not in _OTHER and stem_of(name).lower() not in _ABOUT:
+            rest.setdefault(suffix, []).append(name)
+    in_tables = sorted(name for suffix in tables.SUFFIXES for name in rest.get(suffix, ()))
+    others = sorted(name for group in rest.values() for name in group)
+    if request.columns or (request.label_column is not None and (request.role == "labels" or not request.labels_apart)):
+        return in_tables or others or names
+    if request.role == "labels":
+        # Those named after the most sequences, and of these the likeliest kind.
+        groups = [*(rest.get(suffix) for suffix in _HTK_LABELS), binary, rest.get(".txt"), *rest.values()]
+        best = max(filter(None, groups), key=lambda group: _count_named(group, request), default=names)
+        return (
+            best
+            if best is binary or suffix_of(best[0]) in _HTK_LABELS or _count_named(best, request)
+            else others or names
+        )
+    if binary and len(in_tables) > len(binary):
+        note = f"{folder}: read {counted(len(binary), 'binary file')}, and not its {len(in_tables):,} tables."
+        request.findings.notes.setdefault("folder", f"{note} A glob says which are meant.")
+    return binary or in_tables or others or names
+
+
+def _count_named(names: list[str], request: Request) -> int:
+    return sum(stem_of(name) in request.lengths for name in names)
+
+
+def _in_kaldi_folder(request: Request, prefix: str, names: list[str]) -> str:
+    if request.role == "labels":
+        raise DataError(f"{prefix} is a Kaldi data folder. For `labels`, name the alignments or the posteriors.")
+    wanted = ("cmvn.scp", "cmvn.ark") if request.role == "stats" else ("feats.scp",)
+    if not (found := [name for name in wanted if name in names]):
+        raise DataError(f"{prefix} is a Kaldi data folder with no {wanted[0]}. Compute that first.")
+    if "utt2spk" in names:
+        request.findings.speaker_files.append(prefix + "utt2spk")
+    return found[0]

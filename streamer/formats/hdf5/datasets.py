@@ -1,0 +1,159 @@
+"""Datasets as records."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.errors import DataError
+from streamer.formats.arrays import check_type, raw_codec
+from streamer.formats.files import File, Session, absolute, is_file, require_bytes
+from streamer.formats.hdf5.opening import open_root, reporting
+from streamer.formats.labels import name_array
+from streamer.formats.limits import Allowance
+from streamer.formats.records import Codec, Record
+from streamer.formats.request import Request
+from streamer.formats.targets import Targets
+from streamer.text import decode_word
+
+FOLLOW_HINT = "Other files are read only with follow_links=True"
+
+
+class Address(NamedTuple):
+    """A dataset's path; or that of a dataset of references, and a place in it."""
+
+    path: bytes
+    element: tuple[int, ...] | None = None
+
+    def find(self, root: Any) -> Any:
+        return root[self.path] if self.element is None else root[root[self.path][self.element]]
+
+
+class Origin(NamedTuple):
+    """What the datasets of one file share."""
+
+    session: Session
+    file: File
+    allowance: Allowance
+    follows_links: bool
+
+
+@dataclass(frozen=True)
+class _Dataset(Codec):
+    """Chunked, filtered or variable-length data, which only h5py can read."""
+
+    address: Address
+    transposed: bool
+
+    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+        with reporting(f"can't read dataset {decode_word(self.address.path)!r}"):
+            root = open_root(session, record.file)
+            dataset = session.keep(record.file, "dataset", self.address, lambda: self.address.find(root))
+            if self.transposed:
+                values = dataset[:, start:stop].T
+            else:
+                values = np.asarray(dataset[start:stop] if dataset.shape else dataset[()])
+            session.bytes_read += dataset.id.get_storage_size() * (stop - start) // max(1, record.stored_rows)
+        if values.dtype.kind == "O":
+            values = name_array([decode_word(word) for word in values.ravel()])
+        return np.asarray(values.reshape(stop - start, record.stored_width))
+
+
+class Unusable(NamedTuple):
+    """An entry that matters only if it is chosen."""
+
+    problem: str
+    shape: tuple[int, ...] = (0,)
+
+    def record(self, id: str, request: Request) -> Record:
+        raise DataError(self.problem)
+
+
+class Dataset:
+    """What is needed of a dataset, without keeping it open."""
+
+    def __init__(self, origin: Origin, address: Address, dataset: Any) -> None:
+        import h5py
+
+        self._origin, self._address = origin, address
+        self.shape: tuple[int, ...] = (0,) if dataset.shape is None else dataset.shape
+        self._dtype: np.dtype[Any] = np.dtype("S1") if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
+        plan = dataset.id.get_create_plist()
+        self._problem = _storage_problem(dataset, plan)
+        chunk = plan.get_chunk() if plan.get_layout() == h5py.h5d.CHUNKED else (0,)
+        self._size = max(math.prod(self.shape), math.prod(chunk)) * dataset.dtype.itemsize
+        self._sources = dataset.virtual_sources() if plan.get_layout() == h5py.h5d.VIRTUAL else None
+        self._sources = self._sources and [(source.file_name, source.dset_name) for source in self._sources]
+        self._external = [plan.get_external(number) for number in range(plan.get_external_count())]
+        self._is_raw = self._dtype.kind in "iuf" and dataset.id.get_type().equal(h5py.h5t.py_create(self._dtype))
+        # The offset of data that was never written is meaningless.
+        is_written = self._is_raw and not self._external and dataset.id.get_storage_size() == self._size > 0
+        self._offset: int | None = dataset.id.get_offset() if is_written else None
+
+    def record(self, id: str, request: Request, transposed: bool = False) -> Record:
+        dtype, file, offset = self._dtype, self._origin.file, self._offset
+        if self._problem:
+            raise DataError(self._problem)
+        if dtype.names and len(dtype.names) == 2 and dtype.names[0].lower() in ("r", "re", "real"):
+            check_type(np.dtype(np.complex64), request)
+        check_type(dtype, request)
+        if (self._external or self._sources is not None) and not self._origin.follows_links:
+            raise DataError(f"its data lies in other files. {FOLLOW_HINT}")
+        if self._external:
+            file, offset = self._external_place(request)
+        shape = self.shape[::-1] if transposed else self.shape
+        if offset is not None:
+            record = Record.whole(id, file, raw_codec(dtype, transposed and min(shape) > 1), offset, shape)
+            require_bytes(file, offset, self._size)
+            return record
+        record = Record.whole(id, file, _Dataset(self._address, transposed), 0, shape)
+        if self._sources:
+            self._origin.allowance.grant(sum(map(self._source_size, self._sources)))
+        self._origin.allowance.spend(self._size, "the file")
+        return record
+
+    def _external_place(self, request: Request) -> tuple[File, int]:
+        if len(self._external) > 1 or not self._is_raw:
+            raise DataError("its data lies in several other files, or isn't plain numbers. Copy it with h5repack")
+        name, offset, _ = self._external[0]
+        return Targets(self._origin.session, self._origin.file, request).open(os.fsdecode(name)), offset
+
+    def _source_size(self, source: tuple[str, str]) -> int:
+        """Of a file that a virtual dataset draws on. HDF5 would put zeros in place of a missing one."""
+        session, file, (name, inner) = self._origin.session, self._origin.file, source
+        folder = os.path.dirname(file.path)
+        paths = [file.path] if name == "." else [absolute(name, folder)]
+        paths += [absolute(os.path.basename(name), folder)] * os.path.isabs(name)
+        for path in filter(is_file, paths if file.is_plain else ()):
+            other = session.open(path, inflate=False)[0]
+            with reporting(f"can't read its source {path}"):
+                if inner in open_root(session, other):
+                    return other.size
+            break
+        raise DataError(f"it is a virtual dataset, and its source {inner!r} in {name!r} is missing")
+
+
+def _storage_problem(dataset: Any, plan: Any) -> str | None:
+    import h5py
+
+    for code, _, _, name in map(plan.get_filter, range(plan.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            known = decode_word(name)[:40] or _FILTERS.get(code, "unknown")
+            return f"it needs HDF5 filter {code} ({known!r}). Install the package hdf5plugin"
+    if dataset.dtype.kind == "O" and not h5py.check_string_dtype(dataset.dtype):
+        return "it holds references or rows of varying length. Store one numeric dataset a sequence"
+    return None
+
+
+_FILTERS = {
+    307: "bzip2",
+    32001: "blosc",
+    32004: "lz4",
+    32008: "bitshuffle",
+    32013: "zfp",
+    32015: "zstd",
+    32026: "blosc2",
+}

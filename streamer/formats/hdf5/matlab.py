@@ -1,0 +1,143 @@
+"""MATLAB 7.3 files: HDF5 with the axes reversed, text as numbers, and cells as references."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamer.errors import DataError
+from streamer.formats.arrays import InMemory, check_type
+from streamer.formats.files import File, Session
+from streamer.formats.hdf5.datasets import Address, Dataset, Origin, Unusable
+from streamer.formats.hdf5.opening import open_root, reporting
+from streamer.formats.hdf5.walking import Walker
+from streamer.formats.labels import name_array
+from streamer.formats.layouts import scan_members
+from streamer.formats.limits import MAX_NAME, check_name_length
+from streamer.formats.records import Fault, Member, Record
+from streamer.formats.request import Request
+from streamer.text import as_name
+
+NAME = "MATLAB"
+
+_NUMERIC = {"", "double", "single", "logical", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
+# Each cell is an object of the file, and takes at least this much of it.
+_CELL_BYTES = 8
+
+
+def matches(head: bytes) -> bool:
+    return head.startswith(b"MATLAB 7.3")
+
+
+def _class_of(item: Any) -> str:
+    return as_name(item.attrs.get("MATLAB_class", ""))
+
+
+class _Matrix(NamedTuple):
+    dataset: Dataset
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return () if self.dataset.shape == (1, 1) else self.dataset.shape[::-1]
+
+    def record(self, id: str, request: Request) -> Record:
+        # Labels in a row vector are one a frame, as those in a column are.
+        is_row_of_labels = request.role == "labels" and self.dataset.shape[1:] == (1,)
+        return self.dataset.record(id, request, transposed=len(self.dataset.shape) > 1 and not is_row_of_labels)
+
+
+class _Text(NamedTuple):
+    """A char array or a cell of them: a name a row, or a cell. As frames it has no shape, so it is never chosen."""
+
+    origin: Origin
+    address: Address
+    shape: tuple[int, ...] = ()
+
+    def record(self, id: str, request: Request) -> Record:
+        check_type(np.dtype(str), request)
+        with reporting("can't read its text"):
+            root = open_root(self.origin.session, self.origin.file)
+            item = self.address.find(root)
+            cells = (
+                [item] if _class_of(item) == "char" else (root[each] for each in _references(self.origin, item).flat)
+            )
+            names = [name for cell in cells for name in self._rows(cell)]
+        codec = InMemory()
+        codec.arrays.append(name_array(names))
+        return Record.whole(id, self.origin.file, codec, 0, (len(names),))
+
+    def _rows(self, item: Any) -> list[str]:
+        if item.attrs.get("MATLAB_empty"):
+            return [""]
+        if _class_of(item) != "char" or getattr(item, "ndim", 0) != 2 or item.external or item.is_virtual:
+            raise DataError("its cells mix text with other things")
+        check_name_length(min(item.shape[0], MAX_NAME + 1))
+        self.origin.allowance.spend(4 * item.size, "the file")
+        rows = item[()].T.astype("<u2")
+        return [row.tobytes().decode("utf-16-le", "replace").rstrip(" \0") for row in rows]
+
+
+class _Empty(NamedTuple):
+    file: File
+    shape: tuple[int, ...] = (0,)
+
+    def record(self, id: str, request: Request) -> Record:
+        return Record.whole(id, self.file, InMemory(), 0, self.shape)
+
+
+def _references(origin: Origin, item: Any) -> Any:
+    if item.size * _CELL_BYTES > origin.file.size or item.external or item.is_virtual:
+        raise DataError(f"a cell array declares {item.size:,} cells, more than the file can hold")
+    return np.asarray(item[()])
+
+
+class _Walker(Walker):
+    def _expand(self, origin: Origin, path: bytes, item: Any) -> list[tuple[str, Member]] | None:
+        import h5py
+
+        if path.startswith(b"/#"):  # what the references point to
+            return []
+        if isinstance(item, h5py.Group) and _class_of(item) in ("", "struct"):
+            return None
+        member = self._member(origin, Address(path), item)
+        if member is not None:
+            return [("", member)]
+        # A cell array; or, with no class, one field of an array of structs.
+        root, cells = item.file, _references(origin, item)
+        members = [
+            self._member(origin, Address(path, place), root[cells[place]]) or Unusable("it is a cell within a cell")
+            for place in np.ndindex(cells.shape)
+        ]
+        return [(f"/{number}" if _class_of(item) else f"\0{number}", each) for number, each in enumerate(members)]
+
+    def _member(self, origin: Origin, address: Address, item: Any) -> Member | None:
+        """None for cells that aren't all text."""
+        import h5py
+
+        kind = _class_of(item)
+        if "MATLAB_sparse" in item.attrs:
+            return Unusable("it is a sparse matrix. Save full(...) of it")
+        if not isinstance(item, h5py.Dataset) or kind not in {*_NUMERIC, "char", "cell", "canonical empty"}:
+            return Unusable(f"it is a MATLAB {kind[:40]!r}. Save a matrix, or a cell array of matrices or of char")
+        if item.attrs.get("MATLAB_empty"):
+            return _Empty(origin.file)
+        if h5py.check_ref_dtype(item.dtype):
+            is_text = kind and item.size and _class_of(item.file[item[(0,) * item.ndim]]) == "char"
+            return _Text(origin, address) if is_text else None
+        return _Text(origin, address) if kind == "char" else _Matrix(Dataset(origin, address, item))
+
+
+def _by_struct(path: str) -> str:
+    """`trials/signal`, number 3, becomes `trials/3/signal`: a group a sequence."""
+    field, marked, number = path.partition("\0")
+    group, slash, name = field.rpartition("/")
+    return f"{group}{slash}{number}/{name}" if marked else path
+
+
+def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+    members = {_by_struct(path): member for path, member in _Walker(session, request).members(file).items()}
+    for entry in scan_members(session, file, members, request):
+        # Cells have only numbers, which the next file has too.
+        is_cell = request.among_files and entry.id != file.stem and not entry.id.startswith(file.stem + "/")
+        is_cell = is_cell and entry.id.rpartition("/")[2].isdecimal() and any(entry.id in path for path in members)
+        yield entry._replace(id=f"{file.stem}/{entry.id}") if is_cell else entry

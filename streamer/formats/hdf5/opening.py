@@ -1,0 +1,49 @@
+"""Opens files with h5py, and turns its errors into ours."""
+
+import errno
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+from streamer.errors import DataError
+from streamer.formats.files import File, Session
+
+_H5PY_ERRORS = (OSError, LookupError, RuntimeError, TypeError, ValueError, OverflowError)
+
+
+@contextmanager
+def reporting(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError:
+        raise
+    except _H5PY_ERRORS as error:
+        raise DataError(f"{problem}: {error}") from None
+
+
+@cache
+def _register_filters() -> None:
+    with suppress(ImportError):
+        importlib.import_module("hdf5plugin")
+
+
+def open_root(session: Session, file: File) -> Any:
+    """It stays open until the session moves to another file."""
+    return session.keep(file, "hdf5", None, lambda: _open(session, file))
+
+
+def _open(session: Session, file: File) -> Any:
+    import h5py  # slow to import, and most corpora don't need it
+
+    _register_filters()
+    if not file.is_plain:
+        return h5py.File(session.stream(file), "r")
+    try:
+        return h5py.File(file.path, "r")
+    except OSError as error:
+        # Some network file systems have no locks. A lock that a writer holds is respected.
+        if error.errno == errno.EAGAIN or not any(sign in str(error) for sign in ("to lock", "locking flag")):
+            raise
+    return h5py.File(file.path, "r", locking=False)

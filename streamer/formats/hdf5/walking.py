@@ -1,0 +1,125 @@
+"""Lists the datasets of a file by their paths. Links to other files are followed only on request."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from streamer.errors import DataError
+from streamer.formats.files import File, Session
+from streamer.formats.hdf5.datasets import FOLLOW_HINT, Address, Dataset, Origin, Unusable
+from streamer.formats.hdf5.opening import open_root, reporting
+from streamer.formats.limits import Allowance
+from streamer.formats.records import Member
+from streamer.formats.request import Request
+from streamer.formats.targets import Targets
+from streamer.text import decode_word
+
+_MAX_DEPTH = 32
+# In a row, as in HDF5 itself.
+_MAX_LINKS = 16
+
+
+class Link(NamedTuple):
+    file: bytes
+    path: bytes
+
+
+Entries = Iterator[tuple[str, Member | Link]]
+
+
+class Walker:
+    def __init__(self, session: Session, request: Request) -> None:
+        self._session, self._request = session, request
+        self._origins: dict[str, Origin] = {}
+        # A name takes several bytes, so only groups that are linked over and over can give more than this.
+        self._steps_left = 1000
+
+    def members(self, file: File) -> dict[str, Member]:
+        return {path[1:]: member for path, member in self._members(file, b"", 0)}
+
+    def _members(self, file: File, start: bytes, links: int) -> Iterator[tuple[str, Member]]:
+        """Paths are relative to `start`, and begin with a slash."""
+        if file.path not in self._origins:
+            self._origins[file.path] = Origin(self._session, file, Allowance(file.size), self._request.follow_links)
+            self._steps_left += file.size // 8
+        origin = self._origins[file.path]
+        with reporting(f"{file.path} is truncated, damaged or being written"):
+            root = open_root(self._session, origin.file)
+            try:
+                # All of them first, since the session has one file open at a time.
+                entries = list(self._visit(origin, start, _resolve(root, start, iter(range(_MAX_LINKS))), []))
+            except DataError as error:
+                raise DataError(f"{file.path}: {error}") from None
+        targets = Targets(self._session, file, self._request)
+        for path, entry in entries:
+            if isinstance(entry, Link):
+                yield from ((path + inner, member) for inner, member in self._follow(entry, targets, links))
+            else:
+                yield path, entry
+
+    def _follow(self, link: Link, targets: Targets, links: int) -> list[tuple[str, Member]]:
+        name = os.fsdecode(link.file)
+        if not self._request.follow_links:
+            return [("", Unusable(f"it links to {name!r}. {FOLLOW_HINT}"))]
+        if links > _MAX_LINKS:
+            return [("", Unusable(f"it links to {name!r} in a circle"))]
+        try:
+            other = targets.open(name)
+        except DataError as error:
+            return [("", Unusable(f"it links to another file: {error}"))]
+        return list(self._members(other, link.path, links + 1))
+
+    def _visit(self, origin: Origin, path: bytes, item: Any, above: list[Any]) -> Entries:
+        import h5py
+
+        self._steps_left -= 1
+        if self._steps_left < 0:
+            raise DataError("its groups link to each other so often that it has more paths than bytes")
+        if isinstance(item, Link):
+            yield "", item
+        elif item is None:
+            yield "", Unusable("it is damaged, or a link to nothing")
+        elif (own := self._expand(origin, path, item)) is not None:
+            yield from own
+        elif isinstance(item, h5py.Dataset):
+            yield "", Dataset(origin, Address(path), item)
+        elif isinstance(item, h5py.Group):
+            if item in above or len(above) > _MAX_DEPTH:
+                raise DataError(f"group {decode_word(path)!r} contains itself, or lies more than {_MAX_DEPTH} deep")
+            for name in item.id:
+                child = _step(item, name, iter(range(_MAX_LINKS)))
+                for inner, entry in self._visit(origin, path + b"/" + name, child, [*above, item]):
+                    yield f"/{decode_word(name)}{inner}", entry
+
+    def _expand(self, origin: Origin, path: bytes, item: Any) -> list[tuple[str, Member]] | None:
+        """For formats that give some groups and datasets a meaning of their own."""
+        return None
+
+
+def _step(group: Any, name: bytes, links_left: Iterator[int]) -> Any:
+    """What a name stands for: an object of this file, a Link, or None."""
+    import h5py
+
+    kind = group.id.links.get_info(name).type
+    if kind == h5py.h5l.TYPE_EXTERNAL:
+        return Link(*group.id.links.get_val(name))
+    if kind != h5py.h5l.TYPE_SOFT:
+        return group.get(name)
+    # By hand, since HDF5 would go on into any file that the path leads to.
+    return None if next(links_left, None) is None else _resolve(group, group.id.links.get_val(name), links_left)
+
+
+def _resolve(group: Any, path: bytes, links_left: Iterator[int]) -> Any:
+    import h5py
+
+    item = group["/"] if path.startswith(b"/") or not path else group
+    for name in path.split(b"/"):
+        if name in (b"", b"."):
+            continue
+        if isinstance(item, Link):
+            item = Link(item.file, item.path + b"/" + name)
+        elif isinstance(item, h5py.Group) and item.id.links.exists(name):
+            item = _step(item, name, links_left)
+        else:
+            return None
+    return item

@@ -1,0 +1,1 @@
+"""HTK's parameter files, its lists of them, and its label files."""

@@ -1,0 +1,70 @@
+"""The lines of one HTK transcription: `start end label`, or labels alone."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.errors import DataError
+from streamer.formats.htk.parameters import TICKS_A_SECOND
+from streamer.formats.labels import Labels, Timing
+from streamer.text import is_number
+
+# A line's number in its file, and its words.
+Line = tuple[int, list[str]]
+
+
+def has_times(words: Sequence[str]) -> bool:
+    return len(words) >= 3 and is_number(words[0]) and is_number(words[1])
+
+
+def to_labels(lines: Sequence[Line], timing: Timing) -> Labels:
+    """A label for each frame. Scores, higher levels and alternative transcriptions are left out."""
+    lines = lines[: next((place for place, (_, words) in enumerate(lines) if words == ["///"]), None)]
+    if not lines or not any(has_times(words) for _, words in lines):
+        for number, words in lines:
+            if len(words) > 1 and is_number(words[0]):
+                raise DataError(f"line {number}: expected a start, an end and a label, found {_shown(words)}")
+        return Labels.of_words([_unquoted(words[0]) for _, words in lines])
+    for number, words in lines:
+        if not has_times(words):
+            raise DataError(f"line {number}: expected a start, an end and a label, found {_shown(words)}")
+
+    starts, ends = _frames(np.array([words[:2] for _, words in lines], np.float64), timing).T
+    expected = np.concatenate([[0], ends[:-1]])
+    for place in np.flatnonzero((starts != expected) | (ends < starts))[:1].tolist():
+        number, words = lines[place]
+        problem = "leaves a gap" if starts[place] > expected[place] else "overlaps the one before"
+        raise DataError(
+            f"line {number}: the segment {_shown(words)} {'runs backwards' if ends[place] < starts[place] else problem}"
+            f": expected it to start at frame {expected[place]:,}, found frames {starts[place]:,} to {ends[place]:,}. "
+            "Label every frame; -100 marks those to ignore"
+        )
+    names = Labels.of_words([_unquoted(words[2]) for _, words in lines])
+    return names.at(np.repeat(names.by_frame(np.arange(len(names.values))), ends - starts))
+
+
+def _frames(times: NDArray[np.float64], timing: Timing) -> NDArray[np.int64]:
+    """Times count 100 ns, seconds or frames. Only one of those can make them end near the last frame."""
+    if not (np.abs(times) < 1 << 62).all():
+        raise DataError("a segment's time is not a finite number")
+    last = max(float(times.max()), 1e-9)
+    units = (timing.period * TICKS_A_SECOND, timing.period, *([1.0] if (times % 1 == 0).all() else []))
+    unit = min(units, key=lambda unit: abs(math.log(last / unit / timing.frames)))
+    # The slack keeps a time that lies just between two frames from falling either way.
+    frames = np.floor(times / unit + (0.5 + 1e-6))
+    if not timing.frames / 1.5 - 10 <= frames.max() <= timing.frames * 1.5 + 10:
+        raise DataError(
+            f"its segments end at {last:.15g}, but its {timing.frames:,} frames of {timing.period:g} s end at "
+            f"{timing.frames * units[0]:.0f}. Times count 100 ns, seconds or frames. Check `frame_period`"
+        )
+    return np.asarray(frames.clip(-1), np.int64)
+
+
+def _unquoted(word: str) -> str:
+    return word[1:-1] if len(word) > 2 and word[0] == word[-1] == '"' else word
+
+
+def _shown(words: Sequence[str]) -> str:
+    return repr(" ".join(words)[:60])

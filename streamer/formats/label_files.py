@@ -1,0 +1,87 @@
+"""Text files that hold the labels of one sequence, with no id: a label a line, one line of them, or segments."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from streamer.errors import DataError
+from streamer.formats.files import File, Session
+from streamer.formats.htk import segments
+from streamer.formats.labels import USUAL_NAMES, Labels, Timing
+from streamer.formats.records import Codec, Fault, Record
+from streamer.formats.request import Request
+from streamer.formats.texts import read_text
+from streamer.text import decode_text, is_number, numbered_lines
+
+NAME = "label file"
+HTK_SUFFIXES = (".lab", ".rec", ".phn")
+
+_COMMA = re.compile(r"\s*[,;]\s*")
+
+
+def _lines(text: str) -> list[segments.Line]:
+    return [(number, line.split()) for number, line in numbered_lines(text) if not line.startswith("# ")]
+
+
+def holds_one_sequence(file: File, head: bytes, request: Request) -> bool:
+    """Whether this is such a file, and not a Kaldi archive, whose lines start with an id."""
+    rows = [words for _, words in _lines(decode_text(head))]
+    if not rows:
+        return request.file_a_sequence
+    if all(len(row) == 1 for row in rows):
+        return request.file_a_sequence or not all(row[0] in request.lengths for row in rows)
+    # A number or a word that comes again is a label, even if some sequence has it as its id.
+    keys = {row[0] for row in rows if len(row) > 1 and row[0] in request.lengths}
+    if request.file_a_sequence:
+        if file.stem not in request.lengths:
+            return all(map(is_number, keys))
+        return file.stem not in keys or is_number(file.stem) or any(file.stem in row[1:] for row in rows)
+    if file.suffix in HTK_SUFFIXES and segments.has_times(rows[0]):
+        return len(rows[0]) == 3 or not keys or not is_number(rows[0][2])
+    return len(request.lengths) == 1 and not keys and is_number(rows[0][0])
+
+
+@dataclass(frozen=True)
+class _Text(Codec):
+    is_text = True
+
+    def read_labels(self, session: Session, record: Record, timing: Timing) -> Labels:
+        lines = _lines(read_text(session, record.file))
+        if len(lines) > 1 and " ".join(lines[0][1]).lower() in USUAL_NAMES - {"y"} | {"class", "start end label"}:
+            del lines[0]
+        rows = [words for _, words in lines]
+        if _are_segments(rows, record.file, timing):
+            return segments.to_labels(lines, timing)
+        if len(rows) == 1:
+            line = " ".join(rows[0]).strip(",;")
+            is_list = line.count(",") + line.count(";") >= max(len(rows[0]) - 1, 1)
+            return Labels.of_words(_COMMA.split(line) if is_list else rows[0])
+        if all(len(row) == 1 for row in rows) or not any(is_number(word) for row in rows for word in row[:1]):
+            return Labels.of_words([" ".join(row) for row in rows])
+        for number, words in lines:
+            if len(words) != len(rows[0]):
+                raise DataError(f"line {number} has {len(words)} labels, but the first has {len(rows[0])}")
+        cells = Labels.of_words([word for row in rows for word in row])
+        return Labels(cells.by_frame(cells.values).reshape(len(rows), -1))
+
+
+def _are_segments(rows: list[list[str]], file: File, timing: Timing) -> bool:
+    if not rows or not segments.has_times(rows[0]):
+        return False
+    if not is_number(rows[0][2]):
+        # Names in one line, some of them numbers, are a label a frame.
+        return len(rows) > 1 or len(rows[0]) == 3 or file.suffix in HTK_SUFFIXES
+    if len(rows) == 1:
+        return len(rows[0]) == 3 != timing.frames and rows[0][0] == "0" and float(rows[0][1]) >= min(timing.frames, 1e4)
+    # Rows of numbers are dense targets, unless each starts where the last one ended.
+    follow = all(row[1:2] == after[:1] != row[:1] for row, after in pairwise(rows))
+    return follow or (file.suffix in HTK_SUFFIXES and len(rows) != timing.frames)
+
+
+_TEXT = _Text()
+
+
+def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+    """The labels aren't counted until they are read, so the record has one row."""
+    yield Record.whole(file.stem, file, _TEXT, 0, (1,))

@@ -1,0 +1,72 @@
+"""The labels of one sequence, as read. Names are held once each, not once a frame."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.formats.limits import check_name_length
+from streamer.text import decode_word
+
+USUAL_NAMES = frozenset({"labels", "label", "targets", "target", "alignment", "alignments", "ali", "y"})
+
+
+class Timing(NamedTuple):
+    """Of the frames, for labels that are given by time."""
+
+    frames: int
+    # Seconds from one frame to the next.
+    period: float
+
+
+class Labels(NamedTuple):
+    """A matrix with a row for each frame; or, with `places`, frame i has the row `values[places[i]]`."""
+
+    values: NDArray[Any]
+    places: NDArray[np.integer] | None = None
+
+    @classmethod
+    def of_words(cls, words: Sequence[str] | Sequence[bytes]) -> Self:
+        numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
+        places = np.fromiter(map(numbers.__getitem__, words), np.int32, len(words))
+        return cls(name_array([decode_word(w) if isinstance(w, bytes) else str(w) for w in numbers])[:, None], places)
+
+    @property
+    def rows(self) -> int:
+        return len(self.values if self.places is None else self.places)
+
+    @property
+    def is_single(self) -> bool:
+        return self.rows == 1 == self.values.shape[1]
+
+    def cut(self, start: int, stop: int) -> "Labels":
+        """Some of the frames, with no value that only the others have."""
+        if start == 0 and stop >= self.rows:
+            return self
+        if self.places is None:
+            return Labels(self.values[start:stop])
+        return self.at(self.places[start:stop])
+
+    def at(self, places: NDArray[np.integer]) -> "Labels":
+        """Frames that have these rows of `values`."""
+        used, renumbered = np.unique(places, return_inverse=True)
+        return Labels(self.values[used], renumbered.astype(np.int32))
+
+    def missing(self) -> NDArray[np.bool_]:
+        """The frames that have NaN or an empty name."""
+        values = self.values
+        if values.dtype.kind in "SU":
+            absent = np.isin(np.strings.lower(values), np.array(["", "nan"], values.dtype.kind))
+        else:
+            absent = values != values
+        return self.by_frame(np.asarray(absent.any(1)))
+
+    def by_frame(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Spread what was computed for each row of `values` over the frames."""
+        return values if self.places is None else values[self.places]
+
+
+def name_array(names: Sequence[str]) -> NDArray[np.str_]:
+    check_name_length(max(map(len, names), default=0))
+    return np.array(names, str)

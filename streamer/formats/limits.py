@@ -1,0 +1,47 @@
+"""What a file may declare. Each limit lies well above real data, and is checked before anything is allocated."""
+
+from streamer.errors import DataError, format_bytes
+
+MAX_WIDTH = 1 << 20
+MAX_ROWS = 1 << 40
+# Of a class name or an id, in characters. NumPy pads every name to the longest.
+MAX_NAME = 1024
+MAX_LINE_BYTES = 64 << 20
+# Of a text file that is read whole: an scp, an MLF, a list of speakers or classes.
+MAX_LIST_BYTES = 2 << 30
+MAX_SOFT_TARGET_BYTES = 16 << 30
+# Past both, compressed data is taken for a bomb.
+MAX_EXPANSION = 200
+UNQUESTIONED_BYTES = 1 << 30
+
+
+class Allowance:
+    """The bytes that the data of one file may still expand to."""
+
+    def __init__(self, file_size: int) -> None:
+        self._total = self._left = max(UNQUESTIONED_BYTES, MAX_EXPANSION * file_size)
+
+    def grant(self, file_size: int) -> None:
+        """For a further file that the data draws on."""
+        self._total += MAX_EXPANSION * file_size
+        self._left += MAX_EXPANSION * file_size
+
+    def spend(self, size: int, subject: str) -> None:
+        if size > self._left:
+            raise DataError(
+                f"{subject} expands past {format_bytes(self._total)}, which is over {MAX_EXPANSION} times its size. "
+                "If that is no damage, store the data uncompressed"
+            )
+        self._left -= size
+
+
+def check_shape(rows: int, width: int) -> None:
+    if width > MAX_WIDTH:
+        raise DataError(f"it has {width:,} features a frame; the limit is {MAX_WIDTH:,}. Rows must be frames")
+    if rows > MAX_ROWS:
+        raise DataError(f"it declares {rows:,} frames; the limit is {MAX_ROWS:,}")
+
+
+def check_name_length(longest: int) -> None:
+    if longest > MAX_NAME:
+        raise DataError(f"found a name of {longest:,} characters; the limit is {MAX_NAME:,}")

@@ -1,0 +1,66 @@
+"""Lists the records of many files as one table."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from streamer.errors import DataError
+from streamer.formats import folders
+from streamer.formats.detection import CONTAINERS, detect, is_binary_data
+from streamer.formats.files import Session, stem_of
+from streamer.formats.paths import expand_paths
+from streamer.formats.records import Fault, Record, Records
+from streamer.formats.request import Findings, Request
+
+# Paths, each with `ark` or `scp` if a specifier said which it is.
+Files = list[tuple[str, str | None]]
+
+
+def scan_files(paths: str | Sequence[str], request: Request) -> Records:
+    """The records of the files in order, with the faults of those that can't be read."""
+    files = list(expand_paths(paths, partial(folders.choose, request, is_binary_data)))
+    if len(request.findings.speaker_files) < len(files):
+        request.findings.speaker_files.clear()
+    if request.role == "labels":
+        request = replace(request, file_a_sequence=any(stem_of(path) in request.lengths for path, _ in files))
+    formats: dict[str, None] = {}
+    with Session() as session:
+        if len(files) > 1:
+            key = _common_key(session, files[:2], request) if request.key is None else request.key
+            request = replace(request, key=key, among_files=True)
+        records = Records.collect(_entries(session, files, request, formats))
+    records.formats = tuple(formats)
+    records.refuse_duplicates()
+    return records
+
+
+def _common_key(session: Session, files: Files, request: Request) -> str | None:
+    """The name of their only array, if each of the files is one sequence under that same name."""
+    ids, request = [], replace(request, findings=Findings())
+    with suppress(DataError):
+        for path, specified in files:
+            file, head = session.open(path)
+            if (format := detect(session, file, head, request, specified)) not in CONTAINERS:
+                break
+            ids.append([entry.id for entry in islice(format.scan(session, file, request), 2) if entry.id != file.stem])
+    return ids[0][0] if len(ids) == 2 and ids[0] == ids[1] and len(ids[0]) == 1 and ids[0] != ["0"] else None
+
+
+def _entries(session: Session, files: Files, request: Request, formats: dict[str, None]) -> Iterator[Record | Fault]:
+    for path, specified in files:
+        found = False
+        try:
+            file, head = session.open(path)
+            format = detect(session, file, head, request, specified)
+            formats[format.NAME] = None
+            for entry in format.scan(session, file, request):
+                found = True
+                yield entry
+        except DataError as error:
+            # Among many files, one that can't be opened is a faulty sequence. An archive that breaks
+            # off halfway is not: nobody can say which sequences it hides.
+            if found or len(files) == 1:
+                raise
+            yield Fault(stem_of(path), str(error))

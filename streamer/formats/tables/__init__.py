@@ -1,0 +1,33 @@
+"""CSV, TSV and Parquet. A row is a frame. The modules here need pyarrow, so they are imported late."""
+
+import importlib.util
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from streamer.errors import DataError
+from streamer.formats.files import File, Session
+from streamer.formats.records import Fault, Record
+from streamer.formats.request import Request
+from streamer.text import is_text
+
+TEXT_SUFFIXES = (".csv", ".tsv")
+SUFFIXES = (*TEXT_SUFFIXES, ".parquet", ".pq")
+
+
+def is_parquet(head: bytes) -> bool:
+    return head.startswith(b"PAR1") and not is_text(head)  # a header may start with a column PAR1
+
+
+@dataclass(frozen=True)
+class _Format:
+    NAME: str
+
+    def scan(self, session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+        if importlib.util.find_spec("pyarrow") is None:
+            raise DataError(f"{file.path} looks like a table, and tables need pyarrow: streamer's extra `tables`.")
+        from streamer.formats.tables.scanning import scan_table
+
+        return scan_table(session, file, request, is_parquet=self is PARQUET)
+
+
+CSV, PARQUET = _Format("CSV"), _Format("Parquet")

@@ -1,0 +1,74 @@
+"""Finds the columns that options name, and picks the features by default."""
+
+from collections.abc import Sequence
+
+from streamer.errors import DataError, examples, suggestion
+from streamer.formats.files import Session
+from streamer.formats.request import Column, Request
+from streamer.formats.tables.table import Table
+from streamer.text import folded
+
+
+def as_tuple(columns: Column | tuple[Column, ...] | None) -> tuple[Column, ...]:
+    return () if columns is None else columns if isinstance(columns, tuple) else (columns,)
+
+
+def title(table: Table, column: int) -> str:
+    return table.names[column] or str(column)
+
+
+class Finder:
+    """By the name as written, then whatever its letter case and spaces, then by the place counted from 0."""
+
+    def __init__(self, table: Table) -> None:
+        self._titles = [title(table, column) for column in range(len(table.names))]
+        self._exact: dict[str, list[int]] = {}
+        self._folded: dict[str, list[int]] = {}
+        for column, name in enumerate(self._titles):
+            self._exact.setdefault(name, []).append(column)
+            self._folded.setdefault(folded(name), []).append(column)
+
+    def find(self, wanted: Column, option: str) -> int | None:
+        found = self._exact.get(str(wanted)) or self._folded.get(folded(str(wanted)))
+        if found and len(found) > 1:
+            raise DataError(f"columns {found[0]} and {found[1]} both fit {wanted!r} in `{option}`. Give its number")
+        if found:
+            return found[0]
+        return wanted if isinstance(wanted, int) and wanted < len(self._titles) else None
+
+    def require(self, wanted: Column, option: str) -> int:
+        if (found := self.find(wanted, option)) is None:
+            names = {folded(name): name for name in self._titles}
+            hint = suggestion(folded(str(wanted)), names)
+            raise DataError(f"it has no column {wanted!r} for `{option}`; it has {examples(self._titles, 12)}.{hint}")
+        return found
+
+    def option(self, request: Request, option: str, may_lack: bool) -> list[int]:
+        wanted = as_tuple(getattr(request, option))
+        found = [self.find(each, option) if may_lack else self.require(each, option) for each in wanted]
+        if wanted and None not in found:
+            request.findings.used.add(option)
+        return [column for column in found if column is not None]
+
+
+def default_features(session: Session, table: Table, taken: Sequence[int], request: Request) -> list[int]:
+    """The numeric columns, in the order of the first table."""
+    findings = request.findings
+    candidates = [column for column in range(len(table.names)) if column not in taken]
+    reasons = table.reasons_to_skip(session, candidates) if candidates else {}
+    features = numeric = [column for column in candidates if column not in reasons]
+    if findings.columns is not None and findings.columns != tuple(title(table, column) for column in numeric):
+        finder = Finder(table)
+        found = [finder.find(name, "columns") for name in findings.columns]
+        features = [column for column in found if column is not None]
+        if None in found or not set(numeric) <= set(features):
+            raise DataError(
+                f"expected the numeric columns {examples(findings.columns, 12)} like the first table, found "
+                f"{examples([title(table, column) for column in numeric], 12) or 'none'}. Choose with `columns`"
+            )
+    skipped = {title(table, column): reason for column, reason in reasons.items() if reason and column not in features}
+    if not features:
+        found_text = "; ".join(f"{name!r}: {reason}" for name, reason in list(skipped.items())[:3])
+        raise DataError(f"it has no column of numbers for frames ({found_text or 'it has no rows'})")
+    findings.skipped_columns |= skipped
+    return features

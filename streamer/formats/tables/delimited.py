@@ -1,0 +1,171 @@
+"""CSV, TSV and other text tables. pyarrow splits the blocks that are regular, and the csv module the others."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from streamer.errors import DataError, counted
+from streamer.formats.files import File, Session
+from streamer.formats.limits import MAX_LINE_BYTES, check_shape
+from streamer.formats.request import Column
+from streamer.formats.tables.dialect import SAMPLE_LINES, Dialect, Sniffer
+from streamer.formats.tables.numbers import parse_numbers, trimmed
+from streamer.formats.tables.rows import split_lines
+from streamer.formats.tables.table import Block, Cells
+from streamer.formats.texts import text_blocks
+
+_SPACES = re.compile(r"[ \t]+")
+_TOTAL = re.compile(r'[\s,;|"]*((?:grand )?totals?|sum|summe|gesamt|mean|average)[:"]*[\s,;|]', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Delimited:
+    file: File
+    dialect: Dialect
+    has_rows: bool
+
+    row_noun = "line"
+
+    @classmethod
+    def open(cls, session: Session, file: File, named: Sequence[Column], notes: dict[str, str]) -> Self:
+        lines: list[str] = []
+        for text in text_blocks(session, file):
+            lines += text.split("\n", SAMPLE_LINES)[:-1]
+            if len(lines) >= SAMPLE_LINES or sum(map(len, lines)) > MAX_LINE_BYTES // 4:
+                break
+        check_shape(0, max((line.count(delimiter) for line in lines for delimiter in ",;\t|"), default=0))
+        try:
+            sniffer = Sniffer(lines[:SAMPLE_LINES], named)
+        except csv.Error as error:
+            raise _unreadable(error, 1) from None
+        dialect = sniffer.dialect()
+        check_shape(0, len(dialect.names))
+        for kind, (line, note) in sniffer.notes.items():
+            notes.setdefault(kind, f"{file.path}, line {line}: {note}.")
+        return cls(file, dialect, dialect.preamble < len(lines) or len(lines) >= SAMPLE_LINES)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.dialect.names
+
+    @property
+    def decimal_mark(self) -> str | None:
+        return self.dialect.decimal_mark
+
+    def blocks(self, session: Session, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]:
+        for line, text in self._texts(session, notes):
+            yield self._split_regular(text, line, wanted) or self._split(text, line, wanted)
+
+    def _texts(self, session: Session, notes: dict[str, str]) -> Iterator[tuple[int, str]]:
+        """Whole rows with no line end after the last, and the number of their first line."""
+        line, held = 1, ""
+        for block in text_blocks(session, self.file):
+            if line <= self.dialect.preamble:
+                *skipped, block = block.split("\n", self.dialect.preamble + 1 - line)
+                line += len(skipped)
+            # What is held ends at a row's end unless a quote is open. Its last row may be the file's last.
+            cut = held.rfind("\n", 0, self._end_of_rows(held))
+            if cut > 0 and (held.count('"', 0, cut) % 2 == 0 or len(held) > MAX_LINE_BYTES // 4):
+                yield line, held[:cut]
+                line, held = line + held.count("\n", 0, cut + 1), held[cut + 1 :]
+            if len(held) > MAX_LINE_BYTES:
+                raise DataError(f"over {MAX_LINE_BYTES >> 20} MiB of empty rows follow line {line:,}")
+            held += block
+        held = held[: self._end_of_rows(held)].removesuffix("\n```")
+        rest, _, last = held.rpartition("\n")
+        if rest and (total := _TOTAL.match(last)) and total[1] not in rest:
+            place = f"{self.file.path}, line {line + held.count(chr(10))}"
+            notes.setdefault("total", f"{place}: left out the row {total[1]!r}.")
+            held = rest[: self._end_of_rows(rest + "\n")]
+        if held:
+            yield line, held
+
+    def _end_of_rows(self, text: str) -> int:
+        """Where the last line that holds something ends."""
+        filled = len(text.rstrip(self._blanks + "\n"))
+        return text.index("\n", filled) if filled else 0
+
+    @property
+    def _blanks(self) -> str:
+        # In a single column, quotes are how an empty cell differs from an empty line.
+        return " \t" + self.dialect.delimiter + '"' * (len(self.names) > 1)
+
+    def _split_regular(self, text: str, line: int, wanted: Sequence[int]) -> Block | None:
+        delimiter = self.dialect.delimiter
+        if delimiter == " " and '"' not in text and ("  " in text or "\t" in text or " \n" in text or "\n " in text):
+            text = _SPACES.sub(" ", text).replace(" \n", "\n").replace("\n ", "\n").strip(" ")
+        if '"' in text and (' "' in text or text.count('"') % 2):
+            return None
+        if re.search(f"\n[{re.escape(self._blanks)}]*\n", f"\n{text}\n"):
+            return None
+        data, names = text.encode(), list(map(str, range(len(self.names))))
+        chosen = [names[column] for column in wanted]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data + b"\n"),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 2, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=delimiter),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(chosen, pa.string()), include_columns=chosen),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != data.count(b"\n") + 1:
+            return None
+        columns = dict(zip(wanted, (column.combine_chunks() for column in table.columns), strict=True))
+        return Block(columns, np.arange(line, line + table.num_rows))
+
+    def _split(self, text: str, line: int, wanted: Sequence[int]) -> Block:
+        width, lines = len(self.names), text.split("\n")
+        rows, places, blank = [], [], []
+        try:
+            for place, cells in split_lines(lines, self.dialect.delimiter, strict=True):
+                is_blank = not lines[place].strip(self._blanks)
+                if (is_blank and width > 1 and len(cells) < 2) or (len(cells) != width and lines[place][:1] == "#"):
+                    continue
+                if not is_blank and (len(cells) < width or "".join(cells[width:]).strip()):
+                    raise DataError(
+                        f"line {line + place:,} has {counted(len(cells), 'cell')}, but the table has "
+                        f"{counted(width, 'column')}: {lines[place][:60]!r}"
+                    )
+                rows.append([""] * width if is_blank else cells)
+                places.append(line + place)
+                blank.append(is_blank)
+        except csv.Error as error:
+            raise _unreadable(error, line) from None
+        columns = {column: pa.array([cells[column] for cells in rows], pa.string()) for column in wanted}
+        return Block(columns, np.array(places, np.int64), np.array(blank) if any(blank) else None)
+
+    def reasons_to_skip(self, session: Session, candidates: Sequence[int]) -> dict[int, str]:
+        """Each column is judged by most of the first cells that it has, so that a typo doesn't make it text."""
+        reasons: dict[int, str] = {}
+        undecided = list(candidates)
+        for block in self.blocks(session, candidates, {}):
+            verdicts = {column: self._judge(column, block.columns[column]) for column in undecided}
+            reasons |= {column: verdict for column, verdict in verdicts.items() if verdict}
+            if not (undecided := [column for column, verdict in verdicts.items() if verdict is None]):
+                break
+        return reasons | {column: "it is empty" if self.names[column] else "" for column in undecided}
+
+    def _judge(self, column: int, cells: Cells) -> str | None:
+        """The reason to skip a column, which is empty if there is none; or None if the cells don't tell."""
+        values, wrong = parse_numbers(cells, self.decimal_mark)
+        filled = np.flatnonzero(~np.isnan(values))
+        if wrong is not None and wrong.sum() > len(filled):
+            return f"it holds text, such as {cells[int(wrong.argmax())].as_py()[:40]!r}"
+        if not len(filled):
+            return None
+        if trimmed(cells[filled[0] : filled[0] + 1])[0].as_py().lower() in ("true", "false"):
+            return "it holds true and false"
+        if column == 0 and any(self.names) and self.names[0] in ("", "Unnamed: 0") and (values[filled] % 1 == 0).all():
+            return "it has no name, like the numbers of the rows"
+        return ""
+
+
+def _unreadable(error: csv.Error, first_line: int) -> DataError:
+    return DataError(f"line {first_line + error.args[1]:,}: a quote is out of place or never closed ({error.args[0]})")

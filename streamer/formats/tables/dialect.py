@@ -1,0 +1,151 @@
+"""Works out from a text table's first lines where its header and rows start, and how it spells numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from streamer.errors import DataError, counted
+from streamer.formats.labels import USUAL_NAMES
+from streamer.formats.request import Column
+from streamer.formats.tables.numbers import marks_of
+from streamer.formats.tables.rows import Row, body_of, choose_delimiter, count_kinds, filled_rows
+from streamer.text import folded
+
+# Enough for the longest preambles that instruments write.
+SAMPLE_LINES = 300
+
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)?")
+
+
+class Dialect(NamedTuple):
+    # A space stands for any run of spaces and tabs.
+    delimiter: str
+    names: tuple[str, ...]
+    # Lines before the first row.
+    preamble: int
+    decimal_mark: str | None
+
+
+class Sniffer:
+    """A guess that may cost data goes into `notes`, by its kind, with its line counted from 1."""
+
+    def __init__(self, lines: list[str], named: Sequence[Column]) -> None:
+        self.notes: dict[str, tuple[int, str]] = {}
+        self._lines, self._is_by_place = lines, bool(named) and not any(isinstance(name, str) for name in named)
+        self._names = {folded(name) for name in named if isinstance(name, str)}
+        self._delimiter = choose_delimiter(lines)
+        rows = filled_rows(lines, self._delimiter)
+        if self._delimiter == "," and self._is_one_column(rows):
+            self._delimiter, rows = ";", filled_rows(lines, ";")
+        self._body = body_of(rows)
+        if not self._body:
+            raise DataError("it has no rows")
+        self._width = width = len(self._body[0].cells)
+        # A header may differ from the rows by a delimiter at its end.
+        self._rows = [row if any(row.cells[width:]) else row._replace(cells=row.cells[:width]) for row in rows]
+        self._numeric = list(filter(self._is_numeric, range(width)))
+
+    def dialect(self) -> Dialect:
+        rows, header = self._rows, self._find_header() or self._find_numbered_header()
+        start = rows.index(header) + 1 if header else next(place for place, row in enumerate(rows) if self._fits(row))
+        if header:
+            self._check_titles(rows[: start - 1], header)
+        else:
+            self._check_for_ragged_rows(rows[:start], rows[start])
+        while header and start < len(rows) and self._is_units(rows[start]):
+            self._note("units", rows[start], "left out a row of text below the header")
+            start += 1
+        names = tuple(header.cells) if header else ("",) * self._width
+        preamble = rows[start].line if start < len(rows) else len(self._lines)
+        return Dialect(self._delimiter, names, preamble, self._decimal_mark(header))
+
+    def _note(self, kind: str, row: Row, text: str) -> None:
+        self.notes.setdefault(kind, (row.line + 1, text))
+
+    def _fits(self, row: Row) -> bool:
+        return len(row.cells) == self._width and not row.is_comment
+
+    def _is_one_column(self, rows: list[Row]) -> bool:
+        """With decimal commas. It shows itself by a header of one name."""
+        are_numbers = [bool(_DECIMAL_COMMA.fullmatch(self._lines[row.line].strip())) for row in rows]
+        first = are_numbers.index(True) if any(are_numbers) else 0
+        if not first or len(rows[first - 1].cells) > 1 or not all(are_numbers[first:]):
+            return False
+        if all(len(row.cells) == 2 for row in rows[first:]):
+            self._note("commas", rows[first], "took the commas for decimal marks, since the header has one name")
+        return True
+
+    def _is_numeric(self, column: int) -> bool:
+        kinds = count_kinds(row.cells[column] for row in self._body[len(self._body) // 2 :])
+        if not kinds["number"] + kinds["text"]:
+            return any(marks_of(row.cells[column]) for row in self._rows if self._fits(row))
+        return kinds["number"] >= kinds["text"]
+
+    def _is_complete(self, row: Row) -> bool:
+        return self._fits(row) and row.kinds(self._numeric)["number"] == len(self._numeric) > 0
+
+    def _is_units(self, row: Row) -> bool:
+        if len(row.cells) != self._width or row.kinds(self._numeric)["text"] < 2:
+            return False
+        return not any(marks_of(row.cells[column].lstrip("(")[:2]) for column in self._numeric)
+
+    def _find_header(self) -> Row | None:
+        rows, width = self._rows, self._width
+        ends_empty = not any(row.cells[-1] for row in self._body[len(self._body) // 2 :])
+        candidates: list[Row] = []
+        has_seen_data = False
+        for place, row in enumerate(rows):
+            if len(row.cells) == width - 1 and ends_empty and not candidates and row.kinds()["text"]:
+                row.cells.append("")
+            if len(row.cells) != width:
+                continue
+            named, kinds = self._names.intersection(map(folded, row.cells)), row.kinds(self._numeric)
+            if named and named == self._names:
+                return row
+            if not self._numeric and row.kinds()["text"]:  # nothing tells names from cells
+                is_header = not self._is_by_place or USUAL_NAMES.intersection(map(folded, row.cells))
+                return row if is_header else None
+            if named or kinds["text"] > kinds["number"]:
+                # Below details such as `rate,100`, only an empty line can announce a header.
+                if not has_seen_data or (rows[place - 1].line + 1 < row.line and not kinds["number"]):
+                    candidates.append(row)
+            elif self._is_complete(row):
+                has_seen_data = True
+                if candidates or not row.kinds()["text"]:
+                    break
+        # Names differ from each other, as group names above them and units below them don't.
+        ranked = candidates[::-1] if width == 1 else candidates
+        return max(ranked, key=lambda row: (len(set(row.cells) - {""}), not row.is_comment), default=None)
+
+    def _find_numbered_header(self) -> Row | None:
+        """The header `0,1,2`, as pandas writes it for an array."""
+        first, *rest = filter(self._fits, self._rows)
+        numbered = [column for column in self._numeric if marks_of(first.cells[column])]
+        if not rest or [first.cells[column] for column in numbered] != list(map(str, range(max(len(numbered), 1)))):
+            return None
+        has_names = len(numbered) > 1 and first.kinds(self._numeric)["text"]
+        are_floats = not any(row.cells[column].lstrip("-").isdigit() for row in rest for column in numbered)
+        if not has_names and not (are_floats and (len(numbered) > 1 or len(rest) >= 10)):
+            return None
+        self._note("header", first, "took the numbers for the names of the columns")
+        return first
+
+    def _check_titles(self, titles: list[Row], header: Row) -> None:
+        for row in titles:
+            if self._is_complete(row) or (self._width == 1 and self._fits(row) and row.line + 1 == header.line):
+                self._note("title", row, f"took {self._lines[row.line][:40]!r} for a title")
+
+    def _check_for_ragged_rows(self, above: list[Row], first: Row) -> None:
+        """With no header, a title is text, and not the line of names that the rows should have matched."""
+        for row in above:
+            if not row.is_comment and (not row.kinds()["text"] or (row is above[-1] and len(row.cells) > 1)):
+                found = counted(len(row.cells), "cell")
+                raise DataError(f"line {row.line + 1} has {found}, but line {first.line + 1} has {self._width}")
+
+    def _decimal_mark(self, header: Row | None) -> str | None:
+        cells = [row.cells[column] for row in self._body if row != header for column in self._numeric]
+        marks = Counter(map(marks_of, cells))
+        if marks[","] > marks["."] or (not marks["."] and self._delimiter == ";" and "," in "".join(cells)):
+            return ","
+        return "." if marks["."] else None

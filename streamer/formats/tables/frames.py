@@ -1,0 +1,172 @@
+"""Parses the features of a table into float32 rows on temporary disk space, sequence after sequence."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamer.errors import DataError
+from streamer.formats.arrays import as_float32, raw_codec
+from streamer.formats.files import File, Session
+from streamer.formats.limits import check_shape
+from streamer.formats.records import Fault, Record
+from streamer.formats.tables.columns import title
+from streamer.formats.tables.grouping import Grouping
+from streamer.formats.tables.numbers import Numbers, as_mask, marks_of, parse_numbers
+from streamer.formats.tables.table import Block, Cells, Table
+
+_REGROUPED_BYTES = 4 << 20
+
+
+class Selection(NamedTuple):
+    table: Table
+    columns: list[int]
+    id_column: int | None
+    keeps_missing: bool
+
+    def blocks(self, session: Session, notes: dict[str, str], path: str) -> Iterator[Block]:
+        """A blank row is a gap if missing values are wanted, and otherwise no row at all."""
+        wanted = list(dict.fromkeys([*self.columns, *([] if self.id_column is None else [self.id_column])]))
+        for block in self.table.blocks(session, wanted, notes):
+            if block.blank is not None and not self.keeps_missing:
+                place = f"{path}, line {block.places[block.blank.argmax()]:,}"
+                notes.setdefault("blank", f"{place}: left out an empty row. If it is a gap, use missing='split'.")
+                kept = ~block.blank
+                block = Block(
+                    {number: cells.filter(kept) for number, cells in block.columns.items()}, block.places[kept]
+                )
+            if len(block.places):
+                yield block
+
+    def name(self, place: int, column: int) -> str:
+        return f"{self.table.row_noun} {place:,}, column {title(self.table, column)!r}"
+
+
+class _InterleavedError(Exception):
+    """The rows of a sequence don't all follow each other."""
+
+
+@dataclass
+class _Outcome:
+    grouping: Grouping
+    widths: dict[int, int] = field(default_factory=dict)
+    # The first of each sequence, by its number.
+    problems: dict[int, str] = field(default_factory=dict)
+    notes: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class _Conversion:
+    """It leaves what it learned in `outcome`."""
+
+    selection: Selection
+    regroups: bool
+    outcome: _Outcome | None = None
+
+    def __call__(self, session: Session, file: File, out: BinaryIO) -> None:
+        outcome = _Outcome(Grouping(self.selection.table, self.selection.id_column, file.stem))
+        blocks = self._parse(session, file, outcome)
+        if self.regroups:
+            _write_regrouped(blocks, out)
+        else:
+            for _, rows in blocks:
+                if outcome.grouping.is_interleaved:
+                    raise _InterleavedError
+                out.write(rows.data)
+        self.outcome = outcome
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Conversion, (self.selection, self.regroups)
+
+    def _parse(self, session: Session, file: File, outcome: _Outcome) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        selection = self.selection
+        for block in selection.blocks(session, outcome.notes, file.path):
+            sequences, parts = outcome.grouping.add(block), []
+            first: dict[int, tuple[int, int]] = {}
+            for column in selection.columns:
+                values, wrong = _numbers(block.columns[column], column, selection.table, outcome.widths)
+                parts.append(as_float32(values.reshape(len(values), -1)))
+                faulty = np.isinf(parts[-1]).any(1) if selection.keeps_missing else ~np.isfinite(parts[-1]).all(1)
+                if len(rows := np.flatnonzero(faulty if wrong is None else faulty | wrong)):
+                    numbers, places = np.unique(sequences[rows], return_index=True)
+                    for number, row in zip(numbers.tolist(), rows[places].tolist(), strict=True):
+                        first[number] = min(first.get(number, (row, column)), (row, column))
+            for number in first.keys() - outcome.problems.keys():
+                row, column = first[number]
+                place = selection.name(block.places[row], column)
+                outcome.problems[number] = _describe(block.columns[column][row], place)
+            yield sequences, np.ascontiguousarray(np.concatenate([part.T for part in parts]).T)
+
+
+def _numbers(cells: Cells, column: int, table: Table, widths: dict[int, int]) -> Numbers:
+    """A list in each cell is so many features."""
+    try:
+        if not any(
+            is_kind(cells.type) for is_kind in (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
+        ):
+            widths[column] = 1
+            return parse_numbers(cells, table.decimal_mark)
+        lengths = pc.list_value_length(cells)
+        width = widths.setdefault(column, next((n.as_py() for n in pc.mode(lengths).field("mode")), 0) or 1)
+        check_shape(0, sum(widths.values()))
+        whole = as_mask(pc.equal(lengths, width))
+        values = np.full((len(cells), width), np.nan)
+        values[whole] = parse_numbers(cells.filter(whole).flatten(), None).values.reshape(-1, width)
+        return Numbers(values, ~whole & as_mask(cells.is_valid()))
+    except pa.ArrowException:
+        raise DataError(f"column {title(table, column)!r} has the type {str(cells.type)[:40]!r}, not numbers") from None
+
+
+def _describe(scalar: Any, place: str) -> str:
+    cell = scalar.as_py()
+    if isinstance(cell, list):
+        return f"expected a list of finite numbers as long as the others at {place}, found {str(cell)[:60]!r}"
+    word = "" if cell is None else str(cell).strip()
+    values, wrong = parse_numbers(pa.array([word]), None)
+    if marks_of(word) and (wrong is not None or np.isfinite(as_float32(values[0]))):
+        return (
+            f"{word[:40]!r} at {place} is ambiguous, or spelled unlike the other numbers. "
+            "Save the table with one decimal mark, and no separator between thousands"
+        )
+    if wrong is not None:
+        return f"expected a number at {place}, found {word[:40]!r}. Correct it, or leave it out with `columns`"
+    if np.isnan(values[0]):
+        found = "NaN" if word.lower() == "nan" else repr(word) if word else "an empty cell"
+        return f"expected a number at {place}, found {found}. missing='split' cuts the sequence at such rows"
+    return f"expected finite values that fit float32, found {word[:40]!r} at {place}"
+
+
+def _write_regrouped(blocks: Iterator[tuple[NDArray[Any], NDArray[Any]]], out: BinaryIO) -> None:
+    with tempfile.TemporaryFile(prefix="streamer-") as scratch:
+        sequences = []
+        for numbers, rows in blocks:
+            sequences.append(numbers)
+            scratch.write(rows.data)
+        scratch.flush()
+        order = np.argsort(np.concatenate(sequences), kind="stable")
+        unsorted = np.memmap(scratch, np.float32, "r").reshape(len(order), -1)
+        step = max(_REGROUPED_BYTES // unsorted.strides[0], 1)
+        for first in range(0, len(order), step):
+            out.write(unsorted[order[first : first + step]].tobytes())
+
+
+def scan_frames(session: Session, file: File, selection: Selection, notes: dict[str, str]) -> list[Record | Fault]:
+    try:
+        spooled = session.convert(file, conversion := _Conversion(selection, regroups=False))
+    except _InterleavedError:
+        spooled = session.convert(file, conversion := _Conversion(selection, regroups=True))
+    outcome, conversion.outcome = conversion.outcome, None
+    assert outcome is not None
+    notes |= outcome.notes | notes
+    codec, width = raw_codec(np.dtype(np.float32)), sum(outcome.widths.get(column, 1) for column in selection.columns)
+    return [
+        Fault.at(file.path, id, outcome.problems[number])
+        if number in outcome.problems
+        else Record.whole(id, spooled, codec, 4 * width * first, (rows, width))
+        for number, (id, first, rows) in enumerate(outcome.grouping.spans())
+    ]

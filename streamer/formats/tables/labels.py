@@ -1,0 +1,77 @@
+"""Reads one column of a table as labels: class ids, floats or names."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamer.formats.files import File, Session
+from streamer.formats.labels import Labels, Timing, name_array
+from streamer.formats.records import Codec, Fault, Record
+from streamer.formats.tables.frames import Selection
+from streamer.formats.tables.grouping import Grouping, Vocabulary, as_text
+from streamer.formats.tables.numbers import as_mask, parse_numbers, trimmed
+from streamer.formats.tables.table import Cells
+
+_NO_LABEL = ("", "nan", "NaN", "NA", "#N/A")
+
+
+@dataclass(eq=False)
+class _Column(Codec):
+    """A record's offset is its first row among all the table's labels."""
+
+    labels: Labels
+
+    is_text = True
+
+    def read_labels(self, session: Session, record: Record, timing: Timing) -> Labels:
+        start = record.offset + record.first_row
+        return self.labels.cut(start, start + record.rows)
+
+
+def _labels(cells: Cells, decimal_mark: str | None) -> Labels:
+    """Whole numbers stay words here, since `classes` may make them names. What is missing is NaN or empty."""
+    if pa.types.is_boolean(cells.type):
+        cells = cells.cast(pa.int8())
+    if pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type):
+        return Labels(parse_numbers(cells, None).values[:, None])
+    cells = trimmed(as_text(cells))
+    absent = as_mask(pc.is_in(cells, pa.array(_NO_LABEL)))
+    if pc.any(pc.match_substring_regex(cells, r"^[^a-df-zA-DF-Z]*[0-9][.,eE]|^[-+]?[.,][0-9]")).as_py():
+        values, wrong = parse_numbers(cells, decimal_mark)
+        if wrong is None:
+            return Labels(values[:, None])
+    words = Vocabulary()
+    places = words.encode(pc.if_else(absent, "", cells))
+    return Labels(name_array(list(words.numbers))[:, None], places)
+
+
+def scan_labels(session: Session, file: File, selection: Selection, notes: dict[str, str]) -> list[Record | Fault]:
+    table, (column,) = selection.table, selection.columns
+    grouping = Grouping(table, selection.id_column, file.stem)
+    blocks = [(grouping.add(b), b.columns[column], b.places) for b in selection.blocks(session, notes, file.path)]
+    if not blocks:
+        return []
+    sequences, labels = (
+        np.concatenate([b[0] for b in blocks]),
+        _labels(pa.concat_arrays([b[1] for b in blocks]), table.decimal_mark),
+    )
+
+    problems = {}
+    if not selection.keeps_missing and len(rows := np.flatnonzero(labels.missing())):
+        places = np.concatenate([block[2] for block in blocks])
+        numbers, firsts = np.unique(sequences[rows], return_index=True)
+        problems = dict(zip(numbers.tolist(), places[rows[firsts]].tolist(), strict=True))
+    if grouping.is_interleaved:
+        order = np.argsort(sequences, kind="stable")
+        labels = Labels(labels.values[order]) if labels.places is None else Labels(labels.values, labels.places[order])
+
+    codec = _Column(labels)
+    advice = "found an empty cell or NaN. missing='split' cuts the sequence at such rows"
+    return [
+        Fault.at(file.path, id, f"expected a label at {selection.name(problems[number], column)}, {advice}")
+        if number in problems
+        else Record.whole(id, file, codec, first, (rows,))
+        for number, (id, first, rows) in enumerate(grouping.spans())
+    ]

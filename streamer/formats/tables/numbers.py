@@ -1,0 +1,88 @@
+"""Numbers as spreadsheets spell them, parsed a column at a time."""
+
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamer.formats.tables.table import Cells
+
+MISSING = ("", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-", ".")
+MINUS_SIGN = "\u2212"
+
+
+def _plain(mark: str) -> str:
+    return rf"[-+]?(?:(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+
+
+def _grouped(mark: str, separators: str) -> str:
+    return rf"[-+]?[1-9][0-9]{{0,2}}(?:[{separators}][0-9]{{3}})+(?:[{mark}][0-9]*)?"
+
+
+_SPACES = " '\u202f"
+_OTHER = {".": ",", ",": "."}
+# By decimal mark. `1,234` fits both of the first kind, but only one of the second.
+_ANY = {mark: f"^(?:{_plain(mark)}|{_grouped(mark, _SPACES + other)})$" for mark, other in _OTHER.items()}
+_SURE = {mark: f"^(?:{_plain(mark)}|{_grouped(mark, _SPACES)})$" for mark in _OTHER}
+_PATTERNS = {mark: re.compile(pattern) for mark, pattern in _ANY.items()}
+
+
+def marks_of(cell: str) -> str:
+    """The decimal marks with which a cell is a number: none, one or both."""
+    cell = cell.replace(MINUS_SIGN, "-")
+    return ("." if _PATTERNS["."].match(cell) else "") + ("," if _PATTERNS[","].match(cell) else "")
+
+
+class Numbers(NamedTuple):
+    # NaN for a cell that is missing or wrong.
+    values: NDArray[np.float64]
+    # The cells that hold something other than a number, if there are any.
+    wrong: NDArray[np.bool_] | None = None
+
+
+def as_mask(flags: Cells) -> NDArray[np.bool_]:
+    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False), bool)
+
+
+def _floats(cells: Cells) -> NDArray[np.float64]:
+    return np.asarray(pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def trimmed(cells: Cells) -> Cells:
+    return pc.utf8_trim(cells.fill_null(""), " \t\0")
+
+
+def parse_numbers(cells: Cells, decimal_mark: str | None) -> Numbers:
+    """The column's own cells decide its decimal mark. If they don't tell, the table's does."""
+    if not pa.types.is_string(cells.type):
+        return Numbers(_floats(cells))
+    with suppress(pa.ArrowInvalid):
+        if decimal_mark != ",":
+            return Numbers(_floats(cells))
+        if not pc.any(pc.match_substring(cells, ".")).as_py():
+            return Numbers(_floats(pc.replace_substring(cells, ",", ".")))
+
+    cells = pc.replace_substring(trimmed(cells), MINUS_SIGN, "-")
+    fitting = {mark: as_mask(pc.match_substring_regex(cells, pattern)) for mark, pattern in _ANY.items()}
+    lead = int(fitting["."].sum()) - int(fitting[","].sum())
+    if lead:
+        mark = "." if lead > 0 else ","
+        valid = fitting[mark]
+    else:
+        mark = decimal_mark or "."
+        valid = as_mask(pc.match_substring_regex(cells, _SURE[mark]))
+    digits = pc.if_else(valid, cells, None)
+    for separator in _SPACES + _OTHER[mark]:
+        digits = pc.replace_substring(digits, separator, "")
+    values = _floats(pc.replace_substring(digits, ",", "."))
+
+    words = pc.utf8_lower(cells)
+    if not valid.any():  # a column of flags
+        true, false = (as_mask(pc.equal(words, word)) for word in ("true", "false"))
+        values, valid = np.where(true | false, true, np.nan), true | false
+    wrong = ~valid & ~as_mask(pc.is_in(words, pa.array(MISSING)))
+    return Numbers(values, wrong if wrong.any() else None)

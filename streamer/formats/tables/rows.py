@@ -1,0 +1,92 @@
+"""Splits a sample of a text table's lines into cells, and tells which delimiter does that best."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from streamer.formats.tables.numbers import MISSING, marks_of
+
+_BODY_ROWS = 24
+# In order of preference.
+_DELIMITERS = "\t;|,"
+_COMMENT = re.compile(r"#+(?: +|$)")
+# Excel's hint of the delimiter, and the fence around what was copied from Markdown.
+_NOT_TABLE = re.compile(r'"?sep=.?"?[,;\t]*$|```')
+
+
+class Row(NamedTuple):
+    # Counted from 0.
+    line: int
+    cells: list[str]
+    is_comment: bool
+
+    def kinds(self, columns: Iterable[int] | None = None) -> Counter[str]:
+        return count_kinds(self.cells if columns is None else map(self.cells.__getitem__, columns))
+
+
+@lru_cache(maxsize=4096)
+def _kind(cell: str) -> str:
+    return "missing" if cell.lower() in MISSING else "number" if marks_of(cell) else "text"
+
+
+def count_kinds(cells: Iterable[str]) -> Counter[str]:
+    """Of `number`, `text` and `missing`."""
+    return Counter(_kind(cell[:64]) for cell in cells)
+
+
+def split_lines(lines: list[str], delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Each row's first line, counted from 0, and its cells. A csv.Error has that line as its second argument."""
+    if delimiter == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    first = 0
+    try:
+        for cells in reader:
+            yield first, cells
+            first = reader.line_num
+    except csv.Error as error:
+        raise csv.Error(str(error), first) from None
+
+
+def filled_rows(lines: list[str], delimiter: str) -> list[Row]:
+    """A comment is a row too, since a header may be written as one."""
+    bare = ["" if _NOT_TABLE.match(line) else line[_comment_mark(line) :] for line in lines]
+    return [
+        Row(line, [cell.strip(" \t\0") for cell in cells], bare[line] != lines[line])
+        for line, cells in split_lines(bare, delimiter)
+        if "".join(cells).strip() or (len(cells) == 1 and '"' in bare[line])
+    ]
+
+
+def _comment_mark(line: str) -> int:
+    return match.end() if (match := _COMMENT.match(line)) else 0
+
+
+def body_of(rows: list[Row]) -> list[Row]:
+    """The last rows that have the commonest width. Their later half is surely no title."""
+    last = [row for row in rows if not row.is_comment][-_BODY_ROWS:]
+    widths = Counter(len(row.cells) for row in last[len(last) // 3 :])
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    return [row for row in last if len(row.cells) == width]
+
+
+def choose_delimiter(lines: list[str]) -> str:
+    """The one that gives the most numbers. A single column gets one that it doesn't hold."""
+    last = [line for line in lines if line.strip() and not _NOT_TABLE.match(line) and not _comment_mark(line)]
+    last = last[-_BODY_ROWS:]
+    # The numbers a row, and the rows that fit.
+    scores: dict[str, tuple[float, int]] = {}
+    for delimiter in _DELIMITERS + " ":
+        body = body_of(filled_rows(last, delimiter)) if any(delimiter in line for line in last) else []
+        if body and len(body[0].cells) > 1:
+            later = body[len(body) // 2 :]
+            kinds = count_kinds(cell for row in later for cell in row.cells)
+            # Spaces are also found within cells, so against another delimiter they need numbers alone.
+            if delimiter == " " and scores and not kinds["text"] and len(body) > scores.get("\t", (0, 0))[1]:
+                return delimiter
+            if delimiter != " " or not scores:
+                scores[delimiter] = kinds["number"] / len(later), len(body)
+    return max(scores, key=lambda each: scores[each][0], default=";" if any("," in line for line in last) else ",")

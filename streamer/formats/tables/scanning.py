@@ -1,0 +1,60 @@
+"""From a table and the options to records."""
+
+from collections.abc import Iterator
+
+from streamer.errors import DataError, examples
+from streamer.formats.arrays import InMemory
+from streamer.formats.files import File, Session
+from streamer.formats.records import Fault, Record
+from streamer.formats.request import Request
+from streamer.formats.tables import TEXT_SUFFIXES
+from streamer.formats.tables.columns import Finder, as_tuple, default_features, title
+from streamer.formats.tables.delimited import Delimited
+from streamer.formats.tables.frames import Selection, scan_frames
+from streamer.formats.tables.labels import scan_labels
+from streamer.formats.tables.table import Table
+
+
+def scan_table(session: Session, file: File, request: Request, is_parquet: bool) -> Iterator[Record | Fault]:
+    try:
+        table = _open(session, file, request, is_parquet)
+        entries = _scan(session, file, table, request) if table.has_rows else []
+    except DataError as error:
+        if file.path in str(error):
+            raise
+        is_meant = is_parquet or file.suffix in TEXT_SUFFIXES or request.role == "labels" or request.columns
+        preface = ":" if is_meant else " is text, but no Kaldi archive or scp. As a table,"
+        raise DataError(f"{file.path}{preface} {error}") from None
+    return iter(entries or [Record.whole(file.stem, file, InMemory(), 0, (0,))])
+
+
+def _open(session: Session, file: File, request: Request, is_parquet: bool) -> Table:
+    if is_parquet:
+        from streamer.formats.tables.parquet import Parquet  # slow to import
+
+        return Parquet.open(session, file)
+    named = (*as_tuple(request.columns), *as_tuple(request.label_column), *as_tuple(request.id_column))
+    return Delimited.open(session, file, named, request.findings.notes)
+
+
+def _scan(session: Session, file: File, table: Table, request: Request) -> list[Record | Fault]:
+    finder, findings, for_labels = Finder(table), request.findings, request.role == "labels"
+    ids = finder.option(request, "id_column", may_lack=request.labels_apart)
+    labels = finder.option(request, "label_column", may_lack=request.labels_apart and not for_labels)
+    if for_labels:
+        columns = labels or [column for column in range(len(table.names)) if column not in ids]
+        if not labels and len(columns) != 1:
+            names = [title(table, column) for column in range(len(table.names))]
+            raise DataError(
+                f"can't tell which column has the labels; it has {examples(names, 12)}. "
+                "Name it with `label_column`, and that of the ids, if any, with `id_column`"
+            )
+    else:
+        columns = finder.option(request, "columns", may_lack=False)
+        columns = columns or default_features(session, table, ids + labels, request)
+    selection = Selection(table, columns, ids[0] if ids else None, request.keeps_missing)
+    if for_labels and len(columns) == 1:
+        return scan_labels(session, file, selection, findings.notes)
+    entries = scan_frames(session, file, selection, findings.notes)
+    findings.columns = findings.columns or tuple(title(table, column) for column in columns)
+    return entries

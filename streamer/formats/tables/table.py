@@ -1,0 +1,45 @@
+"""What the two kinds of table have in common."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.formats.files import Session
+
+# A pyarrow array, with a cell for each row.
+Cells = Any
+
+
+class Block(NamedTuple):
+    """Some consecutive rows."""
+
+    columns: dict[int, Cells]
+    # Where each lies in the file, as `Table.row_noun` counts.
+    places: NDArray[np.int64]
+    # The rows that have nothing at all, if there are any.
+    blank: NDArray[np.bool_] | None = None
+
+
+class Table(Protocol):
+    """It is small and pickles, since a corpus keeps it to parse the file again."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the columns. Those without one have the empty name."""
+
+    @property
+    def has_rows(self) -> bool: ...
+
+    @property
+    def row_noun(self) -> str: ...
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """What the table's numbers mostly use, if they tell."""
+
+    def blocks(self, session: Session, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]: ...
+
+    def reasons_to_skip(self, session: Session, candidates: Sequence[int]) -> dict[int, str]:
+        """For the columns that aren't features by default. The reason is empty if nothing is lost."""
