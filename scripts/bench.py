@@ -25,6 +25,7 @@ GPU_PARTS = {
     "resume": "reshuffle, load_state_dict and the first batch",
     "memory": "Device memory",
     "loading": "From the page cache to the GPU",
+    "streaming": "An epoch over ten times the budget",
     "training": "Training an MLP",
 }
 
@@ -45,6 +46,10 @@ def measure(part: str, args: argparse.Namespace) -> Figures:
         from benchmark import loading
 
         return loading.files_to_gpu(args.gigabytes) if part == "loading" else loading.many_sequences()
+    if part == "streaming":
+        from benchmark.streaming import streaming
+
+        return streaming(args.gigabytes)
     from benchmark.training import training
 
     return training()
@@ -57,7 +62,7 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--no-peers", action="store_true", help="time only streamer in `batches` and `cpu`")
     parser.add_argument("--threads", nargs="+", type=int, help="for `cpu`; by default 1, 2, 4, ... up to the cores")
-    parser.add_argument("--gigabytes", type=float, default=4.2, help="float32 frames for `loading`")
+    parser.add_argument("--gigabytes", type=float, default=4.2, help="float32 frames for `loading` and `streaming`")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--chart", help="draw `batches` to this picture")
     args = parser.parse_args()

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import hypothesis
@@ -11,6 +12,9 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
 )
 hypothesis.settings.load_profile("seeded")
+
+# Test processes share one GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 
@@ -34,6 +38,13 @@ def device(request):
 
 @pytest.fixture(params=["native", "torch"])
 def framework(request):
+    return request.param
+
+
+@pytest.fixture(params=["native", "torch", "jax"])
+def any_framework(request):
+    if request.param == "jax":
+        pytest.importorskip("jax")
     return request.param
 
 

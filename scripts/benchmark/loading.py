@@ -23,7 +23,7 @@ SMALL_FILES = 30_000
 KALDI_FRAMES = 500
 
 
-def _random_frames(rows: int) -> np.ndarray:
+def random_frames(rows: int) -> np.ndarray:
     distinct = np.random.default_rng(0).standard_normal((min(rows, DISTINCT_VALUES // FEATURES), FEATURES), np.float32)
     return np.resize(distinct, (rows, FEATURES))
 
@@ -50,12 +50,12 @@ def _compare(path: Path, peer: Callable[[], torch.Tensor], files: list[Path] | N
     row["times by hand"] = row["by hand, s"] / row["streamer, s"]
     row["GB/s"] = row["GB"] / row["streamer, s"]
     if files:
-        row["threaded read, GB/s"], row["pinned upload, GB/s"] = _copy_limits(files)
+        row["threaded read, GB/s"], row["pinned upload, GB/s"] = copy_limits(files)
         row["share of the slower, %"] = 100 * row["GB/s"] / min(row["threaded read, GB/s"], row["pinned upload, GB/s"])
     return row
 
 
-def _copy_limits(files: list[Path]) -> tuple[float, float]:
+def copy_limits(files: list[Path]) -> tuple[float, float]:
     """Every core reading into its own pinned buffer, and one large upload from pinned memory."""
     block, threads = 8 << 20, len(os.sched_getaffinity(0))
     pinned = torch.empty((max(threads, 64), block), dtype=torch.uint8, pin_memory=True)
@@ -76,7 +76,7 @@ def _copy_limits(files: list[Path]) -> tuple[float, float]:
 
 
 def _large_npy(folder: Path, rows: int) -> dict[str, float]:
-    frames = _random_frames(rows // LARGE_FILES)
+    frames = random_frames(rows // LARGE_FILES)
     files = [folder / f"{number}.npy" for number in range(LARGE_FILES)]
     for file in files:
         np.save(file, frames)
@@ -84,7 +84,7 @@ def _large_npy(folder: Path, rows: int) -> dict[str, float]:
 
 
 def _hdf5(folder: Path, rows: int) -> dict[str, float]:
-    frames, path = _random_frames(rows // LARGE_FILES), folder / "frames.h5"
+    frames, path = random_frames(rows // LARGE_FILES), folder / "frames.h5"
     with h5py.File(path, "w") as file:
         for number in range(LARGE_FILES):
             file[str(number)] = frames
@@ -96,10 +96,10 @@ def _hdf5(folder: Path, rows: int) -> dict[str, float]:
     return _compare(path, peer, [path])
 
 
-def _write_compressed(path: Path, count: int, rows: int) -> None:
+def write_compressed(path: Path, count: int, rows: int) -> None:
     """Kaldi compresses a few matrices, which are then repeated under new keys."""
     with kaldi_native_io.CompressedMatrixWriter(f"ark:{path}") as writer:
-        for number, matrix in enumerate(_random_frames(100 * rows).reshape(100, rows, FEATURES)):
+        for number, matrix in enumerate(random_frames(100 * rows).reshape(100, rows, FEATURES)):
             writer.write(f"{number:08d}", matrix, kaldi_native_io.CompressionMethod.kSpeechFeature)
     entries = np.fromfile(path, np.uint8).reshape(100, -1)[:, 8:]
     with path.open("wb") as file:
@@ -109,7 +109,7 @@ def _write_compressed(path: Path, count: int, rows: int) -> None:
 
 def _kaldi(folder: Path, rows: int) -> dict[str, float]:
     path = folder / "feats.ark"
-    _write_compressed(path, rows // KALDI_FRAMES, KALDI_FRAMES)
+    write_compressed(path, rows // KALDI_FRAMES, KALDI_FRAMES)
 
     def peer() -> torch.Tensor:
         with kaldi_native_io.SequentialFloatMatrixReader(f"ark:{path}") as reader:
@@ -119,7 +119,7 @@ def _kaldi(folder: Path, rows: int) -> dict[str, float]:
 
 
 def _small_npy(folder: Path, _rows: int) -> dict[str, float]:
-    frames, random = _random_frames(1000), np.random.default_rng(0)
+    frames, random = random_frames(1000), np.random.default_rng(0)
     files = [folder / f"{number:05d}.npy" for number in range(SMALL_FILES)]
     for file in files:
         np.save(file, frames[random.integers(100) : random.integers(120, 300)])
@@ -147,7 +147,7 @@ def many_sequences() -> Figures:
     for count in (100_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "feats.ark"
-            _write_compressed(path, count, 12)
+            write_compressed(path, count, 12)
             started = time.perf_counter()
             streamer.Corpus.open(path)
             elapsed = time.perf_counter() - started

@@ -47,6 +47,15 @@ class Device(Protocol):
     def upload(self, array: NDArray[Any]) -> Array:
         """The array as a long-lived one on the device, ready on every stream. It may share memory."""
 
+    def write(self, destination: Array, array: NDArray[Any]) -> None:
+        """Copy from the host to a contiguous array of the same shape, on the current stream."""
+
+    def aside(self) -> AbstractContextManager[object]:
+        """Like `activate`, for the library's own threads, on a stream that waits for no other."""
+
+    def fence(self) -> Callable[[], object]:
+        """A function that waits until the current stream has done what it has been given so far."""
+
     def stagings(self, count: int, size: int) -> Sequence[Staging]: ...
 
     def synchronize(self) -> None: ...

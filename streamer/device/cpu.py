@@ -50,7 +50,8 @@ class CpuDevice:
             yield
         except MemoryError as error:
             raise DeviceError(
-                f"the host is out of memory: {error}. Store the frames as float16, or use smaller batches."
+                f"the host is out of memory: {error}. Lower `budget` to stream the frames, store them as float16, "
+                "or use smaller batches."
             ) from None
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -58,6 +59,14 @@ class CpuDevice:
 
     def upload(self, array: NDArray[Any]) -> Array:
         return np.ascontiguousarray(array)
+
+    def write(self, destination: Array, array: NDArray[Any]) -> None:
+        destination[...] = array
+
+    aside = activate
+
+    def fence(self) -> Callable[[], object]:
+        return self.synchronize
 
     def stagings(self, count: int, size: int) -> list[HostStaging]:
         return [HostStaging(size) for _ in range(count)]

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import cupy
@@ -54,7 +55,7 @@ class CudaDevice:
         free, total = cupy.cuda.Device(self.index).mem_info
         return DeviceError(
             f"{self.name} is out of memory, with {format_bytes(free)} free of {format_bytes(total)}. {need} "
-            "Store the frames as float16, load a subset, or use smaller batches."
+            "Lower `budget` to stream the frames, store them as float16, or use smaller batches."
         )
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -85,12 +86,33 @@ class CudaDevice:
             cupy.cuda.get_current_stream().synchronize()
         return result
 
+    def write(self, destination: Array, array: NDArray[Any]) -> None:
+        destination.set(array)
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        cupy.cuda.Device(self.index).use()  # not undone, as in `PinnedStaging.send`
+        with self.activate(), _side_stream(self.index):
+            yield
+
+    def fence(self) -> Callable[[], object]:
+        event = cupy.cuda.Event(block=True, disable_timing=True)
+        event.record()
+        wait: Callable[[], object] = event.synchronize
+        return wait
+
     def stagings(self, count: int, size: int) -> list[PinnedStaging]:
         with self.activate():
             return [PinnedStaging(twin) for twin in self.empty((count, -(-size // 256) * 256), np.uint8)]
 
     def synchronize(self) -> None:
         cupy.cuda.Device(self.index).synchronize()
+
+
+@cache
+def _side_stream(index: int | None) -> Any:
+    """One for all loaders, since CuPy's pool keeps freed memory apart for each stream."""
+    return cupy.cuda.Stream(non_blocking=True)
 
 
 def _empty_caches() -> None:

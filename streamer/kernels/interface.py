@@ -99,6 +99,10 @@ class Target(NamedTuple):
     memory: Array
     pitch: int
 
+    def skip(self, elements: int, item_bytes: int) -> "Target":
+        is_address = isinstance(self.memory, int)
+        return Target(self.memory + elements * item_bytes if is_address else self.memory[elements:], self.pitch)
+
 
 class Gather(Protocol):
     def fill(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None) -> None:
@@ -137,4 +141,7 @@ class Kernels(Protocol):
 
     def cast(self, work: Array, tiles: Tiles, destination: Array) -> None: ...
 
-    def gather(self, spec: GatherSpec, anchors: Anchors) -> Gather: ...
+    def gather(self, spec: GatherSpec, anchors: Anchors, transient: bool = False) -> Gather:
+        """A transient one never waits for the device. Its maker waits for the current stream before the first
+        launch, and for the launches before dropping it.
+        """

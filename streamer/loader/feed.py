@@ -8,10 +8,11 @@ import numpy as np
 
 from streamer.device import Array
 from streamer.errors import ConfigError, counted
-from streamer.loader.maker import BatchMaker, targets_of
+from streamer.loader.maker import BatchMaker, Source
 from streamer.loader.state import StateFormat
 from streamer.sampling import Run
 from streamer.sampling.cursor import EPOCH_LIMIT
+from streamer.store import Store
 
 
 class Feed:
@@ -21,26 +22,24 @@ class Feed:
     """
 
     def __init__(
-        self, maker: BatchMaker, state_format: StateFormat, samples: int, batch_size: int, rank: int, world_size: int
+        self, store: Store, maker: BatchMaker, source: Source, state_format: StateFormat, first_step: Run
     ) -> None:
-        if not maker.store.resident:
-            raise ConfigError("a feed needs a resident store, but this one is streamed. Raise `budget`, or iterate.")
-        self._run = Run(rank * batch_size, world_size * batch_size, batch_size, 1)
+        self._run, samples = first_step, source.anchors.count
         if samples < self._run.step:
             raise ConfigError(
                 f"a feed gives only full batches, but a step takes {self._run.step:,} samples and an epoch has "
                 f"{counted(samples, 'sample')}. Use a smaller batch_size."
             )
         self._maker, self._state_format, self._samples = maker, state_format, samples
-        self._device = maker.store._device
+        self._store, self._device, self._gather = store, store._device, source.gather
         # A graph holds only addresses, so these must outlive `store.close()`.
-        self._sources = maker.sources()
-        self._position = self._device.upload(np.zeros((maker.gather.position_copies(batch_size), 2), np.int64))
+        self._sources = maker.sources(source)
+        self._position = self._device.upload(np.zeros((self._gather.position_copies(first_step.rows), 2), np.int64))
 
-        slabs = maker.allocate(batch_size, 1)
-        self._targets = targets_of(slabs)
-        self._arrays = [slab.batches()[0] for slab in slabs]
-        maker.fill(0, self._run, self._targets)  # valid values to warm a model up with
+        slabs = maker.allocate(first_step.rows, 1)
+        self._targets = maker.targets(slabs)
+        self._arrays = [batch for slab in slabs for batch in slab.batches()]
+        maker.fill(source, 0, self._run, *self._targets)  # valid values to warm a model up with
         torch = sys.modules.get("torch")
         self._torch = torch if torch and isinstance(self.x, torch.Tensor) else None
 
@@ -54,11 +53,9 @@ class Feed:
 
     def step(self) -> None:
         """On a GPU this is one launch on the current stream, and never waits."""
-        self._maker.store._open_arrays()
-        x, y, *_ = (*self._targets, None)
-        assert x is not None
+        self._store._open()
         with self._maker.handover.launching():
-            self._maker.gather.fill_next(self._sources, self._position, self._run, x, y)
+            self._gather.fill_next(self._sources, self._position, self._run, *self._targets)
         if self._torch:  # so that autograd refuses a backward pass through an overwritten batch
             self._torch.autograd.graph.increment_version(self._arrays)
 

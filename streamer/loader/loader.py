@@ -4,7 +4,8 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from functools import cached_property
+from copy import copy
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, NoReturn, Self
 
@@ -18,11 +19,14 @@ from streamer.device.cpu import CpuDevice
 from streamer.device.handover import handover_for
 from streamer.errors import ConfigError, StreamerError, counted, warn
 from streamer.loader import plan, production
+from streamer.loader.agreement import compare_with_other_ranks
 from streamer.loader.feed import Feed
 from streamer.loader.from_config import load_job
 from streamer.loader.maker import Batch, BatchMaker
-from streamer.loader.state import StateFormat
-from streamer.sampling import AnchorRule, Cursor, Run, Schedule, find_anchors, resolve_ranks
+from streamer.loader.rotation import Rotation
+from streamer.loader.state import StateFormat, Streaming, require_same_order
+from streamer.loader.supply import Pass, Supply, supply_for
+from streamer.sampling import AnchorRule, Cursor, Run, Schedule, find_anchors
 from streamer.sampling.cursor import EPOCH_LIMIT, Progress
 from streamer.store import Store
 
@@ -51,17 +55,21 @@ class Loader:
                 f"expected a Store or a Corpus, found {type(store).__name__}. For YAML, use Loader.from_yaml."
             )
         self.store = store.load() if isinstance(store, Corpus) else store
-        self.store._open_arrays()
+        self.store._open()
 
         self._spec = plan.gather_spec(self.store, self.options)
-        self._anchors = plan.sample_anchors(self.store, self.options, self._spec)
         forms = plan.batch_forms(self._spec, self.options.layout)
-        handover = handover_for(self.store._device, self.options.framework)
-        self._maker = BatchMaker(self.store, self._spec, self._anchors, forms, handover)
-        self._state_format = StateFormat(self.store, self.options, self._spec, self.num_samples)
-        self._cursor = Cursor()
+        handover = handover_for(self.store._device, self.options.framework, self.options.dtype)
+        self._maker = BatchMaker(self._spec, forms, handover)
+        self._draw_on(supply_for(self.store, self._spec, plan.sample_anchors(self.store, self.options, self._spec)))
         if self.options.rank is not None and self.options.world_size is not None:
-            self._schedule()  # refuses what can't be dealt out now, not at the first pass
+            len(self)  # refuses what can't be dealt out now, not at the first pass
+
+    def _draw_on(self, supply: Supply) -> None:
+        self._supply, self._rotation, self._cursor = supply, Rotation(self._maker), Cursor()
+        self._state_format = StateFormat(self.store, self.options, self._spec, supply.samples)
+        self._restored_order: Streaming = None
+        self._has_compared = False
 
     @classmethod
     def from_yaml(cls, path: str | os.PathLike[str], **loader_options: Any) -> Self:
@@ -73,7 +81,7 @@ class Loader:
     @property
     def num_samples(self) -> int:
         """Samples an epoch, over all ranks, before `drop_last`."""
-        return self._anchors.count
+        return self._supply.samples
 
     @property
     def epoch(self) -> int:
@@ -86,21 +94,24 @@ class Loader:
 
     def __len__(self) -> int:
         """Batches in a whole epoch on this rank."""
-        return self._schedule().steps
+        return self._supply.schedule(self.options).steps
 
     def __iter__(self) -> Iterator[Batch]:
         store, current_stream = self.store, self._maker.handover.current_stream
         progress = self._begin_pass()
+        source_at = partial(self._supply.serve, self._pass())
         while progress.step < progress.schedule.steps:
             stream = current_stream()
-            with closing(self._slabs(progress)) as slabs:
+            store._open()
+            slabs = production.produce(self._producer(), source_at, progress.schedule, progress.step)
+            with self._supply.in_use(), closing(slabs):
                 for slab in slabs:
                     for batch in slab:
-                        # What was made on another stream is made again, which is safe and seldom needed.
-                        if progress.superseded or store._arrays is None or current_stream() != stream:
-                            break
                         progress.step += 1
                         yield batch
+                        # What was made on another stream is made again, which is safe and seldom needed.
+                        if progress.superseded or store._frames is None or current_stream() != stream:
+                            break
                     else:
                         continue
                     break
@@ -115,34 +126,40 @@ class Loader:
         raise ConfigError(_NO_DATALOADER)
 
     def _begin_pass(self) -> Progress:
-        self.store._open_arrays()
+        self.store._open()
         torch_data = sys.modules.get("torch.utils.data")
         if torch_data is not None and torch_data.get_worker_info() is not None:
             raise ConfigError(_NO_DATALOADER)
-        if (
-            self._cursor.abandoned
-            and self.options.shuffle
-            and resolve_ranks(self.options.rank, self.options.world_size)[1] > 1
-        ):
+        options, order = self.options, self._supply.order(self.options)
+        rank, world_size = self._supply.ranks(options)
+        if world_size > 1 and not self._has_compared:
+            data, sampling = self._state_format.identity.values()
+            dealing = {"batch_size": options.batch_size, "drop_last": options.drop_last, "streaming": order}
+            compare_with_other_ranks(data | sampling | dealing, rank, world_size)
+            self._has_compared = True
+        if self._cursor.abandoned and options.shuffle and world_size > 1:
             warn(
                 f"epoch {self.epoch} was abandoned, so this pass begins the next; ranks may be out of step. "
                 "Call set_epoch or reshuffle on every rank."
             )
-        progress = self._cursor.begin(self._schedule)
+
+        def schedule_from(start: int) -> Schedule:
+            if start:  # the ranks may have changed since the state was restored
+                require_same_order(self._restored_order, order)
+            return self._supply.schedule(options, start)
+
+        progress = self._cursor.begin(schedule_from)
         if not len(self):
             warn(f"drop_last leaves no batch, since an epoch has only {counted(self.num_samples, 'sample')}.")
         return progress
 
-    def _schedule(self, start: int = 0) -> Schedule:
-        options = self.options
-        ranks = resolve_ranks(options.rank, options.world_size)
-        return Schedule(self.num_samples, options.batch_size, options.drop_last, *ranks, start)
+    def _pass(self) -> Pass:
+        return Pass(self.epoch, *self._supply.ranks(self.options))
 
-    def _slabs(self, progress: Progress) -> production.Slabs:
-        remainder = (self._maker, self.epoch, progress.schedule, progress.step, self.options.batch_size)
+    def _producer(self) -> production.Launcher | production.Threads:
         if self.store._device.index is None:
-            return production.threaded_slabs(*remainder, self.options.threads or usable_cores())
-        return production.launched_slabs(*remainder)
+            return production.Threads(self._rotation, self.epoch, self.options.threads or usable_cores())
+        return production.Launcher(self._rotation, self.epoch)
 
     def reshuffle(self) -> None:
         """Move to the start of the next epoch, unless none of this one has been delivered."""
@@ -156,54 +173,84 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches delivered so far, as a small JSON-safe dict."""
-        return self._state_format.write(*self._cursor.resume_point())
+        return self._state_format.write(*self._cursor.resume_point(), self._supply.order(self.options))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass start where `state` was saved, under any batch size or number of ranks."""
-        self._cursor.move(*self._state_format.read(state))
+        """Make the next pass start where `state` was saved.
+
+        The batch size may have changed, and so may the number of ranks, except within a streamed epoch.
+        """
+        order = self._supply.order(self.options)
+        self._cursor.move(*self._state_format.read(state, order))
+        self._restored_order = order
 
     def batch(self, k: int) -> Batch:
         """Batch k of the current epoch. The loader's position doesn't change."""
-        return self._maker.make_one(self.epoch, self._run(k))
+        with self._supply.in_use():
+            return self._maker.make_one(partial(self._supply.peek, self._pass()), self.epoch, self._run(k))
 
     def index_matrix(self, k: int) -> NDArray[np.int64]:
         """The (B, W) frame numbers of batch k, counted through `store.corpus`; -1 is a zero pad."""
         from streamer.kernels.cpu.gather import window_frames
 
+        place, _, rows, _ = self._run(k)
+        parts, stop = [], place + rows
         with CpuDevice().activate():
-            return window_frames(self._spec, self._anchors, self.epoch, self._run(k))
+            while place < stop:
+                anchors = self._supply.anchors_at(self._pass(), place)
+                rows = min(stop, anchors.origin + anchors.count) - place
+                parts.append(window_frames(self._spec, anchors, self.epoch, Run(place, 0, rows, 1)))
+                place += rows
+            return np.concatenate(parts)
 
     def _run(self, k: int) -> Run:
-        schedule = self._schedule()
+        schedule = self._supply.schedule(self.options)
         if not isinstance(k, Integral) or not 0 <= k < schedule.steps:
             raise NoSuchBatchError(f"expected a batch number from 0 to {schedule.steps - 1:,}, found {k!r}.")
         return schedule.run(int(k), 1)
+
+    def loaded(self) -> Self:
+        """A loader with the same options over the chunk now being served, or over all of a resident store.
+
+        It reads nothing, and moves independently. Its epochs are numbered on from this one's.
+        """
+        self.store._open()
+        first_place = self._supply.schedule(self.options, self._cursor.resume_point()[1]).run(0, 1).place
+        loader = copy(self)
+        loader._draw_on(self._supply.loaded(self._pass(), first_place))
+        loader._cursor.move(self.epoch + 1)
+        return loader
 
     def feed(self) -> Feed:
         """Fixed arrays that `step()` overwrites with each full batch from this loader's position on.
 
         A step can be captured in a CUDA graph. The feed and this loader move independently.
         """
-        ranks = resolve_ranks(self.options.rank, self.options.world_size)
-        feed = Feed(self._maker, self._state_format, self.num_samples, self.options.batch_size, *ranks)
+        if not self.store.resident:
+            raise ConfigError("a feed needs a resident store, but this one is streamed. Raise `budget`, or iterate.")
+        if self.options.framework == "jax":
+            raise ConfigError("a feed overwrites its arrays, which JAX doesn't allow. Iterate the loader.")
+        when, rows = self._pass(), self.options.batch_size
+        first_step = Run(when.rank * rows, when.world_size * rows, rows, 1)
+        feed = Feed(self.store, self._maker, self._supply.peek(when, 0), self._state_format, first_step)
         feed.load_state_dict(self.state_dict())
         return feed
 
     def sequences(self) -> Iterator[tuple[str, Array, Array | None]]:
         """`(id, x, y)` for each sequence in order, with a row for every frame and no dropout."""
-        contents = self.store.corpus._contents
+        contents, supply = self.store.corpus._contents, self._every_frame
         for id, start, rows in zip(
             contents.records.ids, contents.starts.tolist(), contents.records.rows.tolist(), strict=False
         ):
-            batch = self._sequence_maker.make_one(0, Run(start, 0, rows, 1))
+            with supply.in_use():
+                batch = self._maker.make_one(partial(supply.peek, Pass(0, 0, 1)), 0, Run(start, 0, rows, 1))
             x, y = (batch, None) if self._spec.targets == "none" else batch
             yield id, x, y
 
     @cached_property
-    def _sequence_maker(self) -> BatchMaker:
-        every_frame = find_anchors(self.store.corpus._contents.starts, AnchorRule())
-        spec = plan.whole_sequence_spec(self._spec)
-        return BatchMaker(self.store, spec, every_frame, self._maker.forms, self._maker.handover)
+    def _every_frame(self) -> Supply:
+        anchors = find_anchors(self.store.corpus._contents.starts, AnchorRule())
+        return supply_for(self.store, plan.whole_sequence_spec(self._spec), anchors, beside=self._supply)
 
     def __repr__(self) -> str:
         return (

@@ -9,7 +9,7 @@ from streamer.errors import ConfigError, DataError, counted, examples, warn
 from streamer.kernels import GatherSpec
 from streamer.sampling import AnchorRule, Anchors, find_anchors
 from streamer.store import Store
-from streamer.store.builder import OVERFLOW
+from streamer.store.workbench import OVERFLOW
 
 # Kernels count a sample's elements in 32 bits.
 MAX_SAMPLE_VALUES = 1 << 28
@@ -42,7 +42,10 @@ def gather_spec(store: Store, options: LoaderOptions) -> GatherSpec:
             f"one sample would hold {size:,} values; the limit is {MAX_SAMPLE_VALUES:,}. "
             "Use a smaller window, fewer target frames, or targets='index'."
         )
-    _refuse_overflow(store, spec)
+    peak = store._peak * spec.dropout_scale
+    if spec.targets == "dense" and labels is not None and spec.output in ("float16", "bfloat16"):
+        peak = max(peak, float(labels.max()), -float(labels.min()))
+    refuse_overflow(peak, spec)
     return spec
 
 
@@ -66,10 +69,7 @@ def _targets(store: Store, options: LoaderOptions) -> tuple[Any, int]:
     return targets, widths[targets]
 
 
-def _refuse_overflow(store: Store, spec: GatherSpec) -> None:
-    peak, labels = store._peak * spec.dropout_scale, store.corpus._contents.labels
-    if spec.targets == "dense" and labels is not None and spec.output in ("float16", "bfloat16"):
-        peak = max(peak, float(labels.max()), -float(labels.min()))
+def refuse_overflow(peak: float, spec: GatherSpec) -> None:
     # The margin covers the rounding of the product in float32.
     if spec.output != "float64" and peak * (1 + 2**-22 * (spec.dropout > 0)) >= min(OVERFLOW[spec.output], 2.0**128):
         raise ConfigError(
@@ -82,15 +82,18 @@ def whole_sequence_spec(spec: GatherSpec) -> GatherSpec:
     return replace(spec, dropout=0.0, shuffle=False)
 
 
+def reach(spec: GatherSpec) -> tuple[int, int]:
+    """The frames before and after its anchor that a sample touches, targets included."""
+    last_tap, last_target = spec.first_tap + (spec.taps - 1) * spec.dilation, spec.first_target + spec.target_frames - 1
+    return max(-spec.first_tap, -spec.first_target), max(last_tap, last_target)
+
+
 def sample_anchors(store: Store, options: LoaderOptions, spec: GatherSpec) -> Anchors:
     before = after = 0
     if options.edge == "drop":
-        before, after = -spec.first_tap, spec.first_tap + (spec.taps - 1) * spec.dilation
-    if options.edge == "drop" or spec.targets in ("dense", "frames"):
-        before, after = (
-            max(before, -spec.first_target),
-            max(after, spec.first_target + spec.target_frames - 1),
-        )
+        before, after = reach(spec)
+    elif spec.targets in ("dense", "frames"):
+        before, after = max(-spec.first_target, 0), max(spec.first_target + spec.target_frames - 1, 0)
     rule = AnchorRule(options.trim, before, after, options.stride, options.select == "boundaries")
     contents = store.corpus._contents
     anchors = find_anchors(contents.starts, rule, contents.class_ids)

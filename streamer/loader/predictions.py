@@ -20,9 +20,11 @@ def average_predictions(scores: Array, target_frames: int, target_offset: int | 
         raise ConfigError(f"target_offset: expected a whole number, found {target_offset!r}.")
     offset = -(target_frames // 2) if target_offset is None else target_offset
 
-    torch = sys.modules.get("torch")
+    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
     if torch is not None and isinstance(scores, torch.Tensor):
         xp, cast, is_float = torch, torch.Tensor.to, scores.is_floating_point()
+    elif jax is not None and isinstance(scores, jax.Array):
+        xp, cast, is_float = jax.numpy, jax.numpy.astype, scores.dtype.kind not in "biu"
     else:
         xp = sys.modules["cupy"] if type(scores).__module__.startswith("cupy") else np
         try:
@@ -45,7 +47,10 @@ def average_predictions(scores: Array, target_frames: int, target_offset: int | 
     for slot in range(target_frames):
         shift = offset + slot
         first, stop = max(shift, 0), min(frames + shift, frames)
-        if first < stop:
+        if first < stop and hasattr(sums, "at"):  # JAX's arrays can't be changed
+            sums = sums.at[first:stop].add(wide[first - shift : stop - shift, slot])
+            counts = counts.at[first:stop].add(1)
+        elif first < stop:
             sums[first:stop] += wide[first - shift : stop - shift, slot]
             counts[first:stop] += 1
     means = xp.where(counts > 0, sums / counts.clip(1, None), float("nan"))

@@ -7,17 +7,17 @@ that is soon abandoned wastes little.
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future
+from contextlib import closing
 
 from streamer.device.handover import Slab
 from streamer.errors import StreamerError
-from streamer.kernels import Target
-from streamer.loader.maker import Batch, BatchMaker, batches_of, targets_of
+from streamer.loader.maker import Batch, Source, batches_of
 from streamer.loader.rotation import Rotation
 from streamer.sampling import Run, Schedule
+from streamer.threads import Pool
 
-Slabs = Generator[Iterable[Batch], None, None]
+Slabs = Iterator[Iterable[Batch]]
 
 MAX_SLAB_BYTES = 256 << 20
 MAX_SLAB_BATCHES = 256
@@ -26,98 +26,95 @@ SLAB_GROWTH = 16
 JOB_BYTES = 16 << 20
 
 
-def _runs(schedule: Schedule, step: int, most: int) -> Iterator[Run]:
-    room = 1
-    while step < schedule.steps:
-        run = schedule.run(step, room)
-        yield run
-        step += run.batches
-        room = min(room * SLAB_GROWTH, most)
+class Launcher:
+    slab_bytes = MAX_SLAB_BYTES
+
+    def __init__(self, rotation: Rotation, epoch: int) -> None:
+        self.maker, self.epoch, self._rotation = rotation.maker, epoch, rotation
+
+    def make(self, source: Source, run: Run) -> Slabs:
+        self._rotation.take_back(1)  # the consumer still holds a batch of the last slab
+        slabs = self._rotation.take(run)
+        self.maker.fill(source, self.epoch, run, *self.maker.targets(slabs))
+        yield batches_of(slabs)
+
+    def finish(self) -> Slabs:
+        return iter(())
+
+    def close(self) -> None:
+        self._rotation.take_back(0)
 
 
-def _batches_that_fit(maker: BatchMaker, batch_size: int, slab_bytes: int) -> int:
-    return min(max(slab_bytes // (batch_size * maker.sample_bytes), 1), MAX_SLAB_BATCHES)
+class Threads:
+    """Its slabs outlast the pass, since the page faults of fresh memory cost more than filling it."""
 
+    def __init__(self, rotation: Rotation, epoch: int, threads: int) -> None:
+        self.maker, self.epoch, self._rotation, self._threads = rotation.maker, epoch, rotation, threads
+        self.slab_bytes = min(threads * JOB_BYTES, MAX_SLAB_BYTES)
+        self._filling: deque[tuple[list[Slab], list[Future[None]]]] = deque()
+        self._pool, self._process, self._slabs_taken = Pool("gather", threads), os.getpid(), 0
 
-def launched_slabs(maker: BatchMaker, epoch: int, schedule: Schedule, step: int, batch_size: int) -> Slabs:
-    # The consumer still holds a batch of the last slab when the next is needed.
-    rotation = Rotation(maker, 2, maker.spare_slabs)
-    try:
-        for run in _runs(schedule, step, _batches_that_fit(maker, batch_size, MAX_SLAB_BYTES)):
-            slabs = rotation.take(run)
-            maker.fill(epoch, run, targets_of(slabs))
+    def make(self, source: Source, run: Run) -> Slabs:
+        """What was asked for the time before."""
+        # One slab is being delivered, and the consumer holds a batch of the one before.
+        self._rotation.take_back(min(self._slabs_taken, 2))
+        self._slabs_taken += 1
+        maker, slabs = self.maker, self._rotation.take(run)
+        jobs = [
+            self._pool.submit(maker.fill, source, self.epoch, share, *maker.targets(slabs, batch, row))
+            for share, batch, row in self._shares(run)
+        ]
+        self._filling.append((slabs, jobs))
+        return self.finish(keep=1)
+
+    def finish(self, keep: int = 0) -> Slabs:
+        while len(self._filling) > keep:
+            if os.getpid() != self._process:
+                raise StreamerError(
+                    "this iterator's threads didn't survive the fork. Call iter(loader) again in this process."
+                )
+            slabs, jobs = self._filling.popleft()
+            for job in jobs:
+                job.result()
             yield batches_of(slabs)
-    finally:
-        rotation.take_back(0)
 
+    def close(self) -> None:
+        self._pool.close()
 
-def threaded_slabs(
-    maker: BatchMaker, epoch: int, schedule: Schedule, step: int, batch_size: int, threads: int
-) -> Slabs:
-    runs = _runs(schedule, step, _batches_that_fit(maker, batch_size, min(threads * JOB_BYTES, MAX_SLAB_BYTES)))
-    # The first batch is made here, so that `next(iter(loader))` starts no thread.
-    yield [maker.make_one(epoch, next(runs))]
-
-    # One is being filled, one is being delivered, and the consumer holds a batch of the one before.
-    # Spare host slabs hold their memory, so they last only for the pass.
-    rotation = Rotation(maker, 3, [])
-    filling: deque[tuple[list[Slab], list[Future[None]]]] = deque()
-    process = os.getpid()
-    pool = ThreadPoolExecutor(threads, "streamer-gather")
-    try:
-        for run in runs:
-            slabs = rotation.take(run)
-            jobs = [_submit(pool, partial(maker.fill, epoch, *share)) for share in _shares(maker, run, slabs, threads)]
-            filling.append((slabs, jobs))
-            if len(filling) > 1:
-                yield _when_filled(*filling.popleft(), process)
-        while filling:
-            yield _when_filled(*filling.popleft(), process)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _submit(pool: ThreadPoolExecutor, job: Callable[[], None]) -> Future[None]:
-    try:
-        return pool.submit(job)
-    except RuntimeError:  # pools take no work once the main thread has ended
-        job()
-        done: Future[None] = Future()
-        done.set_result(None)
-        return done
-
-
-def _when_filled(slabs: list[Slab], jobs: list[Future[None]], process: int) -> Iterable[Batch]:
-    if os.getpid() != process:
-        raise StreamerError("this iterator's threads didn't survive the fork. Call iter(loader) again in this process.")
-    for job in jobs:
-        job.result()
-    return batches_of(slabs)
-
-
-def _shares(maker: BatchMaker, run: Run, slabs: list[Slab], threads: int) -> Iterator[tuple[Run, list[Target]]]:
-    """Even parts of a run: whole batches, or the rows of one."""
-    parts = min(threads, -(-run.batches * run.rows * maker.sample_bytes // JOB_BYTES))
-    if run.batches >= parts:
-        bounds = [(a, b, 0, run.rows) for a, b in _even_ranges(run.batches, parts)]
-    else:
-        row_ranges = _even_ranges(run.rows, min(-(-parts // run.batches), run.rows))
-        bounds = [(batch, batch + 1, a, b) for batch in range(run.batches) for a, b in row_ranges]
-    for first_batch, stop_batch, first_row, stop_row in bounds:
-        share = Run(
-            run.place + first_batch * run.step + first_row,
-            run.step,
-            stop_row - first_row,
-            stop_batch - first_batch,
-        )
-        yield (
-            share,
-            [
-                Target(slab.memory[first_batch * slab.pitch + first_row * form.size :], slab.pitch)
-                for slab, form in zip(slabs, maker.forms, strict=True)
-            ],
-        )
+    def _shares(self, run: Run) -> Iterator[tuple[Run, int, int]]:
+        """Even parts of a run, each with its first batch and row: whole batches, or the rows of one."""
+        parts = min(self._threads, -(-run.batches * run.rows * self.maker.sample_bytes // JOB_BYTES))
+        if run.batches >= parts:
+            bounds = [(a, b, 0, run.rows) for a, b in _even_ranges(run.batches, parts)]
+        else:
+            row_ranges = _even_ranges(run.rows, min(-(-parts // run.batches), run.rows))
+            bounds = [(batch, batch + 1, a, b) for batch in range(run.batches) for a, b in row_ranges]
+        for batch, stop_batch, row, stop_row in bounds:
+            yield Run(run.place + batch * run.step + row, run.step, stop_row - row, stop_batch - batch), batch, row
 
 
 def _even_ranges(count: int, parts: int) -> list[tuple[int, int]]:
     return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+def produce(
+    producer: Launcher | Threads, source_at: Callable[[int], Source], schedule: Schedule, step: int
+) -> Generator[Iterable[Batch], None, None]:
+    """No slab draws on two chunks, so the chunk being served is that of the batch last delivered."""
+    maker, source, room = producer.maker, None, 1
+    with closing(producer):
+        while step < schedule.steps:
+            run = schedule.run(step, room)
+            if source is None or run.place + run.rows > source.stop:
+                # The first batch is made here too, so that `next(iter(loader))` starts no thread.
+                yield from producer.finish()
+                yield [maker.make_one(source_at, producer.epoch, run)]
+                source, run = source_at(run.place + run.rows - 1), run._replace(batches=1)
+            else:
+                fitting = (source.stop - run.place - run.rows) // max(run.step, 1) + 1
+                run = run._replace(batches=min(run.batches, fitting))
+                yield from producer.make(source, run)
+            step += run.batches
+            most = min(max(producer.slab_bytes // (run.rows * maker.sample_bytes), 1), MAX_SLAB_BATCHES)
+            room = min(room * SLAB_GROWTH, most)
+        yield from producer.finish()

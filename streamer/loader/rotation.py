@@ -1,24 +1,36 @@
 """Takes slabs back for another use once nothing refers to their batches."""
 
 from collections import deque
+from typing import Any, NamedTuple
 
 from streamer.device.handover import Slab
-from streamer.loader.maker import BatchMaker, SlabSet
+from streamer.loader.maker import BatchMaker
 from streamer.sampling import Run
 
 # Enough for every size of slab that a pass uses.
 MAX_SPARES = 8
 
 
-class Rotation:
-    """The slabs of one pass. `depth` is how many may be in use even though the consumer keeps no batch."""
+class SlabSet(NamedTuple):
+    """The slabs of x and y for one run."""
 
-    def __init__(self, maker: BatchMaker, depth: int, spares: list[SlabSet]) -> None:
-        self._maker, self._depth, self._spares = maker, depth, spares
+    rows: int
+    batches: int
+    slabs: list[Slab]
+
+
+class Rotation:
+    """One loader's slabs. A pickled one has none."""
+
+    def __init__(self, maker: BatchMaker) -> None:
+        self.maker = maker
+        self._spares: list[SlabSet] = []
         self._lent: deque[SlabSet] = deque()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rotation, (self.maker,)
+
     def take(self, run: Run) -> list[Slab]:
-        self.take_back(self._depth - 1)
         for place, spare in enumerate(self._spares):
             if (spare.rows, spare.batches) == (run.rows, run.batches):
                 del self._spares[place]
@@ -26,7 +38,7 @@ class Rotation:
                     slab.revive()
                 break
         else:
-            spare = SlabSet(run.rows, run.batches, self._maker.allocate(run.rows, run.batches))
+            spare = SlabSet(run.rows, run.batches, self.maker.allocate(run.rows, run.batches))
         self._lent.append(spare)
         return spare.slabs
 

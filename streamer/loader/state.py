@@ -14,6 +14,10 @@ from streamer.store import Store
 FORMAT_VERSION = 1
 
 _CHECKSUMS = ("ids", "lengths", "values", "labels")
+_CHANGE = "was {} and is now {}"
+
+# What a streamed order depends on, or None for the resident one.
+Streaming = Mapping[str, object] | None
 
 
 class StateFormat:
@@ -29,12 +33,13 @@ class StateFormat:
             "target_offset": spec.first_target,
             "samples": samples,
         }
-        self._identity: dict[str, dict[str, object]] = {"data": store._fingerprint, "sampling": sampling}
+        self.identity: dict[str, dict[str, object]] = {"data": store._fingerprint, "sampling": sampling}
 
-    def write(self, epoch: int, position: int) -> dict[str, Any]:
-        return {"version": FORMAT_VERSION, "epoch": epoch, "position": position, **deepcopy(self._identity)}
+    def write(self, epoch: int, position: int, streaming: Streaming = None) -> dict[str, Any]:
+        state = {"version": FORMAT_VERSION, "epoch": epoch, "position": position, **deepcopy(self.identity)}
+        return state | {"streaming": dict(streaming)} if streaming else state
 
-    def read(self, state: Mapping[str, Any]) -> tuple[int, int]:
+    def read(self, state: Mapping[str, Any], streaming: Streaming = None) -> tuple[int, int]:
         """The epoch and the position."""
         if not isinstance(state, Mapping) or "version" not in state:
             raise ConfigError(f"expected what loader.state_dict() returned, found {state!r:.80}.")
@@ -43,19 +48,14 @@ class StateFormat:
                 f"the state has format version {state['version']!r}, but this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade streamer."
             )
-        differences = []
-        for part, current in self._identity.items():
-            saved = state.get(part)
-            if not isinstance(saved, Mapping):
+        found = []
+        for part, current in self.identity.items():
+            if not isinstance(state.get(part), Mapping):
                 raise ConfigError(f"the state is damaged: {part!r} is missing.")
-            differences += [
-                _describe(name, saved.get(name), now)
-                for name, now in current.items()
-                if _listed(saved.get(name)) != now
-            ]
-        if differences:
+            found += differences(state[part], current, _CHANGE)
+        if found:
             raise ConfigError(
-                f"the state was saved with other data or sampling options: {'; '.join(differences)}. "
+                f"the state was saved with other data or sampling options: {'; '.join(found)}. "
                 "Use the same ones, or start from an epoch's beginning with set_epoch."
             )
         epoch, position = state.get("epoch"), state.get("position")
@@ -65,15 +65,33 @@ class StateFormat:
             or not (0 <= int(epoch) < EPOCH_LIMIT and 0 <= int(position) < self._samples)
         ):
             raise ConfigError(f"the state is damaged: epoch {epoch!r}, position {position!r} of {self._samples:,}.")
+        if position:
+            require_same_order(state.get("streaming"), streaming)
         return int(epoch), int(position)
 
 
-def _listed(value: object) -> object:
-    """Some checkpoint formats bring lists back as tuples."""
-    return list(value) if isinstance(value, tuple) else value
+def require_same_order(saved: object, current: Streaming) -> None:
+    if isinstance(saved, Mapping) and current:
+        found = differences(saved, current, _CHANGE)
+    elif saved or current:
+        found = [f"the store {_CHANGE.format(*('streamed' if side else 'resident' for side in (saved, current)))}"]
+    else:
+        return
+    if found:
+        raise ConfigError(
+            f"the state was saved in mid-epoch, and since then the order has changed: {'; '.join(found)}. A streamed "
+            "order depends on `budget`, `dtype` and `world_size`, so change them only between epochs."
+        )
 
 
-def _describe(name: str, saved: object, now: object) -> str:
-    if name in _CHECKSUMS:
-        return f"the corpus has other {name} (checksum {saved}, now {now})"
-    return f"{name} was {saved!r} and is now {now!r}"
+def differences(theirs: Mapping[str, Any], ours: Mapping[str, object], wording: str) -> list[str]:
+    found = []
+    for name, value in ours.items():
+        other = theirs.get(name)
+        # Some checkpoint formats bring lists back as tuples.
+        if (list(other) if isinstance(other, tuple) else other) != value:
+            change = wording.format(repr(other), repr(value))
+            found.append(
+                f"the corpus has other {name} (the checksum {change})" if name in _CHECKSUMS else f"{name} {change}"
+            )
+    return found

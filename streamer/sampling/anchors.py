@@ -1,7 +1,8 @@
 """The map from a sample's number to its anchor frame. It takes a few numbers a sequence, not a sample."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,10 +36,70 @@ class Anchors:
     bucket_bits: int
     # The numbers of the sequences that have no sample.
     barren: NDArray[np.int64]
+    # The place in the epoch at which these samples begin. It also keys their shuffle.
+    origin: int = 0
 
     @property
     def shuffle_domain(self) -> tuple[int, int]:
         return shuffle_domain(self.count)
+
+    @cached_property
+    def bounds(self) -> NDArray[np.int64]:
+        """Each row's first sample, then the number of samples."""
+        return np.append(self.sequences[:, 0], self.count)
+
+    def frames_of(self, samples: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Their anchors."""
+        rows = np.searchsorted(self.bounds, samples, side="right") - 1
+        distance = (samples - self.bounds[rows]) * self.stride if self.offsets is None else self.offsets[samples]
+        frames: NDArray[np.int64] = self.sequences[rows, 1] + distance
+        return frames
+
+    def samples_before(self, frames: NDArray[np.int64]) -> NDArray[np.int64]:
+        """How many samples are anchored before each of these frames."""
+        counts = np.zeros(len(frames), np.int64)
+        for bit in reversed(range(self.count.bit_length())):
+            more = np.minimum(counts + (1 << bit), self.count)
+            counts = np.where(self.frames_of(more - 1) < frames, more, counts)
+        return counts
+
+    def select(self, first: NDArray[np.int64], stop: NDArray[np.int64], origin: int) -> Self:
+        """The samples in these ranges, numbered anew, with a row for each range's part in each sequence."""
+        first_row = np.searchsorted(self.bounds, first, side="right") - 1
+        spanned = np.searchsorted(self.bounds, stop) - first_row
+        rows = _joined_ranges(first_row, spanned)
+        first = np.maximum(np.repeat(first, spanned), self.bounds[rows])
+        counts = np.minimum(np.repeat(stop, spanned), self.bounds[rows + 1]) - first
+        sequences, offsets = self.sequences[rows], None
+        if self.offsets is None:
+            sequences[:, 1] = self.frames_of(first)
+        else:
+            offsets = self.offsets[_joined_ranges(first, counts)]
+        sequences[:, 0], count = np.cumsum(counts) - counts, int(counts.sum())
+        buckets, bits = _buckets(sequences, count)
+        return replace(
+            self, count=count, sequences=sequences, offsets=offsets, buckets=buckets, bucket_bits=bits, origin=origin
+        )
+
+    def frames_needed(self, before: int, after: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The first and the last frame that each row's samples touch, if they reach this far from their anchors."""
+        first, last = self.frames_of(self.bounds[:-1]) - before, self.frames_of(self.bounds[1:] - 1) + after
+        return np.maximum(first, self.sequences[:, 2]), np.minimum(last, self.sequences[:, 3])
+
+    def shifted(self, shifts: NDArray[np.int64]) -> Self:
+        """With each row's frames renumbered."""
+        return replace(self, sequences=self.sequences + shifts[:, None] * np.array([0, 1, 1, 1]))
+
+
+def _joined_ranges(starts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    joined: NDArray[np.int64] = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    return joined
+
+
+def _buckets(sequences: NDArray[np.int64], count: int) -> tuple[NDArray[np.int32], int]:
+    bits = max(count // max(len(sequences), 1), 1).bit_length() - 1
+    starts = np.arange((count >> bits) + 2) << bits
+    return (np.searchsorted(sequences[:, 0], starts, side="right") - 1).astype(np.int32), bits
 
 
 def shuffle_domain(count: int) -> tuple[int, int]:
@@ -68,10 +129,7 @@ def find_anchors(
     first_sample = np.cumsum(counts) - counts
     sequences = np.stack([first_sample, first_anchor, first_frame, last_frame], axis=1)[used]
     count = int(counts.sum())
-    bits = max(count // max(len(sequences), 1), 1).bit_length() - 1
-    bucket_starts = np.arange((count >> bits) + 2) << bits
-    buckets = (np.searchsorted(sequences[:, 0], bucket_starts, side="right") - 1).astype(np.int32)
-    return Anchors(count, sequences, rule.stride, offsets, buckets, bits, np.flatnonzero(~used))
+    return Anchors(count, sequences, rule.stride, offsets, *_buckets(sequences, count), np.flatnonzero(~used))
 
 
 def _boundaries(

@@ -1,9 +1,9 @@
 """Finds this process's rank and the number of ranks."""
 
 import os
-import sys
 
 from streamer.errors import ConfigError
+from streamer.peers import process_group
 
 
 def resolve_ranks(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -25,8 +25,7 @@ def resolve_ranks(rank: int | None, world_size: int | None) -> tuple[int, int]:
 
 
 def _detect() -> tuple[int | None, int | None]:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+    if distributed := process_group():
         return distributed.get_rank(), distributed.get_world_size()
     size, rank = _variable("WORLD_SIZE"), _variable("RANK")
     if size and rank is None and not _variable("NODE_RANK"):

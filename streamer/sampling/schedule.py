@@ -14,14 +14,27 @@ class Run(NamedTuple):
     batches: int
 
 
+def share_start(samples: int, rank: int, world_size: int) -> int:
+    """Where a rank's part begins when samples are dealt in even stretches, the larger ones first."""
+    each, extra = divmod(samples, world_size)
+    return rank * each + min(rank, extra)
+
+
 class Schedule:
-    """One rank's steps from place `start` to the end of an epoch of `samples`."""
+    """One rank's steps from place `start` to the end of an epoch of `samples`. Places count from `origin`."""
 
     def __init__(
-        self, samples: int, batch_size: int, drop_last: bool, rank: int, world_size: int, start: int = 0
+        self,
+        samples: int,
+        batch_size: int,
+        drop_last: bool,
+        rank: int,
+        world_size: int,
+        start: int = 0,
+        origin: int = 0,
     ) -> None:
-        self._start, self._batch_size = start, batch_size
-        self._rank, self._world_size = rank, world_size
+        self._samples, self._start, self._batch_size = samples, start, batch_size
+        self._rank, self._world_size, self._origin = rank, world_size, origin
         self._step_size = batch_size * world_size
         self._full_steps, left = divmod(samples - start, self._step_size)
         # The samples, over all ranks, of each step that isn't full.
@@ -45,9 +58,22 @@ class Schedule:
 
     def run(self, step: int, most: int) -> Run:
         """Up to `most` equal batches from `step` on."""
-        place = self.position(step)
+        place = self._origin + self.position(step)
         if step < self._full_steps:
             batches = min(most, self._full_steps - step)
             return Run(place + self._rank * self._batch_size, self._step_size, self._batch_size, batches)
-        rows, extra = divmod(self._short_steps[step - self._full_steps], self._world_size)
-        return Run(place + self._rank * rows + min(self._rank, extra), 0, rows + (self._rank < extra), 1)
+        first, stop = self._part(self._short_steps[step - self._full_steps])
+        return Run(place + first, 0, stop - first, 1)
+
+    def _part(self, samples: int) -> tuple[int, int]:
+        rank, world_size = self._rank, self._world_size
+        return share_start(samples, rank, world_size), share_start(samples, rank + 1, world_size)
+
+
+class ShareSchedule(Schedule):
+    """The same batch sizes, but each rank goes through one stretch of the epoch's places, and so reads only that."""
+
+    def run(self, step: int, most: int) -> Run:
+        run = super().run(step, most)
+        first, stop = self._part(self.position(step))
+        return Run(self._part(self._samples)[0] + stop - first, run.rows, run.rows, run.batches)

@@ -16,6 +16,8 @@ from streamer.store.pieces import Pieces, group, starts_of
 
 # Reading over a gap this small, such as a key and a header, is cheaper than another call.
 MAX_GAP = 4096
+# Reading this much more of a compressed matrix than is wanted is cheaper than decoding a part on the host.
+MAX_SURPLUS = 64 << 10
 TABLE_ROW_BYTES = 8 * len(PieceColumn)
 
 
@@ -46,14 +48,16 @@ class BlockPlan:
         plain = packing == Packing.FLOAT32
         whole_size = compressed_size(packing, stored["stored_rows"], stored["stored_width"])
         # A compressed matrix goes whole, so not when only a small part of it is wanted.
-        compressed = (packing > Packing.FLOAT32) & (whole_size <= np.minimum(room, decoded_size + MAX_GAP))
+        compressed = (packing > Packing.FLOAT32) & (whole_size <= np.minimum(room, decoded_size + MAX_SURPLUS))
         direct = plain | compressed
         offset = np.where(direct, stored["offset"] + plain * first_row * row_bytes, -1)
         size = np.select([plain, compressed], [pieces.rows * row_bytes, whole_size], decoded_size)
 
         gap = np.concatenate([[-1], offset[1:] - offset[:-1] - size[:-1]])
         follows = direct & np.roll(direct, 1) & (stored["file"] == np.roll(stored["file"], 1))
-        joins = follows & (gap >= 0) & (gap <= MAX_GAP)
+        # A gap inside a sequence is frames that another chunk or rank will read.
+        between_sequences = (pieces.start == 0) & np.roll(pieces.start + pieces.rows == stored["rows"], 1)
+        joins = follows & (gap >= 0) & (gap <= MAX_GAP * between_sequences)
         groups = group(size + gap * joins + TABLE_ROW_BYTES, block_bytes)
         firsts, counts = np.array([(chosen.start, chosen.stop - chosen.start) for chosen in groups]).T
         joins[firsts] = False

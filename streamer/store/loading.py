@@ -2,96 +2,124 @@
 
 import hashlib
 import zlib
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 
 from streamer.config import StoreOptions
 from streamer.corpus import Contents, Corpus, Ledger
-from streamer.device import ITEM_BYTES, Device, select_device
-from streamer.errors import ConfigError, DeviceError, format_bytes
+from streamer.device import select_device
+from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import Sources, kernels_for
-from streamer.store.builder import FrameBuilder
+from streamer.sampling.chunks import Geometry
+from streamer.store.builder import Findings, Progress, build_frames
+from streamer.store.first_pass import FirstPass
 from streamer.store.likeness import inherit
+from streamer.store.reader import FrameReader
+from streamer.store.spooling import with_random_access
 from streamer.store.stages import NormalizeStage, plan_stages
 from streamer.store.statistics import Statistics
 from streamer.store.store import Store
+from streamer.store.streaming import FrameStream, Tally, default_budget, row_bytes
+from streamer.store.workbench import Recipe
+from streamer.threads import Pool
 
 
-def load_store(corpus: Corpus, options: StoreOptions, progress: Callable[[int, int], object] | None) -> Store:
+def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None) -> Store:
     if progress and not callable(progress):
         raise ConfigError(f"progress: expected a function of (done, total), found {progress!r}.")
+    progress = progress or (lambda done, total: None)
     contents, transforms = corpus._contents, options.transforms
     ledger = Ledger(contents.on_error)
     if options.like is not None:
         contents, transforms = inherit(contents, options, ledger)
     device = select_device(options.device)
-    kernels = kernels_for(device)
-    bytes_read, frames = 0, None
+    kernels, bytes_read = kernels_for(device), Tally()
+    budget = options.budget or default_budget(device)
+    readable, spooled, loaded = contents.records, False, None
 
-    with device.activate(), ThreadPoolExecutor(1, "streamer-checksum") as aside:
+    with device.activate(), Pool("load") as pool:
         # Starting again without the faulty sequences keeps them out of the statistics too.
-        while frames is None:
-            contents = _survivors(contents, ledger)
-            stages = plan_stages(transforms, contents)
-            dim = stages[-1].width if stages else corpus.dim
-            size = _check_budget(contents, dim, options, device)
-            label_checksum = aside.submit(_label_checksum, contents)
-            builder = FrameBuilder(contents, stages, options.dtype, device, kernels, ledger)
-            frames = builder.build(progress or (lambda done, total: None))
-            bytes_read += builder.bytes_read
+        while loaded is None:
+            if ledger.reasons:
+                survivors = np.flatnonzero([id not in ledger.reasons for id in readable.ids])
+                if not len(survivors):
+                    ledger.conclude(0)
+                contents, readable = contents.take(survivors), readable.take(survivors, 0, readable.rows[survivors])
+            recipe = Recipe(contents, readable, plan_stages(transforms, contents), options.dtype, device, kernels)
+            size = int(contents.starts[-1]) * row_bytes(contents.labels, recipe.widths[-1], options.dtype)
+            label_checksum = pool.submit(_label_checksum, contents)
+            if size <= budget:
+                loaded = _load_resident(recipe, bytes_read, pool, ledger, progress)
+            else:
+                stream = FrameStream(recipe, budget, options.budget is not None, bytes_read)
+                _refuse_tiny_budget(stream, size)
+                if not spooled:
+                    readable = recipe.readable = with_random_access(readable)
+                    spooled = True
+                loaded = _load_streamed(stream, pool, ledger, progress)
         ledger.conclude(len(contents.records))
-        labels = None if contents.labels is None else device.upload(contents.labels)
-        fingerprint: dict[str, object] = {
-            "sequences": len(contents.records),
-            "frames": len(frames),
-            "features": corpus.dim,
-            "transforms": [stage.describe() for stage in stages],
-            "statistics": [stage.summary() for stage in stages if isinstance(stage, NormalizeStage)],
-            "ids": _digest("\n".join(contents.records.ids).encode(errors="replace")),
-            "lengths": _digest(contents.starts.tobytes()),
-            "values": builder.checksum,
-            "labels": label_checksum.result(),
-        }
+        frames, findings = loaded
+        fingerprint = _fingerprint(recipe, findings) | {"labels": label_checksum.result()}
 
-    moments = [stage.moments for stage in stages if isinstance(stage, NormalizeStage) and stage.moments]
+    moments = [stage.moments for stage in recipe.stages if isinstance(stage, NormalizeStage) and stage.moments]
     return Store(
         corpus=type(corpus)(replace(contents, skipped=contents.skipped | ledger.reasons)),
-        dim=dim,
+        dim=recipe.widths[-1],
         dtype=options.dtype,
         transforms=transforms,
         stats=Statistics(moments) if moments else None,
-        bytes_read=bytes_read,
-        nbytes=size,
+        resident=size <= budget,
+        nbytes=min(size, budget),
         _device=device,
         _kernels=kernels,
-        _arrays=Sources(frames, labels),
-        _peak=builder.peak,
+        _frames=frames,
+        _bytes_read=bytes_read,
+        _peak=findings.peak,
         _fingerprint=fingerprint,
     )
 
 
-def _survivors(contents: Contents, ledger: Ledger) -> Contents:
-    if not ledger.reasons:
-        return contents
-    survivors = np.flatnonzero([id not in ledger.reasons for id in contents.records.ids])
-    if not len(survivors):
-        ledger.conclude(0)
-    return contents.take(survivors)
+Loaded = tuple[Sources | FrameStream, Findings] | None
 
 
-def _check_budget(contents: Contents, dim: int, options: StoreOptions, device: Device) -> int:
-    size = int(contents.starts[-1]) * dim * ITEM_BYTES[options.dtype]
-    size += 0 if contents.labels is None else contents.labels.nbytes
-    budget = options.budget or device.total_memory() // 2
-    if size > budget:
-        raise DeviceError(
-            f"the frames and labels need {format_bytes(size)}, but the budget on {device.name} is "
-            f"{format_bytes(budget)}. Raise `budget`, store the frames as float16, or load a subset."
+def _load_resident(recipe: Recipe, bytes_read: Tally, pool: Pool, ledger: Ledger, progress: Progress) -> Loaded:
+    reader = FrameReader(recipe.readable, recipe.device, recipe.kernels, None, bytes_read.add)
+    if (built := build_frames(recipe, reader, pool, ledger, progress)) is None:
+        return None
+    labels = recipe.contents.labels
+    return Sources(built[0], None if labels is None else recipe.device.upload(labels)), built[1]
+
+
+def _load_streamed(stream: FrameStream, pool: Pool, ledger: Ledger, progress: Progress) -> Loaded:
+    recipe = stream.recipe
+    reader = FrameReader(recipe.readable, recipe.device, recipe.kernels, stream.budget // 4, stream.bytes_read.add)
+    if (findings := FirstPass(recipe, reader, pool, stream.budget // 2).run(ledger, progress)) is None:
+        return None
+    stream.checksums = findings.checksums
+    return stream, findings
+
+
+def _refuse_tiny_budget(stream: FrameStream, size: int) -> None:
+    if stream.chunk_rows < (rows := Geometry.least_rows(2 * stream.recipe.reach)):
+        raise ConfigError(
+            f"a budget of {format_bytes(stream.budget)} is too small to stream frames of {stream.row_bytes:,} bytes. "
+            f"Raise `budget` to at least {min(stream.budget_for(rows), size):,} bytes, or store them as float16."
         )
-    return size
+
+
+def _fingerprint(recipe: Recipe, findings: Findings) -> dict[str, object]:
+    contents = recipe.contents
+    return {
+        "sequences": len(contents.records),
+        "frames": int(contents.starts[-1]),
+        "features": recipe.widths[0],
+        "transforms": [stage.describe() for stage in recipe.stages],
+        "statistics": [stage.summary() for stage in recipe.stages if isinstance(stage, NormalizeStage)],
+        "ids": _digest("\n".join(contents.records.ids).encode(errors="replace")),
+        "lengths": _digest(contents.starts.tobytes()),
+        "values": _digest(findings.checksums.tobytes()),
+    }
 
 
 def _digest(data: bytes) -> str:

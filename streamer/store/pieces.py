@@ -64,6 +64,8 @@ class TileSet(NamedTuple):
     """The tiles of one launch, and where they lie in the working matrix."""
 
     pieces: Pieces
+    # The number of the piece that each tile was cut from.
+    owner: Integers
     row: Integers
     first_row: Integers
     last_row: Integers
@@ -81,4 +83,6 @@ def tile_sets(wanted: Pieces, held: Pieces, tile_rows: int, width: int) -> Itera
     for first in range(0, len(parent), most):
         some, owner = tiles.part(slice(first, first + most)), parent[first : first + most]
         first_row = first_rows[owner]
-        yield TileSet(some, first_row + some.start - held.start[owner], first_row, first_row + held.rows[owner] - 1)
+        yield TileSet(
+            some, owner, first_row + some.start - held.start[owner], first_row, first_row + held.rows[owner] - 1
+        )

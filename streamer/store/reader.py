@@ -1,70 +1,107 @@
 """Moves frames from files to the device. Each thread has a staging buffer, so reads and uploads overlap."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from streamer.device import Array, Device, Staging, usable_cores
 from streamer.errors import DataError
 from streamer.formats import Fault, Records, Session, as_float32
+from streamer.formats.remote import is_url
 from streamer.kernels import Kernels
 from streamer.store.blocks import Block, BlockPlan
 from streamer.store.pieces import Pieces
+from streamer.threads import Pool, result_of
 
 BLOCK_BYTES = 16 << 20
 # A further thread pays off for each of these in the average read. With less, threads only fight over the GIL.
 READ_BYTES_A_THREAD = 128 << 10
+# When memory is short, there are fewer threads rather than blocks below this.
+LEAST_BLOCK_BYTES = 1 << 20
+# Requests spend their time waiting, so many go at once, whatever their size.
+REMOTE_THREADS = 16
+LEAST_REMOTE_BLOCK_BYTES = 32 << 10
+
+Jobs = deque[tuple[Block, Future[list[Fault]]]]
 
 
 class FrameReader:
-    def __init__(self, records: Records, device: Device, kernels: Kernels) -> None:
-        self._records, self._device, self._kernels = records, device, kernels
+    """`memory` bounds its buffers together. `count` is told of the file bytes read."""
+
+    def __init__(
+        self, records: Records, device: Device, kernels: Kernels, memory: int | None, count: Callable[[int], None]
+    ) -> None:
+        self._records, self._device, self._kernels, self._count = records, device, kernels, count
         self._stagings: Sequence[Staging] = ()
         self._width = records[0].width
-        self.bytes_read = 0
+        self._remote = any(is_url(file.path) and not file.converted for file in records.files)
+        self._threads = REMOTE_THREADS if self._remote else usable_cores()
+        self._block_bytes = BLOCK_BYTES
+        if memory is not None:
+            least = LEAST_REMOTE_BLOCK_BYTES if self._remote else LEAST_BLOCK_BYTES
+            self._threads = min(self._threads, max(memory // least, 1))
+            self._block_bytes = min(max(memory // self._threads, LEAST_REMOTE_BLOCK_BYTES), BLOCK_BYTES)
 
     def read(
-        self, wanted: Pieces, work: Array, report: Callable[[Fault], None], advance: Callable[[int], None]
+        self, wanted: Pieces, work: Array, pool: Pool, report: Callable[[Fault], None], advance: Callable[[int], None]
     ) -> None:
         """Put the pieces into the first columns of `work`, one after another."""
-        plan = BlockPlan(self._records, wanted, BLOCK_BYTES)
-        useful = 1 if plan.cuts_unseekable else 1 + plan.bytes_a_read // READ_BYTES_A_THREAD
-        threads = min(useful, usable_cores(), len(plan.blocks))
+        plan, threads = self._plan(wanted)
         size = max(block.size for block in plan.blocks)
         if len(self._stagings) < threads or len(self._stagings[0].host) < size:
-            self._stagings = self._device.stagings(threads, size if threads == 1 else max(size, BLOCK_BYTES))
-        sessions = [Session() for _ in range(threads)]
-        idle: SimpleQueue[tuple[Session, Staging]] = SimpleQueue()
-        for lane in zip(sessions, self._stagings, strict=False):
-            idle.put(lane)
-
-        def move(block: Block) -> list[Fault]:
-            lane = idle.get()
-            try:
-                return self._move(plan.pieces, block, work, *lane)
-            finally:
-                idle.put(lane)
-
-        self._device.synchronize()  # other streams are about to write what this one may still be reading
-        pool = ThreadPoolExecutor(threads, "streamer-read")
+            self._stagings = ()  # freed before the next are made
+            self._stagings = self._device.stagings(threads, max(size, self._block_bytes * (len(plan.blocks) > 1)))
+        jobs: Jobs = deque((block, Future()) for block in plan.blocks)
+        in_order = list(jobs)
+        self._device.fence()()  # other streams are about to write what this one may still be reading
+        lanes = []
         try:
-            for block, faults in zip(plan.blocks, pool.map(move, plan.blocks), strict=True):
-                for fault in faults:
+            for staging in self._stagings[:threads]:
+                lanes.append(pool.submit(self._run_lane, plan.pieces, jobs, work, staging, pool))
+                lanes[-1].add_done_callback(partial(_cancel_with, jobs))
+            for block, job in in_order:
+                for fault in result_of(job):
                     report(fault)
                 advance(block.rows)
-        finally:
-            pool.shutdown(cancel_futures=True)
-            for session in sessions:
-                self.bytes_read += session.bytes_read
-                session.close()
+        except Exception:  # but Ctrl-C waits for nothing
+            jobs.clear()
+            wait([lane for lane in lanes if not lane.cancel()])
+            raise
+        wait([lane for lane in lanes if not lane.cancel()])
 
-    def _move(self, pieces: Pieces, block: Block, work: Array, session: Session, staging: Staging) -> list[Fault]:
+    def _plan(self, wanted: Pieces) -> tuple[BlockPlan, int]:
+        block_bytes = self._block_bytes
+        if self._remote:
+            even_share = 4 * self._width * int(wanted.rows.sum()) // self._threads
+            block_bytes = min(block_bytes, max(even_share, LEAST_REMOTE_BLOCK_BYTES))
+        plan = BlockPlan(self._records, wanted, block_bytes)
+        useful = self._threads if self._remote else 1 + plan.bytes_a_read // READ_BYTES_A_THREAD
+        return plan, 1 if plan.cuts_unseekable else min(useful, self._threads, len(plan.blocks))
+
+    def _run_lane(self, pieces: Pieces, jobs: Jobs, work: Array, staging: Staging, pool: Pool) -> None:
+        with Session() as session, suppress(IndexError):
+            while True:
+                block, job = jobs.popleft()
+                try:
+                    job.set_result(self._move(pieces, block, work, session, staging, pool))
+                except BaseException as error:
+                    job.set_exception(error)
+                self._count(session.bytes_read)
+                session.bytes_read = 0
+
+    def _move(
+        self, pieces: Pieces, block: Block, work: Array, session: Session, staging: Staging, pool: Pool
+    ) -> list[Fault]:
         records, buffer = self._records, staging.host.data
         buffer[: block.table.nbytes] = block.table.tobytes()
         faults = []
         for first, stop, byte, size, file, offset in block.reads.tolist():
+            if pool.closed:
+                raise CancelledError
             try:
                 if offset >= 0:
                     session.read_into(records.files[file], offset, buffer[byte : byte + size])
@@ -74,5 +111,14 @@ class FrameReader:
                     np.ndarray(values.shape, np.float32, buffer, byte)[...] = values
             except DataError as error:
                 faults += [records.fault(sequence, error) for sequence in pieces.sequence[first:stop]]
+                if self._remote:  # every further read would go through all its retries
+                    raise DataError(faults[0].message) from None
         staging.send(block.size, lambda staged: self._kernels.unpack(staged, block.table, work, self._width))
         return faults
+
+
+def _cancel_with(jobs: Jobs, lane: Future[None]) -> None:
+    """A lane that never ran leaves nobody to do the jobs."""
+    with suppress(IndexError):
+        while lane.cancelled():
+            jobs.popleft()[1].cancel()

@@ -1,8 +1,10 @@
 """The transforms, as steps over a working matrix that is already as wide as their result."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamer.config import Deltas, Normalize, Transform
 from streamer.config.transforms import Grouping
@@ -39,6 +41,15 @@ class DeltaStage:
         return "deltas(order={order}, window={window}, style={style})".format(**dict(self.options))
 
 
+class Sums(NamedTuple):
+    """Rows of: a group, some of its frames' count, their mean, and their squared deviations from that."""
+
+    groups: Integers
+    counts: NDArray[np.float64]
+    means: NDArray[np.float64]
+    squares: NDArray[np.float64]
+
+
 class NormalizeStage:
     reach = 0
 
@@ -54,34 +65,48 @@ class NormalizeStage:
                 f"normalize.stats has no statistics for {self.by} {examples(missing)}; it has {examples(rows)}. "
                 "Leave `stats` out to fit them on this corpus."
             )
-        self._groups: Integers = np.array([rows[name] for name in names], np.int64)
+        self.groups: Integers = np.array([rows[name] for name in names], np.int64)
         self._count = np.zeros(len(rows))
         # Sums are taken around each group's first mean, so that a constant column has no variance at all.
         self._pivot, self._sum, self._squares = (np.zeros((0 if given else len(rows), width)) for _ in range(3))
 
     def accumulate(self, kernels: Kernels, work: Array, tile_sets: Sequence[TileSet]) -> None:
         for tiles in tile_sets:
-            order = np.argsort(self._groups[tiles.pieces.sequence], kind="stable")
-            groups, rows = self._groups[tiles.pieces.sequence[order]], tiles.pieces.rows[order]
-            means, squares = kernels.moments(work, tiles.table()[order], self.width).transpose(1, 0, 2)
-            present, first = np.unique(groups, return_index=True)
-            new = self._count[present] == 0
-            self._pivot[present[new]] = means[first[new]]
-            with np.errstate(invalid="ignore"):  # from faulty frames, and then the sums go unused
-                deviation = means - self._pivot[groups]
-                self._sum[present] += np.add.reduceat(rows[:, None] * deviation, first)
-                self._squares[present] += np.add.reduceat(squares + rows[:, None] * deviation**2, first)
-            self._count[present] += np.add.reduceat(rows, first)
+            means, squares = kernels.moments(work, tiles.table(), self.width).transpose(1, 0, 2)
+            self.add(Sums(self.groups[tiles.pieces.sequence], tiles.pieces.rows.astype(float), means, squares))
+
+    def add(self, sums: Sums) -> None:
+        """One row after another, so that the result doesn't depend on how many come at a time."""
+        groups, counts, means, squares = sums
+        present, first = np.unique(groups, return_index=True)
+        new = self._count[present] == 0
+        self._pivot[present[new]] = means[first[new]]
+        cells = (groups[:, None] * self.width + np.arange(self.width)).ravel()  # `at` is quick only on one axis
+        with np.errstate(invalid="ignore"):  # from faulty frames, and then the sums go unused
+            deviation = means - self._pivot[groups]
+            np.add.at(self._sum.reshape(-1), cells, (counts[:, None] * deviation).ravel())
+            np.add.at(self._squares.reshape(-1), cells, (squares + counts[:, None] * deviation**2).ravel())
+        np.add.at(self._count, groups, counts)
+
+    def take_sums(self) -> Sums:
+        """What has been added since the last time. Adding the result back changes no bit of it."""
+        groups = np.flatnonzero(self._count)
+        counts = self._count[groups]
+        with np.errstate(invalid="ignore"):
+            shift = self._sum[groups] / counts[:, None]
+            squares = np.maximum(self._squares[groups] - counts[:, None] * shift**2, 0)
+        self._count[groups] = self._sum[groups] = self._squares[groups] = 0
+        return Sums(groups, counts, self._pivot[groups] + shift, squares)
 
     def finish_fitting(self) -> None:
-        shift = self._sum / self._count[:, None]
-        variance = np.maximum(self._squares / self._count[:, None] - shift**2, 0)
-        self.moments = Moments(self.by, self._names, self._count, self._pivot + shift, variance)
+        _, counts, means, squares = self.take_sums()
+        self.moments = Moments(self.by, self._names, counts, means, squares / counts[:, None])
+        self._pivot = self._sum = self._squares = np.zeros((0, self.width))
 
     def apply(self, kernels: Kernels, work: Array, tile_sets: Sequence[TileSet]) -> None:
         assert self.moments is not None
         for tiles in tile_sets:
-            present, rows = np.unique(self._groups[tiles.pieces.sequence], return_inverse=True)
+            present, rows = np.unique(self.groups[tiles.pieces.sequence], return_inverse=True)
             variance = self.moments.variance[present]
             scale = 1 / np.sqrt(np.where((variance > 0) & self.options.variance, variance, 1))
             kernels.normalize(work, tiles.table(rows), np.stack([self.moments.mean[present], scale], axis=1))
@@ -89,8 +114,8 @@ class NormalizeStage:
     def summary(self) -> str:
         """Tells other statistics apart, coarsely enough that rounding never does."""
         assert self.moments is not None
-        spread = float(np.sqrt(self.moments.variance).mean(axis=1)[self._groups].mean())
-        centre = float(np.abs(self.moments.mean).mean(axis=1)[self._groups].mean())
+        spread = float(np.sqrt(self.moments.variance).mean(axis=1)[self.groups].mean())
+        centre = float(np.abs(self.moments.mean).mean(axis=1)[self.groups].mean())
         return f"spread {spread:.5g}, size {spread + centre:.5g}"
 
     def describe(self) -> str:

@@ -9,11 +9,12 @@ from streamer.device import Device
 from streamer.errors import StreamerError, format_bytes
 from streamer.kernels import Kernels, Sources
 from streamer.store.statistics import Statistics
+from streamer.store.streaming import CLOSED, FrameStream, Tally
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Store:
-    """Checked and transformed frames in device memory. `corpus.load` makes one; loaders share it."""
+    """Checked and transformed frames, in device memory or streamed through it. `corpus.load` makes one."""
 
     # The sequences that survived loading.
     corpus: Corpus
@@ -23,14 +24,15 @@ class Store:
     transforms: tuple[Transform, ...]
     # What the normalisations used, or None if there are none.
     stats: Statistics | None
-    # File bytes read for the frames.
-    bytes_read: int
-    # Device memory that the frames and labels take.
+    # False if the frames exceed the budget, so that each loader reads them in chunks.
+    resident: bool
+    # Device memory that the frames and labels take; if they are streamed, at most this for each loader.
     nbytes: int
 
     _device: Device
     _kernels: Kernels
-    _arrays: Sources | None
+    _frames: Sources | FrameStream | None
+    _bytes_read: Tally
     _peak: float
     _fingerprint: dict[str, object]
 
@@ -40,8 +42,9 @@ class Store:
         return self._device.name
 
     @property
-    def resident(self) -> bool:
-        return True
+    def bytes_read(self) -> int:
+        """File bytes read for the frames so far."""
+        return self._bytes_read.value
 
     @property
     def num_frames(self) -> int:
@@ -53,17 +56,29 @@ class Store:
 
     @property
     def closed(self) -> bool:
-        return self._arrays is None
+        return self._frames is None
 
     def close(self) -> None:
         """Free the memory. Batches already delivered stay valid."""
-        self._arrays = None
+        frames, self._frames = self._frames, None
+        if isinstance(frames, FrameStream):
+            frames.close()
 
-    def _open_arrays(self) -> Sources:
-        """The frames and the labels."""
-        if (arrays := self._arrays) is None:
-            raise StreamerError("the store is closed. Load the corpus again, and make a new Loader.")
+    def _open(self) -> Sources | FrameStream:
+        if (frames := self._frames) is None:
+            raise StreamerError(CLOSED)
+        return frames
+
+    def _arrays(self) -> Sources:
+        """The frames and the labels of a resident store."""
+        arrays = self._open()
+        assert isinstance(arrays, Sources)
         return arrays
+
+    def _stream(self) -> FrameStream:
+        stream = self._open()
+        assert isinstance(stream, FrameStream)
+        return stream
 
     def __getstate__(self) -> dict[str, object]:
         if self._device.index is not None:
@@ -77,5 +92,6 @@ class Store:
         self.close()
 
     def __repr__(self) -> str:
-        state = "closed" if self.closed else f"{format_bytes(self.nbytes)} on {self.device}"
+        state = f"{'' if self.resident else 'streamed through '}{format_bytes(self.nbytes)} on {self.device}"
+        state = "closed" if self.closed else state
         return f"<Store: {self.num_frames:,} frames of {self.dim} {self.dtype}, {state}>"

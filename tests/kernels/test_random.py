@@ -66,7 +66,7 @@ def test_orders_beyond_32_bits(count):
     places = np.array([0, 1, 2**32 + 1, count - 1], np.uint64)
     expected = [reference.shuffled(int(place), count, 9, 4) for place in places]
     shuffle = numba.njit(lambda *arguments: numba_random.shuffle(*arguments))
-    shuffle(places, np.uint64(count), shuffle_domain(count), np.uint64(9), np.uint64(4))
+    shuffle(places, np.uint64(count), shuffle_domain(count), np.uint64(9), np.uint64(4), np.uint64(0))
     assert places.tolist() == expected
 
 

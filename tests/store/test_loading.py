@@ -73,7 +73,7 @@ def test_closing_frees_the_frames_and_keeps_batches_valid(device):
         loader = Loader(store, batch_size=4)
         started = iter(loader)
         batch, copy = next(started)[0], host(loader.batch(0)[0])
-        frames = weakref.ref(store._arrays.frames)
+        frames = weakref.ref(store._arrays().frames)
     assert frames() is None
     assert_identical(batch, copy)
     for use in (lambda: next(started), lambda: next(iter(loader)), lambda: loader.batch(0), lambda: Loader(store)):
@@ -84,8 +84,7 @@ def test_closing_frees_the_frames_and_keeps_batches_valid(device):
 def test_the_budget_bounds_frames_and_labels():
     corpus = Corpus.from_arrays([np.ones((1024, 4))], labels=[0])
     assert corpus.load(device="cpu", budget="18KiB").nbytes == 18 * 1024
-    with pytest.raises(DeviceError, match=r"need 18 KiB.*budget on cpu is 17.58 KiB.*float16"):
-        corpus.load(device="cpu", budget="18 kB")
+    assert [corpus.load(device="cpu", budget=budget).resident for budget in ("18KiB", "18 kB")] == [True, False]
 
 
 def test_auto_logs_its_choice(caplog):

@@ -40,7 +40,7 @@ def load(sequences, device="cpu", **options):
     transforms=TRANSFORMS,
 )
 def test_any_chain_of_transforms_matches_plain_loops(backend, monkeypatch, lengths, width, transforms):
-    monkeypatch.setattr("streamer.store.builder.TILE_VALUES", 64)
+    monkeypatch.setattr("streamer.store.workbench.TILE_VALUES", 64)
     monkeypatch.setattr("streamer.store.pieces.MAX_TILES_A_LAUNCH", 5)
     sequences = [3 * sequence + 5 for sequence in random_sequences(lengths, width)]
     expected = transformed(sequences, [number % 2 for number in range(len(lengths))], transforms)

@@ -8,8 +8,9 @@ import numpy as np
 from streamer.cli.inspect.findings import Findings
 from streamer.config import StoreOptions
 from streamer.corpus import Contents, Corpus
-from streamer.device import ITEM_BYTES, select_device
+from streamer.device import select_device
 from streamer.errors import DeviceError, format_bytes
+from streamer.store.streaming import default_budget, row_bytes
 
 Report = dict[str, Any]
 
@@ -65,8 +66,7 @@ def _speakers(corpus: Corpus) -> Report | None:
 
 
 def _memory(contents: Contents, dim: int, store: StoreOptions, warnings: list[str]) -> Report:
-    size = int(contents.starts[-1]) * dim * ITEM_BYTES[store.dtype]
-    size += 0 if contents.labels is None else contents.labels.nbytes
+    size = int(contents.starts[-1]) * row_bytes(contents.labels, dim, store.dtype)
     name, total, budget = store.device, None, store.budget
     try:
         device = select_device(store.device)
@@ -74,7 +74,7 @@ def _memory(contents: Contents, dim: int, store: StoreOptions, warnings: list[st
     except DeviceError as error:  # a config is often checked on another machine than it runs on
         warnings.append(str(error))
     else:
-        budget = budget or total // 2
+        budget = budget or default_budget(device)
         if min(size, budget) > total:
             warnings.append(f"`budget` is more than the {format_bytes(total)} that {name} has. Lower it.")
     return {

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamer.corpus import Ledger
 from streamer.errors import DataError
 from streamer.formats import Records, Session, as_float32
-from streamer.store.builder import OVERFLOW
+from streamer.store.workbench import OVERFLOW
 
 PIECE_VALUES = 1 << 21
 

@@ -1,7 +1,7 @@
 """What a slab is, in any framework."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -39,7 +39,7 @@ class Slab(Protocol):
     memory: Array
     pitch: int
 
-    def batches(self) -> Sequence[Array]:
+    def batches(self) -> Iterable[Array]:
         """Views that don't overlap, and that keep the slab alive."""
 
     def retire(self) -> bool:

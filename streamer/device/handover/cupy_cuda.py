@@ -1,6 +1,6 @@
 """Slabs from CuPy's memory pool, which ties them to the stream that was current."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 
 import cupy
@@ -17,7 +17,7 @@ class CupySlab:
         self._pointer = cupy.cuda.alloc(count * self.pitch * ITEM_BYTES[form.dtype])
         self.memory = self._pointer.ptr
 
-    def batches(self) -> Sequence[Array]:
+    def batches(self) -> Iterable[Array]:
         form, pointer = self._form, self._pointer
         dtype, shape, order = numpy_type(form.dtype), (self._rows, *form.shape), "C"
         if form.transposed:

@@ -1,7 +1,7 @@
-"""Slabs in host memory, as NumPy arrays or torch tensors."""
+"""Slabs in host memory, as NumPy arrays, torch tensors or JAX arrays."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -12,11 +12,11 @@ from streamer.device.base import ITEM_BYTES, Array, numpy_type
 from streamer.device.cpu import CpuDevice
 from streamer.device.handover.base import ALIGNMENT, BatchForm
 
+Wrap = Callable[[list[NDArray[Any]]], Iterable[Array]]
+
 
 class HostSlab:
-    def __init__(
-        self, form: BatchForm, rows: int, count: int, wrap: Callable[[list[NDArray[Any]]], list[Array]]
-    ) -> None:
+    def __init__(self, form: BatchForm, rows: int, count: int, wrap: Wrap) -> None:
         self._form, self._rows, self._wrap = form, rows, wrap
         self.pitch = form.pitch(rows)
         size = count * self.pitch * ITEM_BYTES[form.dtype]
@@ -30,7 +30,7 @@ class HostSlab:
         # NumPy points every view, however derived, at the array that owns the memory.
         return sys.getrefcount(self._owner)
 
-    def batches(self) -> Sequence[Array]:
+    def batches(self) -> Iterable[Array]:
         form, rows = self._form, self._rows
         stacked = self.memory.reshape(-1, self.pitch)[:, : rows * form.size].reshape(-1, rows, *form.shape)
         return self._wrap([batch.T for batch in stacked] if form.transposed else list(stacked))
@@ -53,13 +53,24 @@ def _as_tensors(batches: list[NDArray[Any]]) -> list[Array]:
         return [torch.from_numpy(batch) for batch in batches]
 
 
+def _as_jax_arrays(batches: list[NDArray[Any]]) -> Iterable[Array]:
+    import jax
+
+    # JAX shares aligned memory, and refers to the NumPy array for as long as it needs that.
+    device = jax.local_devices(backend="cpu")[0]
+    return (jax.device_put(batch, device) for batch in batches)
+
+
+_WRAPS: dict[str, Wrap] = {"native": list, "torch": _as_tensors, "jax": _as_jax_arrays}
+
+
 def _no_stream() -> None:
     return None
 
 
 class HostHandover:
     def __init__(self, framework: str) -> None:
-        self._wrap: Callable[[list[NDArray[Any]]], list[Array]] = _as_tensors if framework == "torch" else list
+        self._wrap = _WRAPS[framework]
         self.current_stream: Callable[[], object] = _no_stream
 
     def allocate(self, form: BatchForm, rows: int, count: int) -> HostSlab:

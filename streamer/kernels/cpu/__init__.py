@@ -1,6 +1,5 @@
 """The Numba kernels."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from streamer.kernels.cpu.jit import Kernel
 from streamer.kernels.cpu.numbers import flat_view
 from streamer.kernels.interface import GatherSpec, Tiles
 from streamer.sampling import Anchors
+from streamer.threads import Pool
 
 # Fewer aren't worth starting a thread for.
 MIN_TILES_A_THREAD = 64
@@ -22,8 +22,9 @@ def _on_threads(kernel: Kernel, work: Array, tiles: Tiles, *arguments: Any) -> l
     threads = min(usable_cores(), len(tiles) // MIN_TILES_A_THREAD)
     if threads < 2:
         return [kernel(work, tiles, *arguments)]
-    with ThreadPoolExecutor(threads, "streamer-transform") as pool:
-        return list(pool.map(lambda share: kernel(work, share, *arguments), np.array_split(tiles, threads)))
+    with Pool("transform") as pool:
+        jobs = [pool.submit(kernel, work, share, *arguments) for share in np.array_split(tiles, threads)]
+        return [job.result() for job in jobs]
 
 
 class CpuKernels:
@@ -48,5 +49,5 @@ class CpuKernels:
     def cast(self, work: Array, tiles: Tiles, destination: Array) -> None:
         _on_threads(loading.cast, work, tiles, flat_view(destination))
 
-    def gather(self, spec: GatherSpec, anchors: Anchors) -> CpuGather:
+    def gather(self, spec: GatherSpec, anchors: Anchors, transient: bool = False) -> CpuGather:
         return CpuGather(spec, anchors)

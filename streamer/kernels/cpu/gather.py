@@ -39,6 +39,7 @@ def _locate(
     offsets: NDArray[np.uint32],
     stride: int,
     count: int,
+    origin: int,
     shuffled: bool,
     domain: tuple[int, int],
     seed: np.uint64,
@@ -50,10 +51,11 @@ def _locate(
     for batch in range(batches):
         for row in range(rows):
             i = batch * rows + row
-            samples[i] = spans[i, PLACE] = place + batch * step + row
+            spans[i, PLACE] = place + batch * step + row
+            samples[i] = spans[i, PLACE] - origin
             spans[i, BATCH], spans[i, ROW] = batch, row
     if shuffled:
-        shuffle(samples, u64(count), domain, seed, u64(epoch))
+        shuffle(samples, u64(count), domain, seed, u64(epoch), u64(origin))
     for i in range(len(samples)):
         sample = np.int64(samples[i])
         low, high = np.int64(buckets[sample >> bucket_bits]), np.int64(buckets[(sample >> bucket_bits) + 1])
@@ -79,6 +81,7 @@ def locate(spec: GatherSpec, anchors: Anchors, epoch: int, run: Run) -> Spans:
         offsets,
         anchors.stride,
         anchors.count,
+        anchors.origin,
         spec.shuffle,
         anchors.shuffle_domain,
         u64(spec.seed),

@@ -100,10 +100,12 @@ def _feistel(value: Any, domain: tuple[int, int], key: tuple[Any, Any, Any, Any]
 
 
 @helper
-def shuffle(places: NDArray[np.uint64], count: Any, domain: tuple[int, int], seed: Any, epoch: Any) -> None:
+def shuffle(
+    places: NDArray[np.uint64], count: Any, domain: tuple[int, int], seed: Any, epoch: Any, origin: Any
+) -> None:
     """Replace each place by its sample: a Feistel network, applied until it lands below `count`."""
     words = np.empty(4 * LANES, np.uint32)
-    philox(address_of(words, 0), _WORD, epoch, u64(0), u64(0), seed)
+    philox(address_of(words, 0), _WORD, epoch, origin, origin >> _HALF, seed)
     key = u64(words[0]), u64(words[1]), u64(words[2]), u64(words[3])
     for i in range(len(places)):  # a loop of its own, which vectorises
         places[i] = _feistel(places[i], domain, key)

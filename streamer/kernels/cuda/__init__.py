@@ -54,5 +54,5 @@ class CudaKernels:
     def cast(self, work: Array, tiles: Tiles, destination: Array) -> None:
         self._on_tiles(f"cast_{destination.dtype.name}", work, tiles, destination)
 
-    def gather(self, spec: GatherSpec, anchors: Anchors) -> CudaGather:
-        return CudaGather(self._runtime, spec, anchors)
+    def gather(self, spec: GatherSpec, anchors: Anchors, transient: bool = False) -> CudaGather:
+        return CudaGather(self._runtime, spec, anchors, transient)

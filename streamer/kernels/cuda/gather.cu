@@ -167,8 +167,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_THREADS / THREADS
     OUTPUT* __restrict__ x, int64 x_pitch, Y_TYPE* __restrict__ y, int64 y_pitch,
     int64 epoch, int64 place, int64 step, int64 batch_rows, Position* positions,
     const Sequence* __restrict__ sequences, const int* __restrict__ buckets, int64 bucket_bits,
-    const uint32* __restrict__ offsets, int64 stride, int64 samples, int64 low_bits, int64 high_count,
-    uint64 seed, int64 threshold, double scale) {
+    const uint32* __restrict__ offsets, int64 stride, int64 samples, int64 origin,
+    int64 low_bits, int64 high_count, uint64 seed, int64 threshold, double scale) {
     __shared__ Span spans[TILE];
     __shared__ uint8 masks[SHARED_MASKS ? TILE * MASK_BYTES : 1];
 
@@ -182,8 +182,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_THREADS / THREADS
     y += batch * y_pitch + int64(first_row) * (TARGET_FRAMES * TARGET_WIDTH);
 
     for (int row = threadIdx.x; row < rows; row += THREADS) {
-        int64 sample = first_place + row;
-        if (SHUFFLE) sample = shuffled(sample, samples, low_bits, high_count, seed, epoch);
+        int64 sample = first_place - origin + row;
+        if (SHUFFLE) sample = shuffled(sample, samples, low_bits, high_count, seed, epoch, origin);
         spans[row] = locate(sample, sequences, buckets, bucket_bits, offsets, stride);
     }
     // The other warps get on with what needs no anchor.

@@ -56,18 +56,18 @@ def gather_constants(spec: GatherSpec) -> dict[str, int | str]:
 
 
 class CudaGather:
-    def __init__(self, runtime: Runtime, spec: GatherSpec, anchors: Anchors) -> None:
+    def __init__(self, runtime: Runtime, spec: GatherSpec, anchors: Anchors, transient: bool) -> None:
         constants = gather_constants(spec)
         self._launch = runtime.kernel(specialise("gather.cu", constants), COMPILER_OPTIONS, "streamer_gather")
         self._address = runtime.address
         self._tile, self._parts, self._threads = (int(constants[name]) for name in ("TILE", "PARTS", "THREADS"))
+        upload = runtime.temporary if transient else runtime.resident
         self._tables = [
-            None if table is None else runtime.resident(table)
-            for table in (anchors.sequences, anchors.buckets, anchors.offsets)
+            None if table is None else upload(table) for table in (anchors.sequences, anchors.buckets, anchors.offsets)
         ]
         sequences, buckets, offsets = (0 if table is None else runtime.address(table) for table in self._tables)
         signed_seed = spec.seed - (spec.seed >> 63 << 64)
-        self._order = (sequences, buckets, anchors.bucket_bits, offsets, anchors.stride, anchors.count)
+        self._order = (sequences, buckets, anchors.bucket_bits, offsets, anchors.stride, anchors.count, anchors.origin)
         self._random = (*anchors.shuffle_domain, signed_seed, spec.dropout_threshold, spec.dropout_scale)
 
     def fill(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None) -> None:

@@ -37,8 +37,9 @@ INLINE uint32 scramble(uint32 half, const Words& key, uint32 round) {
 }
 
 // The sample at `place`: a Feistel network on `high_count << low_bits` numbers, applied until it lands below `count`.
-INLINE uint64 shuffled(uint64 place, uint64 count, int low_bits, uint32 high_count, uint64 seed, uint32 epoch) {
-    const Words key = philox(0xFFFFFFFFu, epoch, 0, 0, seed);
+INLINE uint64 shuffled(uint64 place, uint64 count, int low_bits, uint32 high_count, uint64 seed, uint32 epoch,
+                       uint64 origin) {
+    const Words key = philox(0xFFFFFFFFu, epoch, uint32(origin), uint32(origin >> 32), seed);
     uint32 low = uint32(place) & ((1u << low_bits) - 1), high = uint32(place >> low_bits);
     do {
 #pragma unroll

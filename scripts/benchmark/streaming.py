@@ -1,0 +1,91 @@
+"""An epoch over a corpus ten times the budget, in the page cache, beside the two things that bound it."""
+
+import os
+import resource
+import statistics
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import streamer
+from benchmark.batches import drain
+from benchmark.loading import FEATURES, LARGE_FILES, copy_limits, random_frames, write_compressed
+from benchmark.measuring import Figures, median_seconds, seconds
+from benchmark.workloads import WORKLOADS
+
+BUDGETS_A_CORPUS = 10
+FLAT_EPOCHS = 50
+WORK = WORKLOADS["hybrid"]
+
+
+def _memory() -> np.ndarray:
+    """Bytes in use on the GPU as the driver counts them, and resident in this process."""
+    free, total = torch.cuda.mem_get_info()
+    return np.array([total - free, int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()])
+
+
+def _digest(loader: streamer.Loader) -> tuple[int, int]:
+    """Equal for the same samples in any order."""
+    sums = [(x.view(torch.int32).sum(), y.sum()) for x, y in loader]
+    return tuple(int(torch.stack(column).sum()) for column in zip(*sums, strict=True))
+
+
+def _measure(corpus: streamer.Corpus, files: list[Path], transforms: list, epochs: int) -> dict[str, float]:
+    os.sync()  # write-back would compete with the timed reads
+    plain = {"window": 3, "batch_size": 1 << 18, "targets": "index", "framework": "torch"}
+    with corpus.load(device="cuda", transforms=transforms) as store:
+        budget, expected = store.nbytes // BUDGETS_A_CORPUS, _digest(streamer.Loader(store, **plain))
+        loader = WORK.loader(store, "torch")
+        resident = median_seconds(lambda: drain(loader))
+    read_rate, upload_rate = copy_limits(files)
+    gigabytes = sum(file.stat().st_size for file in files) / 1e9
+    copying = gigabytes / read_rate + gigabytes / upload_rate
+
+    with corpus.load(device="cuda", transforms=transforms, budget=budget) as store:
+        if store.resident or _digest(streamer.Loader(store, **plain)) != expected:
+            raise AssertionError("the streamed samples differ from the resident ones")
+        torch.cuda.empty_cache()
+        before, loader, times, used = _memory(), WORK.loader(store, "torch"), [], []
+        for _ in range(epochs):
+            times.append(seconds(lambda: drain(loader)))
+            used.append(_memory() - before)
+        slabs = torch.cuda.memory_reserved()
+    streamed, used = statistics.median(times[1:]), np.array(used) / 2**20
+    return {
+        "files, GB": gigabytes,
+        "budget, MiB": budget / 2**20,
+        "resident epoch, s": resident,
+        "threaded read, GB/s": read_rate,
+        "pinned upload, GB/s": upload_rate,
+        "reading + uploading, s": copying,
+        "streamed epoch, s": streamed,
+        "times the larger": streamed / max(resident, copying),
+        "epochs": epochs,
+        "GPU MiB beside slabs, after 2 epochs": used[1, 0] - slabs / 2**20,
+        "GPU MiB beside slabs, at most": used[:, 0].max() - slabs / 2**20,
+        "host MiB, after 2 epochs": used[1, 1],
+        "host MiB, at most": used[:, 1].max(),
+    }
+
+
+def _labelled(path: Path) -> streamer.Corpus:
+    unlabelled, random = streamer.Corpus.open(path), np.random.default_rng(0)
+    labels = [random.integers(WORK.classes, size=length, dtype=np.int16) for length in unlabelled.lengths]
+    return streamer.Corpus.open(path, labels=dict(zip(unlabelled.ids, labels, strict=True)), classes=WORK.classes)
+
+
+def streaming(gigabytes: float) -> Figures:
+    rows, columns = int(gigabytes * 1e9) // (4 * FEATURES), {}
+    with tempfile.TemporaryDirectory() as folder:
+        frames, files = random_frames(rows // LARGE_FILES), [Path(folder, f"{n}.npy") for n in range(LARGE_FILES)]
+        for file in files:
+            np.save(file, frames)
+        corpus = _labelled(Path(folder))
+        columns["large npy"] = _measure(corpus, files, [], FLAT_EPOCHS)
+        columns["the same, normalised"] = _measure(corpus, files, [{"normalize": "global"}], 6)
+    with tempfile.TemporaryDirectory() as folder:
+        write_compressed(path := Path(folder, "feats.ark"), rows // WORK.sequence_frames, WORK.sequence_frames)
+        columns["compressed Kaldi"] = _measure(_labelled(path), [path], [], 6)
+    return {row: {name: column[row] for name, column in columns.items()} for row in columns["large npy"]}

@@ -1,0 +1,34 @@
+"""Finds ranks whose loaders differ, which would otherwise repeat samples or hang on unequal epochs."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Mapping
+
+from streamer.errors import ConfigError
+from streamer.loader.state import differences
+from streamer.peers import Board, process_group
+
+# Everyone compares with these first ranks, which is enough to find any difference.
+RANKS_COMPARED = 32
+
+_loaders_so_far = itertools.count()
+
+
+def compare_with_other_ranks(identity: Mapping[str, object], rank: int, world_size: int) -> None:
+    """A rank that comes too late for this one still finds its message, and so makes the comparison itself."""
+    group = process_group()
+    if world_size == 1 or not group or (group.get_rank(), group.get_world_size()) != (rank, world_size):
+        return
+    message = json.dumps(identity, sort_keys=True).encode()
+    alike, in_turn = Board(f"loader/{hashlib.sha256(message).hexdigest()}"), Board(f"turn/{next(_loaders_so_far)}")
+    alike.post(message)
+    in_turn.post(message)
+    for other in range(min(world_size, RANKS_COMPARED)):
+        # By content first, since one rank may have used more loaders than another.
+        if not alike.receive(other) and (theirs := in_turn.receive(other)) and theirs != message:
+            found = "; ".join(differences(json.loads(theirs), identity, "is {} there and {} here"))
+            raise ConfigError(
+                f"rank {other} has other data or options than rank {rank}: {found}. Give every rank the same, "
+                "including the seed. A loader that only one rank uses needs world_size=1."
+            )

@@ -1,0 +1,85 @@
+"""The order of a streamed epoch.
+
+The corpus's frames are cut into equal pieces, and a piece stands for the samples anchored in it. The pieces are
+shuffled, each rank takes one stretch of their samples, and that stretch is cut into chunks.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.sampling.anchors import Anchors
+from streamer.sampling.schedule import share_start
+
+Integers = NDArray[np.int64]
+
+# Pieces are as small as efficient reading allows, within these counts a chunk.
+PIECE_BYTES = 1 << 20
+USUAL_PIECES, MOST_PIECES = 128, 4096
+# When margins would take much of a piece, there are fewer. With these, chunks that are evened out still mix 32.
+FEWEST_PIECES, PIECES_A_RANK = 40, 160
+MARGINS_A_PIECE = 8
+
+
+class Geometry(NamedTuple):
+    piece_frames: int
+    chunk_pieces: int
+
+    @classmethod
+    def fit(cls, chunk_rows: int, row_bytes: int, margin: int, frames: int, world_size: int) -> Self:
+        """`margin` is the rows that a piece needs beside its own. A chunk has at least `least_rows(margin)`."""
+        rows = min(max(PIECE_BYTES // row_bytes, chunk_rows // MOST_PIECES), chunk_rows // USUAL_PIECES)
+        rows = min(max(rows, MARGINS_A_PIECE * margin, 1), chunk_rows // FEWEST_PIECES)
+        piece_frames = max(min(rows - margin, frames // (PIECES_A_RANK * world_size)), 1)
+        return cls(piece_frames, chunk_rows // (piece_frames + margin))
+
+    @staticmethod
+    def least_rows(margin: int) -> int:
+        return FEWEST_PIECES * (margin + 1)
+
+
+def piece_bounds(anchors: Anchors, frames: int, geometry: Geometry) -> Integers:
+    """The first sample of each piece that has any, then the number of samples."""
+    return np.unique(anchors.samples_before(np.arange(0, frames + geometry.piece_frames, geometry.piece_frames)))
+
+
+def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's step, which is a bijection."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return values ^ values >> np.uint64(31)
+
+
+def piece_order(count: int, seed: int, epoch: int) -> Integers:
+    key = _mix(_mix(np.array([seed], np.uint64)) + np.uint64(epoch))
+    return np.argsort(_mix(_mix(np.arange(count, dtype=np.uint64)) ^ key))
+
+
+class Share:
+    """One rank's chunks in one epoch. Chunk c holds the places from `places[c]` up to `places[c + 1]`."""
+
+    def __init__(self, bounds: Integers, order: Integers, chunk_pieces: int, rank: int, world_size: int) -> None:
+        first, stop = bounds[:-1][order], bounds[1:][order]
+        ends = np.cumsum(stop - first)
+        low, high = (share_start(int(bounds[-1]), side, world_size) for side in (rank, rank + 1))
+        # The pieces at the two ends are shared with the neighbouring ranks.
+        first, stop = first + np.maximum(low - (ends - (stop - first)), 0), stop - np.maximum(ends - high, 0)
+        self._first, self._stop = first[first < stop], stop[first < stop]
+        chunks = max(-(-len(self._first) // chunk_pieces), 1)
+        self._cuts = np.arange(chunks + 1) * len(self._first) // chunks
+        self.places: Integers = low + np.concatenate([[0], np.cumsum(self._stop - self._first)])[self._cuts]
+
+    def __len__(self) -> int:
+        return len(self.places) - 1
+
+    def chunk_at(self, place: int) -> int:
+        return int(np.searchsorted(self.places, place, side="right")) - 1
+
+    def anchors(self, whole: Anchors, chunk: int) -> Anchors:
+        """A chunk's samples, in the corpus's order."""
+        chosen = slice(*self._cuts[chunk : chunk + 2])
+        first, stop = np.sort(self._first[chosen]), np.sort(self._stop[chosen])
+        apart = first[1:] != stop[:-1]  # neighbours need no margins between them
+        return whole.select(first[np.append(True, apart)], stop[np.append(apart, True)], int(self.places[chunk]))

@@ -1,0 +1,156 @@
+import gc
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import tracemalloc
+import weakref
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from streamer import Corpus, DataError, Loader, StreamerError
+from tests.support.helpers import ROOT, assert_same_batches, random_sequences, run_python
+from tests.support.kaldi import text_ark
+
+BUDGET = 2 << 20
+
+
+@pytest.mark.parametrize("damage", ["cut", "rewritten", "removed"])
+def test_a_damaged_file_raises_from_next_in_every_pass(streamed, tmp_path, damage):
+    loader, path = Loader(streamed), tmp_path / "07.npy"
+    list(loader)
+    if damage == "removed":
+        path.unlink()
+    else:
+        path.write_bytes(path.read_bytes()[: 500 if damage == "cut" else None])
+        os.utime(path, ns=(1, 1))
+    for _ in range(3):
+        with pytest.raises(DataError, match=str(path)):
+            list(loader)
+
+
+def test_a_change_that_keeps_size_and_time_is_noticed(here, device):
+    sequences = random_sequences([9000, 5], 4)
+    for name, frames in zip("ab", sequences, strict=True):
+        np.save(name, frames)
+    loader = Loader(Corpus.open(here).load(device=device, budget=40_000), window=11)
+    status = os.stat("b.npy")
+    np.save("b", sequences[1] + 1)
+    os.utime("b.npy", ns=(status.st_atime_ns, status.st_mtime_ns))
+    with pytest.raises(DataError, match=r"b\.npy.*changed since they were checked"):
+        list(loader)
+
+
+def usage():
+    gc.collect()
+    return threading.active_count(), len(os.listdir("/dev/fd"))
+
+
+def test_dropped_iterators_and_loaders_leave_nothing(streamed):
+    list(Loader(streamed))
+    before, loader = usage(), Loader(streamed)
+    for taken in [1] * 100 + [3, 20, None] * 5:
+        list(islice(loader, taken))
+        loader.batch(len(loader) - 1)
+    assert usage() <= before
+    batches = iter(loader)
+    next(batches)
+    frames = weakref.ref(loader._supply.chunks.serving.buffer)
+    del batches, loader
+    assert usage() <= before
+    assert frames() is None
+
+
+def test_closing_the_store_stops_its_loaders(streamed):
+    expected = list(islice(Loader(streamed), 2))
+    before, loader = usage(), Loader(streamed)
+    batches = iter(loader)
+    kept, again = [next(batches), next(batches)], loader.loaded()
+    streamed.close()
+    for call in (lambda: next(batches), lambda: list(loader), lambda: loader.batch(0), lambda: again.batch(0)):
+        with pytest.raises(StreamerError, match="closed"):
+            call()
+    assert usage() <= before
+    assert_same_batches(kept, expected)
+
+
+def test_two_loaders_take_turns(streamed):
+    expected = [list(Loader(streamed, seed=seed)) for seed in (0, 1)]
+    together = list(zip(Loader(streamed, seed=0), Loader(streamed, seed=1), strict=True))
+    for ours, theirs in zip(zip(*together, strict=True), expected, strict=True):
+        assert_same_batches(ours, theirs)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "text.ark"])
+def test_host_memory_stays_under_two_budgets(here, name, monkeypatch):
+    """With one sequence of several budgets."""
+    monkeypatch.setattr("streamer.loader.production.MAX_SLAB_BYTES", 1)
+    frames = np.resize(np.arange(1000.0), (20_000 if name == "text.ark" else 130_000, 40))
+    if name == "text.ark":
+        Path(name).write_text(text_ark({"a": frames}))
+    else:
+        (np.save if name == "a.npy" else np.savez_compressed)(name, frames)
+    corpus = Corpus.open(name, labels={"a": 0})
+
+    def run():
+        store = corpus.load(device="cpu", budget=BUDGET, dtype="float16", transforms=[{"deltas": 1}])
+        assert not store.resident
+        return sum(1 for _ in Loader(store, window=5, batch_size=100))
+
+    run()  # compiles
+    tracemalloc.start()
+    try:
+        assert run() == -(-len(frames) // 100)
+        assert tracemalloc.get_traced_memory()[1] < 2 * BUDGET
+    finally:
+        tracemalloc.stop()
+
+
+FORKED = """
+import os, signal, streamer
+store = streamer.Corpus.from_arrays([range(90000)]).load(device="cpu", budget=40000)
+loader = streamer.Loader(store, batch_size=100)
+batches = iter(loader)
+next(batches)
+if not os.fork():
+    signal.alarm(20)
+    print(sum(int(x.sum(dtype=float)) for x in loader), flush=True)
+    os._exit(0)
+os.wait()
+print(len(list(batches)))
+"""
+
+
+def test_a_forked_child_can_stream():
+    result = run_python("-c", FORKED)
+    assert result.stdout == f"{sum(range(90000))}\n899\n", result.stderr
+
+
+STALLED = """
+import sys, time, numpy, streamer
+from streamer.formats.files import Session
+numpy.save("a.npy", numpy.zeros((90000, 4), "f4"))
+corpus = streamer.Corpus.open("a.npy")
+loader = streamer.Loader(corpus.load(device=sys.argv[1], budget=400000))
+list(loader)
+Session.read_into = lambda *_: (print("stalled", flush=True), time.sleep(60))
+list(loader) if sys.argv[2] == "next" else corpus.load(device=sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize("call", ["next", "load"])
+def test_ctrl_c_stops_a_stalled_read_within_a_second(here, device, call):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", STALLED, device, call], env=environment, **pipes) as process:
+        assert process.stdout.readline() == "stalled\n"
+        process.send_signal(signal.SIGINT)
+        started = time.monotonic()
+        assert process.stderr.readline().startswith("Traceback")
+        assert time.monotonic() - started < 1
+        assert process.wait(20) == -signal.SIGINT
