@@ -1,6 +1,7 @@
 // Just enough of CUDA to run the kernels' source on the host. Each thread of a block is a fibre, which
 // runs until the next barrier.
 
+#include <math.h>
 #include <ucontext.h>
 
 #include <cstring>
@@ -21,6 +22,24 @@ static std::vector<ucontext_t> fibres;
 static void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a > b ? a : b; }
+
+#define __sinf sinf
+#define __cosf cosf
+
+// Every thread of the block has to take part, and not only those of the warp.
+template <class T> T __shfl_xor_sync(unsigned, T value, unsigned distance) {
+    static T values[2][1024];
+    static bool turns[1024];
+    if (distance >= 32) __builtin_trap();
+    // Two sets of values in turn, so that one barrier does.
+    const bool turn = turns[threadIdx.x] = !turns[threadIdx.x];
+    values[turn][threadIdx.x] = value;
+    __syncthreads();
+    return values[turn][threadIdx.x ^ distance];
+}
+
+static int atomicCAS(int* at, int expected, int value) { return std::exchange(*at, *at == expected ? value : *at); }
+static int atomicMin(int* at, int value) { return std::exchange(*at, min(*at, value)); }
 
 template <class To, class From> To bit_cast(From from) {
     To to;

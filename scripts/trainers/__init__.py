@@ -1,0 +1,1 @@
+"""What train_mlp.py and train_rbm.py share."""

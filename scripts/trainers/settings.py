@@ -1,0 +1,66 @@
+"""A trainer's YAML file, and the loaders that it names."""
+
+import os
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from streamer import ConfigError, Loader
+from streamer.config import read_job
+from streamer.config.validation import Integer, Options, Real
+from streamer.config.yaml_reader import parse_yaml
+from streamer.loader.from_config import load_job
+from streamer.text import decode_text
+
+
+class Settings(Options):
+    PATHS: ClassVar[tuple[str, ...]] = ("train", "test")
+
+    version: Integer = Field(1, ge=1, le=1)
+    train: str
+    test: str
+    device: str | None = None
+    seed: Integer = Field(0, ge=0, lt=1 << 64)
+    epochs: Integer = Field(5, ge=1)
+    optimizer: Literal["adam", "momentum"] = "adam"
+    learning_rate: Real = Field(1e-3, gt=0, allow_inf_nan=False)
+    schedule: Literal["constant", "linear"] = "constant"
+    momentum: Real = Field(0.9, ge=0, lt=1)
+    checkpoint_every: Integer | None = Field(None, ge=1)
+
+    @classmethod
+    def read(cls, path: Path, changes: list[str]) -> Self:
+        """Paths in the file are relative to it. Those in `changes` are relative to the working directory."""
+        try:
+            values = parse_yaml(decode_text(path.read_bytes()), str(path))
+        except OSError as error:
+            raise ConfigError(f"can't read the config {path}: {error.strerror}") from None
+        if not isinstance(values, dict):
+            raise ConfigError(f"{path}: expected a YAML mapping of options.")
+        for name in cls.PATHS:
+            if isinstance(values.get(name), str):
+                values[name] = str(path.parent / os.path.expanduser(values[name]))
+        for change in changes:
+            name, equals, text = change.partition("=")
+            if not equals:
+                raise ConfigError(f"expected a setting such as epochs=10, found {change!r}.")
+            values[name.strip()] = parse_yaml(text, f"the setting {name}")
+        return cls.checked(values, str(path))
+
+    def loaders(self, **options: Any) -> tuple[Loader, Loader]:
+        """For training, with these options, and for testing, on the same device and with the same windows."""
+        fixed = {"framework": "native", "layout": "flat", "dtype": "float32", "rank": 0, "world_size": 1}
+        job = read_job(self.train, [f"store.device={self.device}"] if self.device else [])
+        train = Loader(load_job(job), **dict(job.loader) | fixed | {"seed": self.seed} | options)
+
+        store = load_job(read_job(self.test, [f"store.device={train.store.device}"]))
+        if store.dim != train.store.dim:
+            raise ConfigError(
+                f"{self.test} gives {store.dim} features a frame and {self.train} gives {train.store.dim}. "
+                "Name the training config in the test config's store.like."
+            )
+        shared = {
+            name: getattr(train.options, name) for name in ("window", "dilation", "edge", "targets", "batch_size")
+        }
+        return train, Loader(store, shuffle=False, **fixed, **shared)

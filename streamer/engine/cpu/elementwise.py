@@ -1,0 +1,175 @@
+"""The elementwise operations, each on one block of its arrays. cuda/elementwise.cu is their twin."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.device import Array
+from streamer.engine.interface import Draw
+from streamer.kernels.cpu.jit import kernel
+from streamer.kernels.cpu.memory import address_of
+from streamer.kernels.cpu.random import LANES, philox
+
+BLOCK = 1 << 14
+# Philox makes this many words at once.
+RUN = 4 * LANES
+
+
+@kernel
+def _fill_words(words: NDArray[np.uint32], first: int, seed: Any, number: Any) -> None:
+    low, high = number & np.uint64(0xFFFFFFFF), number >> np.uint64(32) | np.uint64(1 << 31)
+    for at in range(0, len(words), RUN):
+        group = (first + at) // 4
+        philox(address_of(words, at), np.uint64(group & 0xFFFFFFFF), np.uint64(group >> 32), low, high, seed)
+
+
+class Workspace:
+    """Scratch memory for the block in hand, and that block's random numbers."""
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._words = np.empty(BLOCK + 2 * RUN, np.uint32)
+        self._reals = np.empty((2, len(self._words)), dtype)
+        self.flags = np.empty(BLOCK, bool)
+        self.draw, self.first = Draw(), 0
+
+    def reals(self, count: int) -> Array:
+        return self._reals[0, :count]
+
+    def uniform(self, count: int) -> Array:
+        words, skipped = self._random_words(count)
+        words >>= 8
+        result = self.reals(count)
+        result[...] = words[skipped : skipped + count].view(np.int32)
+        result *= 2.0**-24
+        return result
+
+    def normal(self, count: int) -> Array:
+        words, skipped = self._random_words(count)
+        result = self.reals(len(words))
+        radius, angle = self._reals[1, : len(words)].reshape(2, -1)
+        radius[...], angle[...] = words[::2], words[1::2].view(np.int32)
+        radius += 0.5
+        radius *= 2.0**-32
+        np.log(radius, out=radius)
+        radius *= -2
+        np.sqrt(radius, out=radius)
+        angle *= np.pi * 2.0**-31
+        for wave, half in ((np.cos, result[::2]), (np.sin, result[1::2])):
+            wave(angle, out=half)
+            half *= radius
+        return result[skipped : skipped + count]
+
+    def _random_words(self, count: int) -> tuple[Array, int]:
+        """Whole runs that cover the block, and how many words come before it."""
+        skipped = self.first % RUN
+        words = self._words[: -(-(skipped + count) // RUN) * RUN]
+        _fill_words(words, self.first - skipped, np.uint64(self.draw.seed), np.uint64(self.draw.number))
+        return words, skipped
+
+
+def _rand(work: Workspace, out: Array) -> None:
+    out[...] = work.uniform(len(out))
+
+
+def _randn(work: Workspace, out: Array) -> None:
+    out[...] = work.normal(len(out))
+
+
+def _bernoulli(work: Workspace, out: Array, p: Array | None, scalar_p: float) -> None:
+    out[...] = np.less(work.uniform(len(out)), scalar_p if p is None else p, out=work.flags[: len(out)])
+
+
+@kernel
+def _mask(a: Array, uniform: Array, rate: Any, scale: Any) -> None:
+    for i in range(len(a)):
+        a[i] = a[i] * scale if uniform[i] >= rate else 0
+
+
+def _dropout(work: Workspace, a: Array, also: Array | None, rate: float, scale: float) -> None:
+    uniform = work.uniform(len(a))
+    for array in (a,) if also is None else (a, also):
+        _mask(array, uniform, a.dtype.type(rate), a.dtype.type(scale))
+
+
+def _add_scaled(work: Workspace, a: Array, b: Array, alpha: float) -> None:
+    a += np.multiply(b, alpha, out=work.reals(len(a)))
+
+
+def _logistic(_: Workspace, out: Array, a: Array) -> None:
+    np.exp(np.negative(a, out=out), out=out)
+    out += 1
+    np.divide(1, out, out=out)
+
+
+def _logistic_deriv(work: Workspace, out: Array, a: Array, times: Array | None) -> None:
+    slope = np.subtract(1, a, out=work.reals(len(a)))
+    slope *= a
+    np.multiply(slope, 1 if times is None else times, out=out)
+
+
+def _tanh_deriv(work: Workspace, out: Array, a: Array, times: Array | None) -> None:
+    slope = np.multiply(a, a, out=work.reals(len(a)))
+    np.multiply(np.subtract(1, slope, out=slope), 1 if times is None else times, out=out)
+
+
+def _relu(work: Workspace, out: Array, a: Array, dout: Array | None) -> None:
+    np.maximum(a, 0, out=out)
+    if dout is not None:
+        dout[...] = np.greater(out, 0, out=work.flags[: len(out)])
+
+
+@kernel
+def _adam_loop(w: Array, gradient: Array, mean: Array, square: Array, numbers: tuple[Any, ...]) -> None:
+    rate, mean_rate, square_rate, epsilon, least, zero = numbers
+    for i in range(len(w)):
+        new_mean = mean[i] + mean_rate * (gradient[i] - mean[i])
+        new_square = square[i] + square_rate * (gradient[i] * gradient[i] - square[i])
+        # A dead unit's averages would decay into denormals, which are very slow on some CPUs.
+        mean[i] = zero if abs(new_mean) < least else new_mean
+        square[i] = zero if new_square < least else new_square
+        w[i] -= rate * new_mean / (np.sqrt(new_square) + epsilon)
+
+
+def _adam(_: Workspace, w: Array, gradient: Array, mean: Array, square: Array, *numbers: float) -> None:
+    _adam_loop(w, gradient, mean, square, tuple(map(w.dtype.type, (*numbers, 1e-32, 0))))
+
+
+# Each one's function, whether it is random, and whether it reads or writes each array.
+_OPERATIONS: dict[str, tuple[Callable[..., None], bool, str]] = {
+    "rand": (_rand, True, "w"),
+    "randn": (_randn, True, "w"),
+    "bernoulli": (_bernoulli, True, "w r"),
+    "dropout": (_dropout, True, "rw rw"),
+    "add_scaled": (_add_scaled, False, "rw r"),
+    "logistic": (_logistic, False, "w r"),
+    "logistic_deriv": (_logistic_deriv, False, "w r r"),
+    "tanh_deriv": (_tanh_deriv, False, "w r r"),
+    "relu": (_relu, False, "w r w"),
+    "adam": (_adam, False, "rw r rw rw"),
+}
+# Numba's loops vectorise only on contiguous blocks.
+_FLAGS: dict[str, Any] = {"r": ["readonly"], "w": ["writeonly"], "rw": ["readwrite", "contig", "aligned"]}
+
+
+def run(name: str, arrays: Sequence[Array | None], numbers: Sequence[float], draw: Draw, work: Workspace) -> None:
+    operation, is_random, uses = _OPERATIONS[name]
+    work.draw = draw
+    with np.errstate(all="ignore"):
+        if all(array is None or array.flags.c_contiguous for array in arrays):
+            flat = [None if array is None else array.reshape(-1) for array in arrays]
+            for work.first in range(0, np.size(flat[0]), BLOCK):
+                block = slice(work.first, work.first + BLOCK)
+                operation(work, *(None if array is None else array[block] for array in flat), *numbers)
+            return
+        given = {i: (array, _FLAGS[uses.split()[i]]) for i, array in enumerate(arrays) if array is not None}
+        operands, flags = zip(*given.values(), strict=True)
+        # An element's random number goes by its place in C order, whatever the order in memory.
+        with np.nditer(
+            operands, ["external_loop", "buffered"], flags, order="C" if is_random else "K", buffersize=BLOCK
+        ) as blocks:
+            for _ in blocks:
+                work.first = blocks.iterindex
+                parts = {i: blocks[place] for place, i in enumerate(given)}
+                operation(work, *map(parts.get, range(len(arrays))), *numbers)

@@ -1,0 +1,44 @@
+"""The host's memory, through NumPy."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.device import Array, Device
+from streamer.device.cpu import CpuDevice
+from streamer.engine.interface import MemoryInfo
+
+
+class HostMemory:
+    xp: Any = np
+    is_host = True
+
+    def __init__(self) -> None:
+        self.device: Device = CpuDevice()
+
+    def owns(self, array: object) -> bool:
+        # Other subclasses, such as matrix and masked arrays, change what operators mean.
+        return type(array) in (np.ndarray, np.memmap)
+
+    def address(self, array: Array) -> int:
+        return int(array.ctypes.data)
+
+    def upload(self, source: NDArray[Any], out: Array) -> None:
+        out[...] = source
+
+    def download(self, source: Array, out: NDArray[Any]) -> None:
+        out[...] = source
+
+    def info(self) -> MemoryInfo:
+        free = total = self.device.total_memory()
+        with suppress(OSError):  # only Linux tells
+            if match := re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text()):
+                free = min(int(match[1]) << 10, total)
+        return MemoryInfo(free, total)
+
+    def free_cache(self) -> None:
+        pass

@@ -1,0 +1,8 @@
+// What every file of the engine's kernels starts with, after numbers.cuh and random.cuh.
+// REAL is float32 or float64, and THREADS the size of a block. Steps and offsets count elements.
+
+using real = REAL;
+
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
+
+INLINE int64 thread_number() { return int64(blockIdx.x) * THREADS + threadIdx.x; }

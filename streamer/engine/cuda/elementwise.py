@@ -1,0 +1,67 @@
+"""Launches elementwise.cu on arrays with any strides."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+from streamer.device import Array
+from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divide
+from streamer.engine.interface import Draw
+
+# The numbers of arrays, axes and scalars that a kernel takes, and the elements that a thread does.
+ARRAYS = 4
+AXES = 3
+NUMBERS = 4
+GROUP = 4
+
+
+class Walk(NamedTuple):
+    """How to visit the arrays. The place in C order, which picks the random numbers, counts as one more array."""
+
+    # The element count, the inner two axes' sizes, and each array's step along each axis.
+    geometry: tuple[int, ...]
+    # For each launch, each array's first element. There is one launch unless more than three axes are strided.
+    starts: list[tuple[int, ...]]
+    is_flat: bool
+
+
+@lru_cache(maxsize=1024)
+def _walk(shape: tuple[int, ...], strides: tuple[tuple[int, ...] | None, ...], itemsize: int, is_random: bool) -> Walk:
+    tracks = [None if stride is None else [step // itemsize for step in stride] for stride in strides]
+    tracks.append([math.prod(shape[axis + 1 :]) for axis in range(len(shape))] if is_random else None)
+    axes = [(size, [track[axis] if track else 0 for track in tracks]) for axis, size in enumerate(shape) if size > 1]
+    merged: list[tuple[int, list[int]]] = []
+    for size, steps in sorted(axes, key=lambda axis: -abs(axis[1][0])):  # in the order of the result's memory
+        if merged and merged[-1][1] == [size * step for step in steps]:
+            size *= merged.pop()[0]
+        merged.append((size, steps))
+    is_flat = [steps for _, steps in merged] == [[int(bool(track)) for track in tracks]]
+
+    outer, inner = merged[:-AXES], ([(1, [0] * len(tracks))] * AXES + merged)[-AXES:]
+    starts = [
+        tuple(sum(i * steps[track] for i, (_, steps) in zip(at, outer, strict=True)) for track in range(len(tracks)))
+        for at in product(*(range(size) for size, _ in outer))
+    ]
+    sizes = [size for size, _ in inner]
+    geometry = (math.prod(sizes), *sizes[1:], *(steps[track] for track in range(len(tracks)) for _, steps in inner))
+    return Walk(geometry, starts, is_flat)
+
+
+def run(
+    launch: Launcher, real: str, name: str, arrays: Sequence[Array | None], numbers: Sequence[float], draw: Draw
+) -> None:
+    result: Array = arrays[0]
+    arrays = [*arrays, *[None] * (ARRAYS - len(arrays))]
+    strides = tuple(None if array is None else array.strides for array in arrays)
+    walk = _walk(result.shape, strides, result.itemsize, name in ("rand", "randn", "bernoulli", "dropout"))
+    addresses = [0 if array is None else launch.memory.address(array) for array in arrays]
+    is_flat = walk.is_flat and not any(address % (GROUP * result.itemsize) for address in addresses)
+    variant = Variant("elementwise.cu", real, (("FLAT", is_flat),))
+    blocks = ceil_divide(walk.geometry[0], THREADS * GROUP)
+    signed_seed = draw.seed - (draw.seed >> 63 << 64)
+    shared = (*walk.geometry, *numbers, *[0.0] * (NUMBERS - len(numbers)), signed_seed, draw.number)
+    for *offsets, place in walk.starts:
+        moved = [address + offset * result.itemsize for address, offset in zip(addresses, offsets, strict=True)]
+        launch(variant, name, blocks, *moved, place, *shared)

@@ -1,0 +1,62 @@
+"""A GPU's memory and cuBLAS, through CuPy. Importing this module imports CuPy."""
+
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.device import Array, Device
+from streamer.engine.interface import MemoryInfo
+from streamer.errors import DeviceError
+
+
+class CudaMemory:
+    xp: Any = cupy
+    is_host = False
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    def owns(self, array: Any) -> bool:
+        return isinstance(array, cupy.ndarray) and array.data.device_id == self.device.index
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def upload(self, source: NDArray[Any], out: Array) -> None:
+        with self.device.activate():
+            if not (out.flags.c_contiguous or out.flags.f_contiguous):
+                out[...] = cupy.asarray(source.astype(out.dtype))
+            elif out.size:
+                out.set(np.asarray(source, out.dtype, "C" if out.flags.c_contiguous else "F"))
+                cupy.cuda.get_current_stream().synchronize()  # or a pinned source would still be being read
+
+    def download(self, source: Array, out: NDArray[Any]) -> None:
+        with self.device.activate():
+            if source.size and source.dtype == out.dtype and source.flags.c_contiguous and out.flags.c_contiguous:
+                source.get(out=out)
+            else:
+                out[...] = source.get(order="A")
+
+    def info(self) -> MemoryInfo:
+        return MemoryInfo(*cupy.cuda.Device(self.device.index).mem_info)
+
+    def free_cache(self) -> None:
+        with self.device.activate():
+            cupy.get_default_memory_pool().free_all_blocks()
+            cupy.get_default_pinned_memory_pool().free_all_blocks()
+
+
+def cublas_gemm(
+    scalars: NDArray[Any], sizes: tuple[int, ...], a: tuple[int, int], b: tuple[int, int], c: tuple[int, int]
+) -> None:
+    """`cupy.cublas.gemm` would copy a block of columns, which cuBLAS takes as it is."""
+    try:
+        cublas = cupy.cuda.cublas
+    except ImportError as error:
+        raise DeviceError(f"can't load cuBLAS: {error}\nInstall streamer's extra cuda12 or cuda13.") from None
+    handle, alpha = cupy.cuda.get_cublas_handle(), scalars.ctypes.data
+    cublas.setPointerMode(handle, cublas.CUBLAS_POINTER_MODE_HOST)
+    gemm = cublas.sgemm if scalars.dtype == np.float32 else cublas.dgemm
+    gemm(handle, *sizes, alpha, *a, *b, alpha + scalars.itemsize, *c)

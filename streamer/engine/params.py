@@ -1,0 +1,115 @@
+"""Files of named arrays. docs/engine.md defines the format."""
+
+import io
+import os
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+from urllib.parse import unquote
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.errors import ConfigError, DataError
+from streamer.writing import replacing
+
+FORMAT = "streamer-params"
+FORMAT_VERSION = 1
+
+Value = NDArray[Any] | str
+
+_DAMAGE = (OSError, KeyError, TypeError, ValueError, RuntimeError, EOFError, MemoryError, OverflowError)
+_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError)
+
+
+def write(path: str | os.PathLike[str], values: Mapping[str, Value]) -> None:
+    import h5py
+
+    _check_path(path)
+    # Built in memory, since HDF5 doesn't recover from a full disk. Its 1.10 layout has checksums on the metadata.
+    image = io.BytesIO()
+    with h5py.File(image, "w", libver=("v110", "v110"), track_order=True) as file:
+        file.attrs.update(format=np.bytes_(FORMAT), version=FORMAT_VERSION)
+        for name, value in values.items():
+            if not isinstance(name, str) or not name or not name.isprintable():
+                raise ConfigError(f"expected each name to be printable text, found {name!r}.")
+            if not isinstance(value, str) and value.dtype.kind not in "biuf":
+                raise DataError(f"can't save {name!r}: HDF5 has no {value.dtype}. Convert it to float32.")
+            try:
+                file.create_dataset(_escaped(name), data=value, fletcher32=np.ndim(value) > 0 and np.size(value) > 0)
+            except ValueError as error:
+                raise DataError(f"can't save {name!r}: {error}") from None
+    with replacing(path) as stream:
+        stream.write(image.getbuffer())
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Value]:
+    source = _check_path(path)
+    try:
+        with open(path, "rb") as stream:
+            head = stream.read(8)
+            stream.seek(0)
+            if not head.startswith((b"PK", b"\x89HDF")):
+                raise DataError(f"{source} is neither from save_params nor an npz file. Pickles are never loaded.")
+            try:
+                values = _read_npz(stream) if head.startswith(b"PK") else _read_hdf5(stream, source)
+            except DataError:
+                raise
+            except _DAMAGE + _ZIP_DAMAGE as error:
+                raise DataError(f"{source} is damaged, or holds more than arrays and text: {error}") from None
+    except OSError as error:
+        raise DataError(f"can't read {source}: {error.strerror}") from None
+    return values
+
+
+def _check_path(path: object) -> str:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
+        raise ConfigError(f"expected the path of a file, found {path!r:.80}.")
+    return os.fsdecode(path)
+
+
+def _escaped(name: str) -> str:
+    """To HDF5, a slash and a lone dot are parts of a path."""
+    return "%2E" if name == "." else name.replace("%", "%25").replace("/", "%2F")
+
+
+def _read_hdf5(stream: BinaryIO, source: str) -> dict[str, Value]:
+    import h5py
+
+    values: dict[str, Value] = {}
+    with h5py.File(stream, "r") as file:
+        if file.attrs.get("format") != FORMAT.encode():
+            raise DataError(f"{source} is an HDF5 file that save_params didn't write.")
+        if (version := file.attrs["version"]) != FORMAT_VERSION:
+            raise DataError(
+                f"{source} has format version {version}, but this release reads up to {FORMAT_VERSION}. "
+                "Upgrade streamer."
+            )
+        for name in file:
+            dataset = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
+            if not isinstance(dataset, h5py.Dataset) or dataset.external or dataset.is_virtual:
+                raise ValueError(f"{name!r} is not an array within the file")
+            is_text = h5py.check_string_dtype(dataset.dtype) and dataset.shape == ()
+            values[unquote(name)] = dataset.asstr()[()] if is_text else _numbers(name, dataset[()])
+    return values
+
+
+def _read_npz(stream: BinaryIO) -> dict[str, Value]:
+    values: dict[str, Value] = {}
+    with np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
+        if any(name.endswith(".pkl") for name in archive):
+            raise ValueError("it holds a pickle, which is never loaded")
+        for name in archive:
+            if not name.startswith("__MACOSX/"):
+                array = np.asarray(archive[name])
+                values[name] = str(array) if array.dtype.kind == "U" and not array.ndim else _numbers(name, array)
+    return values
+
+
+def _numbers(name: str, stored: Any) -> NDArray[Any]:
+    array = np.asarray(stored)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name!r} has dtype {array.dtype}")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,82 @@
+"""The engine's random operations. docs/engine.md defines their numbers."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from streamer.device import Array
+from streamer.engine.arrays import Arrays
+from streamer.engine.checks import as_shape, number, whole_number
+from streamer.engine.interface import Draw
+from streamer.errors import ConfigError
+
+STATE_VERSION = 1
+
+
+class RandomOperations(Arrays):
+    def __init__(self, device: str = "auto", dtype: DTypeLike = "float32", seed: int = 0) -> None:
+        self._next_draw = Draw(whole_number("seed", seed, 0, 1 << 64))
+        super().__init__(device, dtype)
+
+    @property
+    def seed(self) -> int:
+        return self._next_draw.seed
+
+    def state_dict(self) -> dict[str, int]:
+        """Where the random numbers have got to, as a small JSON-safe dict that suits any device."""
+        return {"version": STATE_VERSION, "seed": self.seed, "draws": self._next_draw.number}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if not isinstance(state, Mapping) or not {"version", "seed", "draws"} <= state.keys():
+            raise ConfigError(f"expected what engine.state_dict() returned, found {state!r:.80}.")
+        if state["version"] != STATE_VERSION:
+            raise ConfigError(
+                f"the state has format version {state['version']!r}, but this release reads up to "
+                f"{STATE_VERSION}. Upgrade streamer."
+            )
+        seed = whole_number("the state's seed", state["seed"], 0, 1 << 64)
+        self._next_draw = Draw(seed, whole_number("the state's draws", state["draws"], 0))
+
+    def rand(self, *shape: Any, out: Array | None = None) -> Array:
+        """Uniform in [0, 1). Give a shape, as `rand(3, 4)` or `rand((3, 4))`, or `out`."""
+        return self._draw("rand", [self._shaped(out, shape[0] if len(shape) == 1 else shape or None)])
+
+    def randn(self, *shape: Any, out: Array | None = None) -> Array:
+        """Standard normal, with the arguments of `rand`."""
+        return self._draw("randn", [self._shaped(out, shape[0] if len(shape) == 1 else shape or None)])
+
+    def bernoulli(self, p: Array | float, shape: Any = None, *, out: Array | None = None) -> Array:
+        """1 with probability `p`, else 0. `p` is an array, or a number with `shape` or `out`."""
+        if isinstance(p, Real):
+            if not 0 <= float(p) <= 1:
+                raise ConfigError(f"p: expected a probability from 0 to 1, found {p!r}.")
+            return self._draw("bernoulli", [self._shaped(out, shape), None], float(p))
+        self._check.input("p", p, None if shape is None else as_shape(shape))
+        return self._draw("bernoulli", [self._result_like(out, p, p=p), p], 1.0)
+
+    def dropout(self, a: Array, rate: float, also: Array | None = None) -> Array:
+        """In place, zero each element with probability `rate` and divide the rest by 1 - rate.
+
+        `also`, such as the derivative from `relu`, gets the same mask and the same scale.
+        """
+        rate = number("rate", rate, 0, 1)
+        self._check.output("a", a)
+        if also is not None:
+            self._check.output("also", also, a.shape)
+            self._check.apart("also", also, a=a)
+        return self._draw("dropout", [a, also], rate, 1 / (1 - rate)) if rate else a
+
+    def _shaped(self, out: Array | None, shape: Any) -> Array:
+        if out is None:
+            return self._empty(() if shape is None else as_shape(shape))
+        self._check.output("out", out, None if shape is None else as_shape(shape))
+        return out
+
+    def _draw(self, name: str, arrays: list[Array], *numbers: float) -> Array:
+        draw = self._next_draw
+        if arrays[0].size:
+            self._kernels.elementwise(name, arrays, numbers, draw)
+        self._next_draw = Draw(draw.seed, draw.number + 1)
+        return arrays[0]
