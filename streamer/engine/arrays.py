@@ -82,8 +82,7 @@ class Arrays:
         return out
 
     def _empty(self, shape: Shape, dtype: DTypeLike | None = None, order: str = "C") -> Array:
-        with self.activate():
-            return self.xp.empty(shape, self.dtype if dtype is None else dtype, order)
+        return self._memory.empty(shape, self.dtype if dtype is None else dtype, order)
 
     def _result(self, out: Array | None, shape: Shape, **inputs: Array) -> Array:
         """`out`, which shares no memory with the inputs, or a new array."""
@@ -133,7 +132,7 @@ def from_dlpack(value: Any) -> Array:
 
 
 def _order(array: Array) -> str:
-    return "F" if array.ndim > 1 and array.flags.f_contiguous and not array.flags.c_contiguous else "C"
+    return "F" if array.ndim > 1 and array.strides[0] < array.strides[-1] and array.flags.f_contiguous else "C"
 
 
 def _check_copy(source: Array, out: Array) -> None:

@@ -17,7 +17,9 @@ Shape = tuple[int, ...]
 
 
 def number(name: str, value: Any, least: float = -math.inf, below: float = math.inf) -> float:
-    if not isinstance(value, float | Real) or not (math.isfinite(value) and least <= value < below):
+    if not (type(value) is float or isinstance(value, Real)) or not (
+        math.isfinite(value) and least <= float(value) < below
+    ):
         limits = (f" from {least:g}" if least > -math.inf else "") + (f", below {below:g}" if below < math.inf else "")
         raise ConfigError(f"{name}: expected a finite number{limits}, found {reprlib.repr(value)}.")
     return float(value)

@@ -1,10 +1,11 @@
 """What the engine needs from a device. Arguments have been checked, and no array is empty."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from streamer.device import Array, Device
 
@@ -32,6 +33,11 @@ class Memory(Protocol):
     device: Device
     xp: Any
     is_host: bool
+
+    def selected(self) -> AbstractContextManager[object]:
+        """A quicker `device.activate`, for work that allocates nothing."""
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike, order: str) -> Array: ...
 
     def owns(self, array: object) -> bool: ...
 

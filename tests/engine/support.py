@@ -17,16 +17,16 @@ class SeparateMemory(HostMemory):
     is_host = False
 
 
-def column_major_gemm(scalars, sizes, a, b, c):
+def column_major_gemm(dtype, sizes, alpha, beta, *matrices):
     """BLAS's definition, with its rules for the leading dimensions."""
 
     def matrix(address, leading, rows, columns):
         assert leading >= rows
-        size = scalars.itemsize
+        size = dtype.itemsize
         memory = (ctypes.c_char * (size * (leading * (columns - 1) + rows))).from_address(address)
-        return np.ndarray((rows, columns), scalars.dtype, memory, strides=(size, size * leading))
+        return np.ndarray((rows, columns), dtype, memory, strides=(size, size * leading))
 
-    (alpha, beta), (transpose_a, transpose_b, m, n, k) = scalars, sizes
+    (transpose_a, transpose_b, m, n, k), (a, b, c) = sizes, (matrices[:2], matrices[2:4], matrices[4:])
     left = matrix(*a, k, m).T if transpose_a else matrix(*a, m, k)
     right = matrix(*b, n, k).T if transpose_b else matrix(*b, k, n)
     out = matrix(*c, m, n)

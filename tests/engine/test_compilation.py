@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from streamer.engine.cuda.launching import Variant, source_of
-from streamer.engine.cuda.rows import holding_teams, summing_teams
+from streamer.engine.cuda.rows import holding_teams, summing_teams, variant_of
 from tests.kernels.test_compilation import compile_for
 from tests.support.helpers import ROOT
 
@@ -16,9 +16,9 @@ KERNELS = {
     Variant("indexing.cu", "float64", (("STAGE", 4096), ("COPIES", 8), ("IGNORED", -100))): 3,
     Variant("lattice.cu", "float32", (("FEATURES", 5),)): 6,
     Variant("filter.cu", "float64", (("WEIGHT", "float32"), ("CORNERS", 6), ("CHANNELS", 21), ("PIECE", 32))): 4,
-    holding_teams(2000, False, 4).variant("softmax.cu", "float32"): 4,
-    holding_teams(1800, True, 4).variant("clip.cu", "float32"): 1,
-    summing_teams(512, 4096, True).variant("sums.cu", "float64"): 3,
+    variant_of(holding_teams(2000, False, 4), "softmax.cu", "float32"): 4,
+    variant_of(holding_teams(1800, True, 4), "clip.cu", "float32"): 1,
+    variant_of(summing_teams(512, 4096, True), "sums.cu", "float64"): 3,
 }
 
 

@@ -30,7 +30,7 @@ def test_the_numbers_are_as_documented_in_any_layout(engine, layout):
     bits = words(first + 1, np.prod(SHAPE))
     radius, angle = np.sqrt(-2 * np.log((bits[::2] + 0.5) / 2**32)), np.pi * bits[1::2].view(np.int32) / 2**31
     expected = np.column_stack([radius * np.cos(angle), radius * np.sin(angle)]).ravel()[: np.prod(SHAPE)]
-    assert_close(engine, engine.randn(out=poisoned(engine, SHAPE, layout)), expected.reshape(SHAPE))
+    assert_close(engine, engine.randn(out=poisoned(engine, SHAPE, layout)), expected.reshape(SHAPE), slack=3)
 
     p = place(engine, uniform(0), layout)
     assert_close(engine, engine.bernoulli(p, out=p), uniform(first + 2) < uniform(0))
@@ -49,7 +49,7 @@ def test_large_and_many_sided_arrays_get_the_numbers_of_a_vector(engine, make_en
     cpu = make_engine("cpu", engine.dtype)
     for name in ("rand", "randn"):
         expected = getattr(cpu, name)(np.prod(shape)).reshape(shape)
-        assert_close(engine, getattr(engine, name)(out=poisoned(engine, shape, layout)), expected, slack=10)
+        assert_close(engine, getattr(engine, name)(out=poisoned(engine, shape, layout)), expected, slack=50)
 
 
 def test_distributions(make_engine, device):

@@ -56,10 +56,10 @@ def run_script(name, *arguments):
     return figures(result.stdout)
 
 
-@pytest.mark.parametrize(("target_frames", "least"), [(1, 82.5), (7, 85.5)])
-def test_accuracy_on_the_spoken_digits(fsdd, here, device, target_frames, least):
-    """Two epochs are enough, and take less of the suite's time than the config's five."""
-    settings = (f"--set={setting}" for setting in (f"device={device}", f"target_frames={target_frames}", "epochs=2"))
+@pytest.mark.parametrize(("target_frames", "epochs", "least"), [(1, 2, 82.5), (7, 5, 85.5)])
+def test_accuracy_on_the_spoken_digits(fsdd, here, device, target_frames, epochs, least):
+    """One target frame clears its bar well before the config's five epochs."""
+    settings = (f"--set=device={device}", f"--set=target_frames={target_frames}", f"--set=epochs={epochs}")
     assert run_script("mlp", *settings)[-1] >= least
 
 

@@ -1,13 +1,9 @@
 // Just enough of CUDA to run the kernels' source on the host. Each thread of a block is a fibre, which
-// runs until the next barrier.
+// runs until the next barrier. Most standard headers are avoided, since they take longer to compile than a kernel.
 
-#include <math.h>
 #include <ucontext.h>
 
-#include <cstring>
-#include <functional>
 #include <utility>
-#include <vector>
 
 #define __global__
 #define __device__
@@ -17,19 +13,28 @@
 
 static struct { unsigned x; } threadIdx, blockIdx;
 static ucontext_t scheduler;
-static std::vector<ucontext_t> fibres;
+constexpr unsigned MAX_THREADS = 1024;
+static ucontext_t fibres[MAX_THREADS];
 
 static void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a > b ? a : b; }
 
-#define __sinf sinf
-#define __cosf cosf
+#define MATH(name)                                                                     \
+    template <class... T> float name(float x, T... y) { return __builtin_##name##f(x, y...); } \
+    template <class... T> double name(double x, T... y) { return __builtin_##name(x, y...); }
+MATH(exp) MATH(log) MATH(log1p) MATH(sin) MATH(cos) MATH(sqrt) MATH(rint) MATH(fmax)
+#define __expf exp
+#define __logf log
+#define __sinf sin
+#define __cosf cos
+#define fmaxf fmax
+#define rsqrtf(x) (1 / sqrt(x))
 
 // Every thread of the block has to take part, and not only those of the warp.
 template <class T> T __shfl_xor_sync(unsigned, T value, unsigned distance) {
-    static T values[2][1024];
-    static bool turns[1024];
+    static T values[2][MAX_THREADS];
+    static bool turns[MAX_THREADS];
     if (distance >= 32) __builtin_trap();
     // Two sets of values in turn, so that one barrier does.
     const bool turn = turns[threadIdx.x] = !turns[threadIdx.x];
@@ -43,7 +48,7 @@ static int atomicMin(int* at, int value) { return std::exchange(*at, min(*at, va
 
 template <class To, class From> To bit_cast(From from) {
     To to;
-    std::memcpy(&to, &from, sizeof to);
+    __builtin_memcpy(&to, &from, sizeof to);
     return to;
 }
 static float __uint_as_float(unsigned bits) { return bit_cast<float>(bits); }
@@ -53,15 +58,14 @@ static double to_double(float value) { return value; }
 static float from_half_bits(unsigned short bits) { return bit_cast<_Float16>(bits); }
 static unsigned short to_half_bits(float value) { return bit_cast<unsigned short>(_Float16(value)); }
 
-static std::function<void()> thread_body;
+static void (*thread_body)();
 static unsigned finished;
 
 static void run_block(unsigned threads) {
     constexpr size_t STACK = 1 << 16;
-    static std::vector<char> stacks;
-    stacks.resize(threads * STACK);
-    fibres.resize(threads);
-    std::vector<bool> done(threads);
+    static char stacks[MAX_THREADS * STACK];
+    if (threads > MAX_THREADS) __builtin_trap();
+    bool done[MAX_THREADS] = {};
     for (unsigned i = 0; i < threads; ++i) {
         getcontext(&fibres[i]);
         fibres[i].uc_stack = {&stacks[i * STACK], 0, STACK};
@@ -87,7 +91,10 @@ void call(void (*kernel)(Arguments...), const long long* words, std::index_seque
 
 template <class... Arguments>
 int launch(void (*kernel)(Arguments...), unsigned blocks, unsigned threads, const long long* words) {
-    thread_body = [=] { call(kernel, words, std::index_sequence_for<Arguments...>{}); };
+    static void (*launched)(Arguments...);
+    static const long long* arguments;
+    launched = kernel, arguments = words;
+    thread_body = [] { call(launched, arguments, std::index_sequence_for<Arguments...>{}); };
     for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) run_block(threads);
     return sizeof...(Arguments);
 }

@@ -12,7 +12,7 @@ from streamer.kernels.cpu.jit import kernel
 from streamer.kernels.cpu.memory import address_of
 from streamer.kernels.cpu.random import LANES, philox
 
-BLOCK = 1 << 14
+BLOCK = 1 << 15
 # Philox makes this many words at once.
 RUN = 4 * LANES
 
@@ -158,10 +158,10 @@ def run(name: str, arrays: Sequence[Array | None], numbers: Sequence[float], dra
     work.draw = draw
     with np.errstate(all="ignore"):
         if all(array is None or array.flags.c_contiguous for array in arrays):
-            flat = [None if array is None else array.reshape(-1) for array in arrays]
-            for work.first in range(0, np.size(flat[0]), BLOCK):
-                block = slice(work.first, work.first + BLOCK)
-                operation(work, *(None if array is None else array[block] for array in flat), *numbers)
+            flat: list[Array] = [None if array is None else array.reshape(-1) for array in arrays]
+            for first in range(0, len(flat[0]), BLOCK):
+                work.first, block = first, slice(first, first + BLOCK)
+                operation(work, *[None if array is None else array[block] for array in flat], *numbers)
             return
         given = {i: (array, _FLAGS[uses.split()[i]]) for i, array in enumerate(arrays) if array is not None}
         operands, flags = zip(*given.values(), strict=True)

@@ -1,16 +1,17 @@
 """The host's memory, through NumPy."""
 
 import re
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from streamer.device import Array, Device
 from streamer.device.cpu import CpuDevice
 from streamer.engine.interface import MemoryInfo
+from streamer.errors import DeviceError
 
 
 class HostMemory:
@@ -19,6 +20,15 @@ class HostMemory:
 
     def __init__(self) -> None:
         self.device: Device = CpuDevice()
+
+    def selected(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike, order: Any) -> Array:
+        try:
+            return np.empty(shape, dtype, order)
+        except (MemoryError, ValueError) as error:
+            raise DeviceError(f"the host is out of memory for an array of shape {shape}: {error}") from None
 
     def owns(self, array: object) -> bool:
         # Other subclasses, such as matrix and masked arrays, change what operators mean.

@@ -1,6 +1,6 @@
 """The engine on a GPU. Kernels run on the current stream."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,11 @@ from streamer.device import Array
 from streamer.engine.cuda import elementwise
 from streamer.engine.cuda.lattice import CudaLattice
 from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divide, steps
+from streamer.engine.cuda.products import Gemm, multiply
 from streamer.engine.cuda.rows import SCRATCH_ELEMENTS, RowKernels
 from streamer.engine.interface import IGNORED_LABEL, NO_DRAW, Draw, Memory
-from streamer.errors import DataError
 from streamer.kernels.cuda.source import Runtime
 
-# BLAS's column-major gemm. It takes (alpha, beta), (transpose a, transpose b, m, n, k), and the address and
-# leading dimension of a, b and c.
-Gemm = Callable[[NDArray[Any], tuple[int, ...], tuple[int, int], tuple[int, int], tuple[int, int]], None]
-
-BLAS_LIMIT = 1 << 31
 # The shared memory in which a block rearranges whole rows.
 STAGE_BYTES = 32 << 10
 COPIES_A_THREAD = 8
@@ -27,8 +22,7 @@ COPIES_A_THREAD = 8
 
 class CudaKernels(RowKernels):
     def __init__(self, runtime: Runtime, memory: Memory, gemm: Gemm, dtype: np.dtype[Any]) -> None:
-        with memory.device.activate():
-            self._integers = memory.xp.empty(SCRATCH_ELEMENTS, np.int64)
+        self._integers = memory.empty((SCRATCH_ELEMENTS,), np.int64, "C")
         super().__init__(Launcher(runtime, memory), self._integers.view(dtype))
         self._memory, self._gemm, self._dtype = memory, gemm, dtype
         constants = {"STAGE": STAGE_BYTES // dtype.itemsize, "COPIES": COPIES_A_THREAD, "IGNORED": IGNORED_LABEL}
@@ -40,18 +34,7 @@ class CudaKernels(RowKernels):
         elementwise.run(self._launch, self._real, name, arrays, numbers, draw)
 
     def gemm(self, a: Array, b: Array, out: Array, alpha: float, beta: float) -> None:
-        if max(*a.shape, *b.shape) >= BLAS_LIMIT:
-            raise DataError(f"cuBLAS takes under {BLAS_LIMIT:,} rows and columns, found {a.shape} and {b.shape}.")
-        with self._memory.device.activate():
-            result = _for_blas(out)
-            a, b, c = _for_blas(a), _for_blas(b), result
-            if not _leading(c):  # BLAS is column-major, and c.T = b.T @ a.T
-                a, b, c = b.T, a.T, c.T
-            sizes = (int(not _leading(a)), int(not _leading(b)), *c.shape, a.shape[1])
-            first, second, third = ((self._memory.address(m), _leading(m) or _leading(m.T)) for m in (a, b, c))
-            self._gemm(np.array([alpha, beta], self._dtype), sizes, first, second, third)
-            if result is not out:
-                out[...] = result
+        multiply(self._gemm, self._memory, a, b, out, alpha, beta)
 
     def copy_columns(self, source: Array, out: Array, pairs: NDArray[np.int64]) -> None:
         address, (rows, width), stage = self._memory.address, source.shape, STAGE_BYTES // source.itemsize
@@ -69,24 +52,13 @@ class CudaKernels(RowKernels):
 
     def labels_are_valid(self, labels: Array, classes: int) -> bool:
         flag, found = self._integers[:1], np.empty(1, np.int64)
-        with self._memory.device.activate():
+        with self._memory.selected():
             flag.fill(0)
         matrix = (self._memory.address(labels), *steps(labels), *labels.shape)
-        self._launch(self._indexing, "check_labels", ceil_divide(labels.size, THREADS), *matrix, classes, flag)
+        blocks = ceil_divide(labels.size, THREADS * COPIES_A_THREAD)
+        self._launch(self._indexing, "check_labels", blocks, *matrix, classes, flag)
         self._memory.download(flag, found)
         return not found[0]
 
     def lattice(self, points: Array) -> CudaLattice:
         return CudaLattice(self._launch, points, self._dtype)
-
-
-def _leading(matrix: Array) -> int:
-    """The leading dimension of a matrix that BLAS can read as column-major, or else 0."""
-    (rows, columns), (down, across) = matrix.shape, steps(matrix)
-    if rows > 1 and down != 1:
-        return 0
-    return int(rows if columns == 1 else across if rows <= across < BLAS_LIMIT else 0)
-
-
-def _for_blas(matrix: Array) -> Array:
-    return matrix if _leading(matrix.T) or _leading(matrix) else matrix.copy()

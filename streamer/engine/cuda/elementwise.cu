@@ -27,10 +27,12 @@ struct Element {
 
     // Box and Muller's method.
     INLINE real normal() const {
-        const real radius = sqrt(real(-2) * log((real(pair(0)) + real(0.5)) * real(0x1p-32)));
+        const real unit = (real(pair(0)) + real(0.5)) * real(0x1p-32);
         const real angle = real(int32(pair(1))) * real(3.141592653589793 * 0x1p-31);
-        if constexpr (sizeof(real) == 4) return radius * (word % 2 ? __sinf(angle) : __cosf(angle));
-        else return radius * (word % 2 ? sin(angle) : cos(angle));
+        if constexpr (sizeof(real) == 8) return sqrt(-2 * log(unit)) * (word % 2 ? sin(angle) : cos(angle));
+        // The hardware's approximations, or arithmetic would take longer than the writes.
+        const float square = fmaxf(-2 * __logf(unit), 1e-30f);
+        return square * rsqrtf(square) * (word % 2 ? __sinf(angle) : __cosf(angle));
     }
 };
 

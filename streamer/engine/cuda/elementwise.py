@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 
 from streamer.device import Array
 from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divide
-from streamer.engine.interface import Draw
+from streamer.engine.interface import NO_DRAW, Draw
 
 # The numbers of arrays, axes and scalars that a kernel takes, and the elements that a thread does.
 ARRAYS = 4
@@ -49,19 +49,27 @@ def _walk(shape: tuple[int, ...], strides: tuple[tuple[int, ...] | None, ...], i
     return Walk(geometry, starts, is_flat)
 
 
+@cache
+def _variant(real: str, is_flat: bool) -> Variant:
+    return Variant("elementwise.cu", real, (("FLAT", is_flat),))
+
+
 def run(
     launch: Launcher, real: str, name: str, arrays: Sequence[Array | None], numbers: Sequence[float], draw: Draw
 ) -> None:
     result: Array = arrays[0]
-    arrays = [*arrays, *[None] * (ARRAYS - len(arrays))]
-    strides = tuple(None if array is None else array.strides for array in arrays)
-    walk = _walk(result.shape, strides, result.itemsize, name in ("rand", "randn", "bernoulli", "dropout"))
-    addresses = [0 if array is None else launch.memory.address(array) for array in arrays]
-    is_flat = walk.is_flat and not any(address % (GROUP * result.itemsize) for address in addresses)
-    variant = Variant("elementwise.cu", real, (("FLAT", is_flat),))
-    blocks = ceil_divide(walk.geometry[0], THREADS * GROUP)
+    size, address, misalignment = result.itemsize, launch.memory.address, 0
+    strides: list[tuple[int, ...] | None] = [None] * ARRAYS
+    addresses = [0] * ARRAYS
+    for i, array in enumerate(arrays):
+        if array is not None:
+            strides[i], addresses[i] = array.strides, address(array)
+            misalignment |= addresses[i] % (GROUP * size)
+    walk = _walk(result.shape, tuple(strides), size, draw is not NO_DRAW)
+    variant, blocks = _variant(real, walk.is_flat and not misalignment), ceil_divide(walk.geometry[0], THREADS * GROUP)
     signed_seed = draw.seed - (draw.seed >> 63 << 64)
     shared = (*walk.geometry, *numbers, *[0.0] * (NUMBERS - len(numbers)), signed_seed, draw.number)
-    for *offsets, place in walk.starts:
-        moved = [address + offset * result.itemsize for address, offset in zip(addresses, offsets, strict=True)]
+    launch(variant, name, blocks, *addresses, 0, *shared)
+    for *offsets, place in walk.starts[1:]:
+        moved = [start + offset * size for start, offset in zip(addresses, offsets, strict=True)]
         launch(variant, name, blocks, *moved, place, *shared)

@@ -72,8 +72,12 @@ KERNEL streamer_shuffle_rows(MATRICES, int64 width) {
 
 KERNEL streamer_check_labels(const int64* labels, int64 row_step, int64 group_step, uint64 rows, uint64 groups,
                              int64 classes, int64* is_bad) {
-    const uint64 index = thread_number();
-    if (index >= rows * groups) return;
-    const int64 label = labels[int64(index / groups) * row_step + int64(index % groups) * group_step];
-    if (label >= classes || (label < 0 && label != IGNORED)) *is_bad = 1;
+    Cursor<uint64> at(uint64(blockIdx.x) * THREADS * COPIES + threadIdx.x, groups);
+    bool found = false;
+#pragma unroll
+    for (int i = 0; i < COPIES; ++i, at.advance()) {
+        const int64 label = at.slow < rows ? labels[int64(at.slow) * row_step + int64(at.fast) * group_step] : 0;
+        found |= label >= classes || (label < 0 && label != IGNORED);
+    }
+    if (found) *is_bad = 1;
 }

@@ -37,7 +37,7 @@ class Launcher:
 
     def __call__(self, variant: Variant, name: str, blocks: int, *arguments: Any) -> None:
         """Arguments are ints, floats and contiguous arrays."""
-        with self.memory.device.activate():
+        with self.memory.selected():
             launch = self._compiled.get((variant, name))
             if launch is None:
                 launch = self._runtime.kernel(source_of(variant), COMPILER_OPTIONS, f"streamer_{name}")

@@ -1,6 +1,6 @@
 """Chooses how threads share rows, and launches softmax.cu and sums.cu."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from streamer.device import Array
@@ -8,8 +8,9 @@ from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divi
 
 WARP = 32
 MAX_THREADS = 1024
-# Loads that a thread has in flight, which is enough to hide their latency.
-USUAL_HELD = 8
+# The loads that a thread has in flight. Many spread the cost of a row's reductions, and hide their latency.
+USUAL_HELD = 16
+HELD_CHOICES = (3, 4, 6, 8, 12, 16, 24, 32)
 # What a thread can keep in registers, even in the largest block.
 MAX_HELD_BYTES = 128
 SECTOR_BYTES = 32
@@ -29,39 +30,43 @@ class Teams(NamedTuple):
     across: bool
     fits: bool
 
-    def variant(self, file: str, real: str) -> Variant:
-        return Variant(file, real, tuple(zip(_NAMES, self, strict=True)), self.team * self.rows)
+
+@cache
+def variant_of(teams: Teams, file: str, real: str) -> Variant:
+    constants = tuple((name.upper(), value) for name, value in teams._asdict().items())
+    return Variant(file, real, constants, teams.team * teams.rows)
 
 
-_NAMES = [name.upper() for name in Teams._fields]
+def _team_for(length: int, held: int) -> int:
+    return power_of_two(ceil_divide(length, held))
+
+
+def _held_by(team: int, length: int) -> int:
+    return next(held for held in HELD_CHOICES if held * team >= length)
 
 
 @lru_cache(maxsize=1024)
 def holding_teams(length: int, across: bool, itemsize: int) -> Teams:
     """Teams that keep a whole row in registers if they can, so that it is read once."""
-    most_held = MAX_HELD_BYTES // itemsize
+    most_held, sector = MAX_HELD_BYTES // itemsize, SECTOR_BYTES // itemsize
     if across:
-        # Wide strips read memory best, so they narrow only when that makes the rows fit.
-        team = max(
-            min(power_of_two(ceil_divide(length, USUAL_HELD)), WARP), power_of_two(ceil_divide(length, most_held))
-        )
+        # Wide strips suit memory best, so they narrow only when that makes the rows fit.
+        team = _team_for(length, most_held)
         rows = min(max(THREADS // team, WARP), MAX_THREADS // team)
-        if rows * itemsize < SECTOR_BYTES:
+        if rows < sector:
             return Teams(MAX_THREADS // WARP, WARP, USUAL_HELD, across, fits=False)
     else:
-        team = min(power_of_two(ceil_divide(length, USUAL_HELD)), MAX_THREADS // 2)
+        # A team that writes less than a sector at a time is slow.
+        team = min(max(_team_for(length, USUAL_HELD), min(_team_for(length, 4), sector)), MAX_THREADS // 2)
         rows = max(THREADS // team, 1)
         if length > team * most_held:
-            return Teams(MAX_THREADS, 1, USUAL_HELD, across, fits=False)
-    held = next(held for held in (4, 6, 8, 12, 16, 24, 32) if held * team >= length)
-    return Teams(team, rows, held, across, fits=True)
+            return Teams(MAX_THREADS, 1, USUAL_HELD // 2, across, fits=False)
+    return Teams(team, rows, _held_by(team, length), across, fits=True)
 
 
 def summing_teams(rows: int, length: int, across: bool) -> Teams:
-    team = min(power_of_two(ceil_divide(length, USUAL_HELD)), THREADS)
-    if across:
-        team = min(team, THREADS // min(power_of_two(rows), WARP))
-    return Teams(team, THREADS // team, USUAL_HELD, across, fits=False)
+    team = min(_team_for(length, USUAL_HELD), THREADS // min(power_of_two(rows), WARP) if across else THREADS)
+    return Teams(team, THREADS // team, _held_by(team, min(length, team * USUAL_HELD)), across, fits=False)
 
 
 class RowKernels:
@@ -99,7 +104,7 @@ class RowKernels:
         parts = max(min(ENOUGH_BLOCKS // strips, chunks // 4), 1)
         sums = out[:, None] if parts == 1 else self._scratch[: rows * parts].reshape(rows, parts)
         result = (self._launch.memory.address(sums), steps(sums)[0], parts)
-        variant = teams.variant("sums.cu", self._real)
+        variant = variant_of(teams, "sums.cu", self._real)
         self._launch(variant, f"sum_{name}", strips * parts, rows, 1, length, *views[0], *views[1], *result)
         if parts > 1:
             self.row_sums("values", sums, sums, out)
@@ -113,7 +118,7 @@ class RowKernels:
         rows, _, length = shape
         teams = holding_teams(length, _is_across(views[0], rows, length), self._scratch.itemsize)
         words = (word for view in views for word in view)
-        self._launch(teams.variant(file, self._real), name, ceil_divide(rows, teams.rows), *shape, *words, *rest)
+        self._launch(variant_of(teams, file, self._real), name, ceil_divide(rows, teams.rows), *shape, *words, *rest)
 
 
 def _is_across(view: tuple[int, ...], rows: int, length: int) -> bool:

@@ -2,6 +2,10 @@
 
 INLINE real minus_infinity() { return __uint_as_float(0xFF800000u); }
 
+// The hardware's exp loses digits only far below zero, where the result no longer counts.
+INLINE float power(float exponent) { return __expf(exponent); }
+INLINE double power(double exponent) { return exp(exponent); }
+
 // A group of scores, with its largest and the sum of exp(score - largest).
 struct Scores {
     Row<const real> row;
@@ -16,7 +20,7 @@ struct Scores {
         largest = team.largest(largest);
         EACH_CHUNK {
             reload(start);
-            EACH_HELD total += exp(shifted(i));
+            EACH_HELD total += power(shifted(i));
         }
         total = team.sum(total);
     }
@@ -34,7 +38,7 @@ INLINE void softmax(SHAPE, ARRAY(const real, a), ARRAY(real, out)) {
         EACH_CHUNK {
             scores.reload(start);
             ROW_OF(out, group).store(start, [&](int i) {
-                return LOG ? scores.shifted(i) - scale : exp(scores.shifted(i)) * scale;
+                return LOG ? scores.shifted(i) - scale : power(scores.shifted(i)) * scale;
             });
         }
     }
@@ -67,7 +71,7 @@ KERNEL streamer_index_cross_entropy(SHAPE, ARRAY(const real, logits), ARRAY(real
             const int chosen = counts && ahead >= 0 && ahead < CHUNK ? int(ahead) : -1;
             EACH_HELD loss -= i * TEAM == chosen ? scores.shifted(i) : 0;
             ROW_OF(gradient, group).store(start, [&](int i) {
-                return counts ? (exp(scores.shifted(i)) * inverse - (i * TEAM == chosen)) * real(scale) : 0;
+                return counts ? (power(scores.shifted(i)) * inverse - (i * TEAM == chosen)) * real(scale) : 0;
             });
         }
     }
@@ -94,7 +98,7 @@ KERNEL streamer_dense_cross_entropy(SHAPE, ARRAY(const real, logits), ARRAY(real
             // Zero targets are skipped, or a masked class would give 0 * -inf.
             EACH_HELD loss += wanted[i] != 0 ? wanted[i] * (log_total - scores.shifted(i)) : 0;
             ROW_OF(gradient, group).store(start, [&](int i) {
-                return weight != 0 ? (exp(scores.shifted(i)) * share - wanted[i]) * real(scale) : 0;
+                return weight != 0 ? (power(scores.shifted(i)) * share - wanted[i]) * real(scale) : 0;
             });
         }
     }
