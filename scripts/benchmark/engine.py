@@ -15,7 +15,8 @@ from train_torch import make_model
 # As many as copy_rate moves.
 ELEMENTS = 1 << 29
 CALLS = 4
-WIDTHS = (60, 183, 2000)
+WIDTHS = (10, 60, 183, 2000, 16384)
+TRANSPOSED_WIDTH = 256
 
 INPUTS, CLASSES, BATCH = 1800, 60, 256
 STEPS_A_TURN, TURNS = 20, 25
@@ -48,6 +49,8 @@ def _by_rows(engine: Engine, a, b, c) -> Cases:
     rows, width = a.shape
     labels, order = engine.xp.arange(rows) % width, np.random.default_rng(0).permutation(width)
     by_row, by_column = engine.rand(rows), engine.rand(width)
+    # The same memory in the same order, with columns as long as c's rows.
+    wide = c.T.reshape(rows, width).T if c.flags.f_contiguous else c.reshape(width, rows)
     # Each call has a lower limit than the last, so that it has to write everything.
     limits = (0.99**call for call in range(10**6))
     return {
@@ -63,11 +66,11 @@ def _by_rows(engine: Engine, a, b, c) -> Cases:
         "get_columns": (2, lambda: engine.get_columns(a, order, c)),
         "set_columns": (2, lambda: engine.set_columns(c, order, a)),
         "clip_norm, rows": (2, lambda: engine.clip_norm(c, next(limits), axis=1)),
-        "clip_norm, columns": (2, lambda: engine.clip_norm(c.reshape(width, rows), next(limits))),
+        "clip_norm, columns": (2, lambda: engine.clip_norm(wide, next(limits))),
     }
 
 
-def operations(widths: tuple[int, ...] = WIDTHS) -> Figures:
+def operations() -> Figures:
     """Bytes that must be moved a second, as a percentage of the copy rate."""
     rate, engine = copy_rate(), Engine("cuda")
     vectors = [engine.rand(ELEMENTS) for _ in range(4)]
@@ -78,10 +81,12 @@ def operations(widths: tuple[int, ...] = WIDTHS) -> Figures:
             time = median_seconds(lambda call=call: [call() for _ in range(CALLS)]) / CALLS
             figures.setdefault(name, {})[column] = 100 * passes * size / time / rate
 
-    for width in widths:
+    for width in WIDTHS:
         matrices = [vector[: ELEMENTS // width * width].reshape(-1, width) for vector in vectors[:3]]
-        measure(f"% of copy, {width} wide", _by_rows(engine, *matrices), matrices[0].nbytes)
-    measure("% of copy", _elementwise(engine, *vectors), vectors[0].nbytes)
+        measure(f"% of copy, rows of {width}", _by_rows(engine, *matrices), matrices[0].nbytes)
+    measure("% of copy, any shape", _elementwise(engine, *vectors), vectors[0].nbytes)
+    views = [vector.reshape(TRANSPOSED_WIDTH, -1).T for vector in vectors]
+    measure("% of copy, transposed", _by_rows(engine, *views[:3]) | _elementwise(engine, *views), views[0].nbytes)
     return figures
 
 

@@ -24,10 +24,10 @@ def _picture(count: int) -> tuple[np.ndarray, list[float]]:
     return np.column_stack([places, colours]), [8, 8, 0.125, 0.125, 0.125]
 
 
-def lattice_figures(counts: tuple[int, ...] = COUNTS) -> Figures:
+def lattice_figures() -> Figures:
     figures: Figures = {}
     for name, make in {"frames": _frames, "picture": _picture}.items():
-        for count in counts:
+        for count in COUNTS:
             ref, std = make(count)
             values = np.random.default_rng(1).random((count, CHANNELS), np.float32)
             (gpu, ours), (cpu, theirs) = (_time(Engine(device), ref, values, std) for device in ("cuda", "cpu"))

@@ -1,7 +1,7 @@
 """The part of `Engine` that the others build on: its device, and moving arrays to and from it."""
 
 import re
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import numpy as np
@@ -49,8 +49,8 @@ class Arrays:
         """`value` on the device, copied only if it must be. Integers become int64 and the rest the engine's dtype."""
         source = as_array(value)
         if out is None:
-            if dtype is None:
-                dtype = np.int64 if source.dtype.kind in "iu" else self.dtype
+            usual = np.int64 if source.dtype.kind in "iu" else self.dtype
+            dtype = usual if dtype is None else _real_type(dtype)
             if self._memory.owns(source) and source.dtype == dtype:
                 return source
             out = self._empty(source.shape, dtype, _order(source))
@@ -129,6 +129,13 @@ def from_dlpack(value: Any) -> Array:
         raise BufferError("it is on a GPU, which needs streamer's extra cuda12 or cuda13") from None
     with cupy.cuda.Device(index):
         return cupy.from_dlpack(value)
+
+
+def _real_type(dtype: DTypeLike) -> np.dtype[Any]:
+    with suppress(TypeError):
+        if (found := np.dtype(dtype)).kind in "biuf":
+            return found
+    raise ConfigError(f"dtype: expected a NumPy type of real numbers, found {dtype!r}.")
 
 
 def _order(array: Array) -> str:

@@ -22,11 +22,8 @@ class MemoryInfo(NamedTuple):
 class Draw(NamedTuple):
     """Names the random numbers of one operation."""
 
-    seed: int = 0
-    number: int = 0
-
-
-NO_DRAW = Draw()
+    seed: int
+    number: int
 
 
 class Memory(Protocol):
@@ -63,7 +60,7 @@ class LatticeTables(Protocol):
 
 class Kernels(Protocol):
     def elementwise(
-        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: Draw = NO_DRAW
+        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: Draw | None = None
     ) -> None:
         """The first array is written, and is never None. cpu/elementwise.py defines the operations."""
 

@@ -72,7 +72,7 @@ class MatrixOperations(Arrays):
         return w
 
     def get_columns(self, a: Array, indices: Any, out: Array | None = None) -> Array:
-        """a[:, indices]. Indices that are on a GPU are checked on the host, which waits for the device."""
+        """a[:, indices]. The indices are checked on the host, so this waits for the device."""
         self._check.matrix("a", a)
         columns = self._columns(indices, a.shape[1])
         shape = (a.shape[0], len(columns))

@@ -35,14 +35,31 @@ def write(path: str | os.PathLike[str], values: Mapping[str, Value]) -> None:
         for name, value in values.items():
             if not isinstance(name, str) or not name or not name.isprintable():
                 raise ConfigError(f"expected each name to be printable text, found {name!r}.")
-            if not isinstance(value, str) and value.dtype.kind not in "biuf":
-                raise DataError(f"can't save {name!r}: HDF5 has no {value.dtype}. Convert it to float32.")
             try:
-                file.create_dataset(_escaped(name), data=value, fletcher32=np.ndim(value) > 0 and np.size(value) > 0)
+                _store(file, _escaped(name), value)
             except ValueError as error:
                 raise DataError(f"can't save {name!r}: {error}") from None
     with replacing(path) as stream:
         stream.write(image.getbuffer())
+
+
+def _store(file: Any, name: str, value: Value) -> None:
+    """So that a checksum covers every value. Strings of variable length have none."""
+    import h5py
+
+    if isinstance(value, str):
+        if "\0" in value:
+            raise ValueError("text can't hold a NUL")
+        text = value.encode()
+        value = np.array([text], h5py.string_dtype("utf-8", max(len(text), 1)))
+    elif value.dtype.kind not in "biuf":
+        raise ValueError(f"HDF5 has no {value.dtype}. Convert it to float32.")
+    if value.ndim:
+        file.create_dataset(name, data=value, fletcher32=value.size > 0)
+    else:  # a scalar can't be filtered, but can be kept in the metadata
+        layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        layout.set_layout(h5py.h5d.COMPACT)
+        file.create_dataset(name, data=value, dcpl=layout)
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Value]:
@@ -91,8 +108,8 @@ def _read_hdf5(stream: BinaryIO, source: str) -> dict[str, Value]:
             dataset = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
             if not isinstance(dataset, h5py.Dataset) or dataset.external or dataset.is_virtual:
                 raise ValueError(f"{name!r} is not an array within the file")
-            is_text = h5py.check_string_dtype(dataset.dtype) and dataset.shape == ()
-            values[unquote(name)] = dataset.asstr()[()] if is_text else _numbers(name, dataset[()])
+            is_text = dataset.dtype.kind == "S" and dataset.shape == (1,)
+            values[unquote(name)] = dataset[0].decode() if is_text else _numbers(name, dataset)
     return values
 
 
@@ -109,7 +126,7 @@ def _read_npz(stream: BinaryIO) -> dict[str, Value]:
 
 
 def _numbers(name: str, stored: Any) -> NDArray[Any]:
+    if stored.dtype.kind not in "biuf":
+        raise ValueError(f"{name!r} has dtype {stored.dtype}")
     array = np.asarray(stored)
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name!r} has dtype {array.dtype}")
     return array.astype(array.dtype.newbyteorder("="), copy=False)

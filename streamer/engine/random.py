@@ -17,7 +17,7 @@ STATE_VERSION = 1
 
 class RandomOperations(Arrays):
     def __init__(self, device: str = "auto", dtype: DTypeLike = "float32", seed: int = 0) -> None:
-        self._next_draw = Draw(whole_number("seed", seed, 0, 1 << 64))
+        self._next_draw = Draw(whole_number("seed", seed, 0, 1 << 64), 0)
         super().__init__(device, dtype)
 
     @property
@@ -39,13 +39,13 @@ class RandomOperations(Arrays):
         seed = whole_number("the state's seed", state["seed"], 0, 1 << 64)
         self._next_draw = Draw(seed, whole_number("the state's draws", state["draws"], 0))
 
-    def rand(self, *shape: Any, out: Array | None = None) -> Array:
+    def rand(self, shape: Any = None, *sizes: int, out: Array | None = None) -> Array:
         """Uniform in [0, 1). Give a shape, as `rand(3, 4)` or `rand((3, 4))`, or `out`."""
-        return self._draw("rand", [self._shaped(out, shape[0] if len(shape) == 1 else shape or None)])
+        return self._draw("rand", [self._shaped(out, (shape, *sizes) if sizes else shape)])
 
-    def randn(self, *shape: Any, out: Array | None = None) -> Array:
+    def randn(self, shape: Any = None, *sizes: int, out: Array | None = None) -> Array:
         """Standard normal, with the arguments of `rand`."""
-        return self._draw("randn", [self._shaped(out, shape[0] if len(shape) == 1 else shape or None)])
+        return self._draw("randn", [self._shaped(out, (shape, *sizes) if sizes else shape)])
 
     def bernoulli(self, p: Array | float, shape: Any = None, *, out: Array | None = None) -> Array:
         """1 with probability `p`, else 0. `p` is an array, or a number with `shape` or `out`."""

@@ -4,19 +4,21 @@ import numpy as np
 
 
 def exact_matrix(points):
-    squares = (points * points).sum(axis=1)
-    return np.exp(points @ points.T - squares[:, None] / 2 - squares / 2)
+    halves, exponents = (points * points).sum(axis=1) / 2, points @ points.T.copy()
+    exponents -= halves
+    exponents -= halves[:, None]
+    return np.exp(exponents, out=exponents)
 
 
-def exact_gradients(points, values, upstream, normalize):
-    """For the values and the points, by the chain rule through each entry of the matrix."""
-    kernel = exact_matrix(points)
+def exact_gradients(kernel, points, values, upstream, normalize):
+    """For the values and the points, by the chain rule through each entry of the exact matrix."""
     sums = kernel.sum(axis=1, keepdims=True) if normalize else 1
-    by_entry = (upstream / sums) @ values.T
+    pulls = (upstream / sums) @ values.T
     if normalize:
-        by_entry -= (upstream * (kernel @ values) / sums**2).sum(axis=1, keepdims=True)
-    pulls = (by_entry + by_entry.T) * kernel
-    return kernel.T @ (upstream / sums), pulls @ points - pulls.sum(axis=1, keepdims=True) * points
+        pulls -= (upstream * (kernel @ values) / sums**2).sum(axis=1, keepdims=True)
+    pulls *= kernel
+    for_points = sum(side @ points - side.sum(axis=1, keepdims=True) * points for side in (pulls, pulls.T))
+    return kernel.T @ (upstream / sums), for_points
 
 
 def lattice_matrix(points):

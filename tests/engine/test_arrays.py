@@ -97,6 +97,7 @@ def test_nothing_is_allocated_when_out_is_given(make_engine, device, name):
         (lambda e, a: Engine("gpu"), "expected 'auto', 'cpu'"),
         (lambda e, a: Engine("cpu", "float16"), "'float32' or 'float64'"),
         (lambda e, a: Engine("cpu", seed=-1), "seed: expected a whole number from 0"),
+        (lambda e, a: e.asarray(a, "text"), "real numbers"),
         (lambda e, a: e.rand(3, -1), "expected a shape"),
         (lambda e, a: e.randn(2.5), "expected a shape"),
         (lambda e, a: e.bernoulli(1.5, 3), "probability"),
@@ -162,13 +163,15 @@ def test_arrays_go_to_the_device_and_back(engine, make_engine, layout):
     assert_close(engine, a, x)
     assert engine.asarray(np.int16([1, -100])).dtype == np.int64
     assert_close(engine, engine.asarray([1, 2], engine.dtype), [1, 2])
-    assert_close(engine, engine.asarray(2.5), 2.5)
+    assert engine.to_numpy(engine.asarray(2.5)).tolist() == 2.5
 
 
 def test_memory_info(make_engine, device):
     engine = make_engine(device)
     free, total = engine.memory_info()
     assert 0 < free <= total
+    with pytest.raises(DeviceError, match="out of memory"):
+        engine.rand(1 << 24, 1 << 24)
     engine.rand(1 << 20)
     engine.synchronize()
     engine.free_cache()

@@ -139,3 +139,11 @@ def test_wrapping_shares_memory_both_ways(make_engine, device):
     for wrong, message in ((torch.zeros(2, dtype=torch.float64), "float64.*makes a copy"), ([1.0], "DLPack")):
         with pytest.raises(DataError, match=message):
             Blob.wrap(engine, wrong)
+
+
+@pytest.mark.gpu
+def test_a_gpus_memory_is_copied_to_a_cpu_engine_but_not_wrapped(make_engine):
+    engine, tensor = make_engine("cpu"), torch.ones(2, device="cuda")
+    assert Blob(engine, tensor).data.host.tolist() == engine.to_numpy(tensor).tolist() == [1, 1]
+    with pytest.raises(DataError, match=r"on cuda:0.*float32 on cpu"):
+        Blob.wrap(engine, tensor)

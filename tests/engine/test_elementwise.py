@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 from tests.engine.support import LAYOUTS, assert_close, normal, place, poisoned
 from tests.support.helpers import host
@@ -70,12 +69,13 @@ def test_results_are_laid_out_as_their_input(engine):
 
 
 @pytest.mark.parametrize("layout", ["plain", "stepped"])
-def test_adam_follows_torch(engine, layout):
-    theirs = torch.tensor(normal(13, 9), requires_grad=True)
-    optimizer = torch.optim.Adam([theirs], lr=0.05, betas=(0.8, 0.9), eps=1e-2)
-    w, mean, square = (place(engine, values, layout) for values in (normal(13, 9), *np.zeros((2, 13, 9))))
+def test_adam_follows_its_definition(engine, layout):
+    expected, m, v = normal(13, 9), np.zeros((13, 9)), np.zeros((13, 9))
+    w, mean, square = (place(engine, values, layout) for values in (expected, m, v))
     for step in range(1, 6):
-        theirs.grad = torch.tensor(normal(13, 9, seed=step))
-        optimizer.step()
-        engine.adam_step(w, place(engine, theirs.grad.numpy(), layout), mean, square, step, 0.05, (0.8, 0.9), 1e-2)
-    assert_close(engine, w, theirs.detach().numpy())
+        g = normal(13, 9, seed=step)
+        m, v = 0.8 * m + 0.2 * g, 0.9 * v + 0.1 * g * g
+        expected -= 0.05 * m / (1 - 0.8**step) / (np.sqrt(v / (1 - 0.9**step)) + 0.01)
+        assert engine.adam_step(w, place(engine, g, layout), mean, square, step, 0.05, (0.8, 0.9), 0.01) is w
+    for result, values in ((w, expected), (mean, m), (square, v)):
+        assert_close(engine, result, values)

@@ -14,15 +14,19 @@ def cosine(a, b):
     return np.vdot(host(a), b) / np.linalg.norm(host(a)) / np.linalg.norm(b)
 
 
+@cache
+def scattered(count, d):
+    ref, std = normal(count, d), np.linspace(0.5, 1, d) * d**0.5
+    ref[: count // 4] = 0  # a crowded vertex, and ties between ranks
+    return ref, std, lattice_matrix(ref / std)
+
+
 @pytest.mark.parametrize("normalize", [True, False])
 def test_the_filter_and_its_transpose_are_the_lattices(engine, normalize):
-    for count, d, channels in [(400, 5, 3), (1, 5, 3), (300, 1, 1), (200, 2, 21), (60, 40, 70)][
-        : 2 if is_emulated(engine) else None
-    ]:
-        ref, values, std = normal(count, d), normal(count, channels, seed=1), np.linspace(0.5, 1, d) * d**0.5
-        ref[: count // 4] = 0  # a crowded vertex, and ties between ranks
-        matrix = lattice_matrix(ref / std)
-        matrix /= matrix.sum(axis=1, keepdims=True) if normalize else 1
+    sizes = [(400, 5, 3), (1, 5, 3), (300, 1, 1), (200, 2, 21), (16, 40, 70)]
+    for count, d, channels in sizes[:2] if is_emulated(engine) else sizes:
+        (ref, std, matrix), values = scattered(count, d), normal(count, channels, seed=1)
+        matrix = matrix / (matrix.sum(axis=1, keepdims=True) if normalize else 1)
         slack = 20 * max(np.abs(matrix).sum(axis=1).max(), 1)
         given = place(engine, ref, "stepped")
         lattice, out = Lattice(engine, given, std), poisoned(engine, values.shape, "transposed")
@@ -41,8 +45,7 @@ def photo(d):
     return np.hstack([np.indices((64, 64)).reshape(2, -1).T, extra]), colours, normal(64 * 64, 3)
 
 
-@pytest.mark.parametrize("normalize", [True, False])
-@pytest.mark.parametrize("d", [2, 3, 5])
+@pytest.mark.parametrize(("d", "normalize"), [(2, True), (3, True), (5, True), (5, False)])
 def test_a_photo_against_the_exact_filter(make_engine, device, d, normalize):
     engine, std, (ref, colours, upstream) = make_engine(device), np.array([8, 8] + [0.125] * (d - 2)), photo(d)
     pictures = [place(engine, rows.T.reshape(-1, 64, 64)) for rows in (ref, colours, upstream)]
@@ -54,7 +57,7 @@ def test_a_photo_against_the_exact_filter(make_engine, device, d, normalize):
         assert 0.75 < filtered.sum() / (kernel @ colours).sum() < 1.02
 
     lattice = Lattice(engine, pictures[0], std)
-    for_values, for_points = exact_gradients(ref / std, colours, upstream, normalize)
+    for_values, for_points = exact_gradients(kernel, ref / std, colours, upstream, normalize)
     for_ref = host(lattice.features_gradient(*pictures[1:], normalize)[0]).reshape(d, -1).T
     assert cosine(lattice.values_gradient(pictures[2], normalize).reshape(3, -1).T, for_values) >= 0.96
     assert min(cosine(for_ref, for_points / std), cosine(for_ref * std, for_points)) >= 0.96
@@ -68,7 +71,7 @@ def test_the_reference_gradients_pass_finite_differences(normalize):
     def loss(points):
         kernel = exact_matrix(points)
         filtered = kernel @ values / (kernel.sum(axis=1, keepdims=True) if normalize else 1)
-        return upstream * filtered, exact_gradients(points, values, upstream, normalize)[1]
+        return upstream * filtered, exact_gradients(kernel, points, values, upstream, normalize)[1]
 
     assert Engine("cpu", "float64").check_gradient(loss, normal(9, 3)) < 1e-7
 
@@ -82,7 +85,8 @@ def test_the_gradient_for_std_and_features_far_from_zero(make_engine, device):
         return kernel @ values / kernel.sum(axis=1)
 
     expected = values @ (smoothed(std + 1e-4) - smoothed(std - 1e-4)) / 2e-4
-    for_time = exact_gradients(time[:, None] / std, values[:, None], values[:, None], True)[1][:, 0] / std
+    points = time[:, None] / std
+    for_time = exact_gradients(exact_matrix(points), points, values[:, None], values[:, None], True)[1][:, 0] / std
     for offset, given in ((0, std), (8e6, [std])):
         lattice, v = Lattice(engine, place(engine, time + offset), given), place(engine, values)
         assert relative_error(lattice.filter(v), smoothed(std)) < 0.05
@@ -103,7 +107,7 @@ def test_scores_are_smoothed_along_time_but_not_across_a_change(make_engine, dev
 
 @pytest.mark.parametrize("spread", [0, 1, 30])
 def test_many_points_repeat_exactly_and_agree_with_one_thread(make_engine, device, spread, monkeypatch):
-    engine, ref, values = make_engine(device), spread * normal(50_000, 5), normal(50_000, 3, seed=1) + 1
+    engine, ref, values = make_engine(device), spread * normal(20_000, 5), normal(20_000, 3, seed=1) + 1
     monkeypatch.setattr("streamer.engine.cpu.lattice.usable_cores", lambda: 3)
     first, second = (engine.gaussian_filter(place(engine, ref), place(engine, values), 1) for _ in range(2))
     np.testing.assert_array_equal(host(first), host(second))

@@ -56,11 +56,11 @@ def run_script(name, *arguments):
     return figures(result.stdout)
 
 
-@pytest.mark.parametrize(("target_frames", "epochs", "least"), [(1, 2, 82.5), (7, 5, 85.5)])
-def test_accuracy_on_the_spoken_digits(fsdd, here, device, target_frames, epochs, least):
-    """One target frame clears its bar well before the config's five epochs."""
-    settings = (f"--set=device={device}", f"--set=target_frames={target_frames}", f"--set=epochs={epochs}")
-    assert run_script("mlp", *settings)[-1] >= least
+@pytest.mark.parametrize(("target_frames", "short_epochs", "least"), [(1, 2, 82.5), (7, 3, 85.5)])
+def test_accuracy_on_the_spoken_digits(fsdd, here, device, target_frames, short_epochs, least):
+    """The config's five epochs are slow on one core, and fewer at a higher rate clear the same bars."""
+    shorter = (f"--set=epochs={short_epochs}", "--set=learning_rate=0.0025") if device == "cpu" else ()
+    assert run_script("mlp", f"--set=device={device}", f"--set=target_frames={target_frames}", *shorter)[-1] >= least
 
 
 @pytest.mark.parametrize("activation", ["relu", "logistic", "tanh"])

@@ -29,7 +29,8 @@ MATH(exp) MATH(log) MATH(log1p) MATH(sin) MATH(cos) MATH(sqrt) MATH(rint) MATH(f
 #define __sinf sin
 #define __cosf cos
 #define fmaxf fmax
-#define rsqrtf(x) (1 / sqrt(x))
+#define rsqrt(x) (1 / sqrt(x))
+#define rsqrtf rsqrt
 
 // Every thread of the block has to take part, and not only those of the warp.
 template <class T> T __shfl_xor_sync(unsigned, T value, unsigned distance) {

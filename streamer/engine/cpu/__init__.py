@@ -14,7 +14,7 @@ from streamer.device import Array
 from streamer.engine.cpu import elementwise, rows
 from streamer.engine.cpu.lattice import CpuLattice
 from streamer.engine.cpu.tiles import scratch_like, tiles
-from streamer.engine.interface import IGNORED_LABEL, NO_DRAW, Draw
+from streamer.engine.interface import IGNORED_LABEL, Draw
 
 # Large enough for BLAS to run at full speed on a tile.
 SCRATCH_ELEMENTS = 1 << 20
@@ -26,7 +26,7 @@ class CpuKernels:
         self._workspace = elementwise.Workspace(dtype)
 
     def elementwise(
-        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: Draw = NO_DRAW
+        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: Draw | None = None
     ) -> None:
         elementwise.run(name, arrays, numbers, draw, self._workspace)
 

@@ -32,7 +32,7 @@ class Workspace:
         self._words = np.empty(BLOCK + 2 * RUN, np.uint32)
         self._reals = np.empty((2, len(self._words)), dtype)
         self.flags = np.empty(BLOCK, bool)
-        self.draw, self.first = Draw(), 0
+        self.draw, self.first = Draw(0, 0), 0
 
     def reals(self, count: int) -> Array:
         return self._reals[0, :count]
@@ -136,26 +136,28 @@ def _adam(_: Workspace, w: Array, gradient: Array, mean: Array, square: Array, *
     _adam_loop(w, gradient, mean, square, tuple(map(w.dtype.type, (*numbers, 1e-32, 0))))
 
 
-# Each one's function, whether it is random, and whether it reads or writes each array.
-_OPERATIONS: dict[str, tuple[Callable[..., None], bool, str]] = {
-    "rand": (_rand, True, "w"),
-    "randn": (_randn, True, "w"),
-    "bernoulli": (_bernoulli, True, "w r"),
-    "dropout": (_dropout, True, "rw rw"),
-    "add_scaled": (_add_scaled, False, "rw r"),
-    "logistic": (_logistic, False, "w r"),
-    "logistic_deriv": (_logistic_deriv, False, "w r r"),
-    "tanh_deriv": (_tanh_deriv, False, "w r r"),
-    "relu": (_relu, False, "w r w"),
-    "adam": (_adam, False, "rw r rw rw"),
+# Each one's function, and whether it reads or writes each array.
+_OPERATIONS: dict[str, tuple[Callable[..., None], str]] = {
+    "rand": (_rand, "w"),
+    "randn": (_randn, "w"),
+    "bernoulli": (_bernoulli, "w r"),
+    "dropout": (_dropout, "rw rw"),
+    "add_scaled": (_add_scaled, "rw r"),
+    "logistic": (_logistic, "w r"),
+    "logistic_deriv": (_logistic_deriv, "w r r"),
+    "tanh_deriv": (_tanh_deriv, "w r r"),
+    "relu": (_relu, "w r w"),
+    "adam": (_adam, "rw r rw rw"),
 }
 # Numba's loops vectorise only on contiguous blocks.
 _FLAGS: dict[str, Any] = {"r": ["readonly"], "w": ["writeonly"], "rw": ["readwrite", "contig", "aligned"]}
 
 
-def run(name: str, arrays: Sequence[Array | None], numbers: Sequence[float], draw: Draw, work: Workspace) -> None:
-    operation, is_random, uses = _OPERATIONS[name]
-    work.draw = draw
+def run(
+    name: str, arrays: Sequence[Array | None], numbers: Sequence[float], draw: Draw | None, work: Workspace
+) -> None:
+    operation, uses = _OPERATIONS[name]
+    work.draw = draw or work.draw
     with np.errstate(all="ignore"):
         if all(array is None or array.flags.c_contiguous for array in arrays):
             flat: list[Array] = [None if array is None else array.reshape(-1) for array in arrays]
@@ -167,7 +169,7 @@ def run(name: str, arrays: Sequence[Array | None], numbers: Sequence[float], dra
         operands, flags = zip(*given.values(), strict=True)
         # An element's random number goes by its place in C order, whatever the order in memory.
         with np.nditer(
-            operands, ["external_loop", "buffered"], flags, order="C" if is_random else "K", buffersize=BLOCK
+            operands, ["external_loop", "buffered"], flags, order="C" if draw else "K", buffersize=BLOCK
         ) as blocks:
             for _ in blocks:
                 work.first = blocks.iterindex

@@ -12,7 +12,7 @@ from streamer.engine.cuda.lattice import CudaLattice
 from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divide, steps
 from streamer.engine.cuda.products import Gemm, multiply
 from streamer.engine.cuda.rows import SCRATCH_ELEMENTS, RowKernels
-from streamer.engine.interface import IGNORED_LABEL, NO_DRAW, Draw, Memory
+from streamer.engine.interface import IGNORED_LABEL, Draw, Memory
 from streamer.kernels.cuda.source import Runtime
 
 # The shared memory in which a block rearranges whole rows.
@@ -29,7 +29,7 @@ class CudaKernels(RowKernels):
         self._indexing = Variant("indexing.cu", self._real, tuple(constants.items()))
 
     def elementwise(
-        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: Draw = NO_DRAW
+        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: Draw | None = None
     ) -> None:
         elementwise.run(self._launch, self._real, name, arrays, numbers, draw)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from streamer.device import Array
 from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divide
-from streamer.engine.interface import NO_DRAW, Draw
+from streamer.engine.interface import Draw
 
 # The numbers of arrays, axes and scalars that a kernel takes, and the elements that a thread does.
 ARRAYS = 4
@@ -55,7 +55,7 @@ def _variant(real: str, is_flat: bool) -> Variant:
 
 
 def run(
-    launch: Launcher, real: str, name: str, arrays: Sequence[Array | None], numbers: Sequence[float], draw: Draw
+    launch: Launcher, real: str, name: str, arrays: Sequence[Array | None], numbers: Sequence[float], draw: Draw | None
 ) -> None:
     result: Array = arrays[0]
     size, address, misalignment = result.itemsize, launch.memory.address, 0
@@ -65,10 +65,11 @@ def run(
         if array is not None:
             strides[i], addresses[i] = array.strides, address(array)
             misalignment |= addresses[i] % (GROUP * size)
-    walk = _walk(result.shape, tuple(strides), size, draw is not NO_DRAW)
+    walk = _walk(result.shape, tuple(strides), size, draw is not None)
     variant, blocks = _variant(real, walk.is_flat and not misalignment), ceil_divide(walk.geometry[0], THREADS * GROUP)
-    signed_seed = draw.seed - (draw.seed >> 63 << 64)
-    shared = (*walk.geometry, *numbers, *[0.0] * (NUMBERS - len(numbers)), signed_seed, draw.number)
+    seed, number = draw or (0, 0)
+    signed_seed = seed - (seed >> 63 << 64)
+    shared = (*walk.geometry, *numbers, *[0.0] * (NUMBERS - len(numbers)), signed_seed, number)
     launch(variant, name, blocks, *addresses, 0, *shared)
     for *offsets, place in walk.starts[1:]:
         moved = [start + offset * size for start, offset in zip(addresses, offsets, strict=True)]
