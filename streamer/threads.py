@@ -8,12 +8,14 @@ import atexit
 import threading
 import time
 import weakref
-from collections.abc import Callable
-from concurrent.futures import CancelledError, Future
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
+
+import numpy as np
 
 Result = TypeVar("Result")
 
@@ -32,8 +34,12 @@ class Pool:
         self._threads: list[threading.Thread] = []
         self._idle = threading.Semaphore(0)
         # Long jobs look at this, and give up.
-        self.closed = False
+        self.stop_flag = np.zeros(1, bool)
         _pools.add(self)
+
+    @property
+    def closed(self) -> bool:
+        return bool(self.stop_flag[0])
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self.closed:
@@ -51,6 +57,15 @@ class Pool:
         if self.closed:  # meanwhile, so the threads may be gone
             future.cancel()
         return future
+
+    def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+        """Even if one fails or the pool is closed, none is still running when this ends."""
+        jobs: list[Future[Result]] = []
+        try:
+            jobs.extend(self.submit(function, item) for item in items)
+        finally:
+            wait([job for job in jobs if not job.cancelled()])
+        return [job.result() for job in jobs]
 
     def _work(self) -> None:
         while job := self._jobs.get():
@@ -74,7 +89,7 @@ class Pool:
 
     def close(self) -> None:
         """Cancel what hasn't begun, and wait a moment for the rest."""
-        self.closed = True
+        self.stop_flag[0] = True
         self._jobs.put(None)
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self._threads:

@@ -25,6 +25,8 @@ class PinnedStaging:
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._twin = twin
         self.host: NDArray[np.uint8] = np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+        # For the driver's own calls.
+        self.addresses = (self.host.ctypes.data, twin.data.ptr, self._stream.ptr)
 
     def send(self, size: int, consume: Callable[[Array], None]) -> None:
         # Not undone: going back to a new thread's default would make a context on GPU 0.

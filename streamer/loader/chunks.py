@@ -12,8 +12,12 @@ from streamer.loader import plan
 from streamer.loader.maker import Source
 from streamer.sampling import Anchors
 from streamer.store import Store
-from streamer.store.streaming import ChunkBuffer, ChunkFiller
+from streamer.store.filling import ChunkFiller
+from streamer.store.streaming import ChunkBuffer
 from streamer.threads import Pool, result_of
+
+# A consumer that never lets go of the GIL would keep a read from getting under way, so it waits, this long at most.
+HEAD_START_SECONDS = 0.02
 
 
 class Order(NamedTuple):
@@ -102,16 +106,21 @@ class Chunks:
             self._filler = self._filler or ChunkFiller(stream)
             self._spare = self._spare or ChunkBuffer(stream)
             self._pool = self._pool or Pool("read")
-            self._other = order.key, self._pool.submit(self._read, order, self._filler, self._spare, self._pool)
+            under_way = threading.Event()
+            job = self._pool.submit(self._read, order, self._filler, self._spare, self._pool, under_way.set)
+            self._other = order.key, job
+            under_way.wait(HEAD_START_SECONDS * (self._store._device.index is not None))
         return self._other[1]
 
-    def _read(self, order: Order, filler: ChunkFiller, buffer: ChunkBuffer, pool: Pool) -> Chunk:
+    def _read(
+        self, order: Order, filler: ChunkFiller, buffer: ChunkBuffer, pool: Pool, under_way: Callable[[], object]
+    ) -> Chunk:
         store, anchors = self._store, order.anchors()
         first, last = anchors.frames_needed(*plan.reach(order.spec))
         with self._reading, store._device.aside():
             if pool.closed:
                 raise CancelledError
-            rows, peak = filler.fill(buffer, first, last, pool)
+            rows, peak = filler.fill(buffer, first, last, pool, under_way)
             plan.refuse_overflow(peak * order.spec.dropout_scale, order.spec)
             anchors = anchors.shifted(rows - first)
             gather = buffer.in_flight = store._kernels.gather(order.spec, anchors, transient=True)

@@ -4,6 +4,7 @@ Bytes that the kernels can decode are copied as they are, neighbours with one re
 to float32 on the host.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -75,21 +76,21 @@ class BlockPlan:
             PieceColumn.ROWS: pieces.rows,
             PieceColumn.DESTINATION: starts_of(pieces.rows),
         }
-        table = np.stack([columns[column] for column in PieceColumn], axis=1)
+        self.width, self.table = records[0].width, np.stack([columns[column] for column in PieceColumn], axis=1)
         first = np.flatnonzero(~joins)
         stop = np.append(first[1:], len(size))
-        reads = np.stack(
+        self.reads = np.stack(
             [first, stop, byte[first], ends[stop - 1] - byte[first], stored["file"][first], offset[first]], 1
         )
-        self.blocks = list(
-            map(
-                Block,
-                np.split(table, firsts[1:]),
-                np.split(reads, np.searchsorted(first, firsts[1:])),
-                ends[firsts + counts - 1].tolist(),
-                np.add.reduceat(pieces.rows, firsts).tolist(),
-            )
-        )
-        self.bytes_a_read = int(size.sum()) // len(reads)
+        # Of each block: its first piece, and its pieces, bytes and rows.
+        self.firsts, self.counts = firsts, counts
+        self.sizes, self.rows = ends[firsts + counts - 1], np.add.reduceat(pieces.rows, firsts)
+        self.bytes_a_read = int(size.sum()) // len(first)
         seekable = np.array([codec.seekable for codec in records.codecs])[stored["codec"]]
         self.cuts_unseekable = bool((~seekable & (pieces.rows < stored["stored_rows"])).any())
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        tables = np.split(self.table, self.firsts[1:])
+        reads = np.split(self.reads, np.searchsorted(self.reads[:, 0], self.firsts[1:]))
+        return list(map(Block, tables, reads, self.sizes.tolist(), self.rows.tolist()))

@@ -27,6 +27,9 @@ REMOTE_THREADS = 16
 LEAST_REMOTE_BLOCK_BYTES = 32 << 10
 
 Jobs = deque[tuple[Block, Future[list[Fault]]]]
+Report = Callable[[Fault], None]
+# Told of rows as they arrive.
+Advance = Callable[[int], object]
 
 
 class FrameReader:
@@ -40,24 +43,40 @@ class FrameReader:
         self._width = records[0].width
         self._remote = any(is_url(file.path) and not file.converted for file in records.files)
         self._threads = REMOTE_THREADS if self._remote else usable_cores()
-        self._block_bytes = BLOCK_BYTES
+        self._block_bytes, self._is_bounded = BLOCK_BYTES, memory is not None
         if memory is not None:
             least = LEAST_REMOTE_BLOCK_BYTES if self._remote else LEAST_BLOCK_BYTES
             self._threads = min(self._threads, max(memory // least, 1))
             self._block_bytes = min(max(memory // self._threads, LEAST_REMOTE_BLOCK_BYTES), BLOCK_BYTES)
 
-    def read(
-        self, wanted: Pieces, work: Array, pool: Pool, report: Callable[[Fault], None], advance: Callable[[int], None]
-    ) -> None:
+    def read(self, wanted: Pieces, work: Array, pool: Pool, report: Report, advance: Advance) -> None:
         """Put the pieces into the first columns of `work`, one after another."""
-        plan, threads = self._plan(wanted)
-        size = max(block.size for block in plan.blocks)
-        if len(self._stagings) < threads or len(self._stagings[0].host) < size:
+        plan = self._plan(wanted)
+        useful = self._threads if self._remote else 1 + plan.bytes_a_read // READ_BYTES_A_THREAD
+        threads = 1 if plan.cuts_unseekable else min(useful, self._threads, len(plan.sizes))
+        self._provide_stagings(threads, int(plan.sizes.max()))
+        self._device.fence()()  # other streams are about to write what this one may still be reading
+        self._move_blocks(plan, work, threads, pool, report, advance)
+
+    def _plan(self, wanted: Pieces) -> BlockPlan:
+        block_bytes = self._block_bytes
+        if self._remote:
+            even_share = 4 * self._width * int(wanted.rows.sum()) // self._threads
+            block_bytes = min(block_bytes, max(even_share, LEAST_REMOTE_BLOCK_BYTES))
+        return BlockPlan(self._records, wanted, block_bytes)
+
+    def _provide_stagings(self, count: int, size: int) -> None:
+        if self._is_bounded:  # all at once, since freeing device memory waits for the consumer's kernels
+            count, size = self._threads, max(size, self._block_bytes)
+        if len(self._stagings) < count or len(self._stagings[0].host) < size:
             self._stagings = ()  # freed before the next are made
-            self._stagings = self._device.stagings(threads, max(size, self._block_bytes * (len(plan.blocks) > 1)))
+            self._stagings = self._device.stagings(count, size if count == 1 else max(size, self._block_bytes))
+
+    def _move_blocks(
+        self, plan: BlockPlan, work: Array, threads: int, pool: Pool, report: Report, advance: Advance
+    ) -> None:
         jobs: Jobs = deque((block, Future()) for block in plan.blocks)
         in_order = list(jobs)
-        self._device.fence()()  # other streams are about to write what this one may still be reading
         lanes = []
         try:
             for staging in self._stagings[:threads]:
@@ -72,15 +91,6 @@ class FrameReader:
             wait([lane for lane in lanes if not lane.cancel()])
             raise
         wait([lane for lane in lanes if not lane.cancel()])
-
-    def _plan(self, wanted: Pieces) -> tuple[BlockPlan, int]:
-        block_bytes = self._block_bytes
-        if self._remote:
-            even_share = 4 * self._width * int(wanted.rows.sum()) // self._threads
-            block_bytes = min(block_bytes, max(even_share, LEAST_REMOTE_BLOCK_BYTES))
-        plan = BlockPlan(self._records, wanted, block_bytes)
-        useful = self._threads if self._remote else 1 + plan.bytes_a_read // READ_BYTES_A_THREAD
-        return plan, 1 if plan.cuts_unseekable else min(useful, self._threads, len(plan.blocks))
 
     def _run_lane(self, pieces: Pieces, jobs: Jobs, work: Array, staging: Staging, pool: Pool) -> None:
         with Session() as session, suppress(IndexError):

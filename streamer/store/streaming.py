@@ -8,15 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.device import ITEM_BYTES, Array, Device, numpy_type
-from streamer.errors import DataError, StreamerError
-from streamer.formats import Fault
+from streamer.device import ITEM_BYTES, Device, numpy_type
+from streamer.errors import StreamerError
 from streamer.kernels import Sources
-from streamer.store.builder import WORKSPACE_BYTES
-from streamer.store.pieces import Integers, Pieces, starts_of
-from streamer.store.reader import FrameReader
-from streamer.store.workbench import Recipe, Workbench
-from streamer.threads import Pool
+from streamer.store.workbench import Recipe
 
 # The budget in tenths: two chunks, the staging buffers, and the float32 workspace of a half-precision store.
 CHUNK_TENTHS, STAGING_TENTHS, WORKSPACE_TENTHS = 4, 1, 1
@@ -104,53 +99,3 @@ class ChunkBuffer:
     def wait_for_readers(self) -> None:
         while self._fences:
             self._fences.popitem()[1]()
-
-
-class ChunkFiller:
-    """Fills one buffer at a time, on the calling thread's current stream."""
-
-    def __init__(self, stream: FrameStream) -> None:
-        self._stream, recipe = stream, stream.recipe
-        staging = stream.budget * STAGING_TENTHS // 10
-        self._reader = FrameReader(recipe.readable, recipe.device, recipe.kernels, staging, stream.bytes_read.add)
-        self._capacity, self._workspace = None, None
-        if recipe.dtype != "float32":
-            self._capacity = recipe.capacity(min(stream.budget * WORKSPACE_TENTHS // 10, WORKSPACE_BYTES))
-            self._workspace = recipe.device.empty((self._capacity, recipe.widths[-1]), np.float32)
-
-    def fill(self, buffer: ChunkBuffer, first: Integers, last: Integers, pool: Pool) -> tuple[Integers, float]:
-        """Bring in these runs of the corpus's frames. Returns the row at which each begins, and their peak."""
-        recipe, (frames, labels) = self._stream.recipe, buffer.arrays()
-        starts = recipe.contents.starts
-        sequences = np.searchsorted(starts, first, side="right") - 1
-        wanted = Pieces(sequences, first - starts[sequences], last + 1 - first)
-        held = recipe.widened(wanted)
-        rows = starts_of(held.rows) + wanted.start - held.start
-
-        buffer.wait_for_readers()
-        if labels is not None:
-            self._fill_labels(labels, starts[sequences] + held.start, held.rows)
-        bench, checksums = Workbench(recipe, self._reader, pool, _refuse), np.zeros(len(rows), np.uint64)
-        for segment in recipe.segments(wanted, rows, self._capacity):
-            work = frames if self._workspace is None else self._workspace
-            np.add.at(checksums, segment.owner, bench.read(segment, work, lambda rows: None))
-            bench.transform(len(recipe.stages))
-            if work is not frames:
-                bench.cast(frames)
-        is_whole = wanted.rows == recipe.readable.rows[sequences]
-        for sequence in sequences[is_whole & (checksums != self._stream.checksums[sequences])].tolist():
-            _refuse(recipe.readable.fault(sequence, "its frames have changed since they were checked"))
-        return rows, bench.peak
-
-    def _fill_labels(self, destination: Array, first: Integers, rows: Integers) -> None:
-        recipe, stop = self._stream.recipe, first + rows
-        labels, apart = recipe.contents.labels, first[1:] != stop[:-1]
-        assert labels is not None
-        runs = zip(first[np.append(True, apart)].tolist(), stop[np.append(apart, True)].tolist(), strict=True)
-        joined = np.concatenate([labels[a:b] for a, b in runs])
-        recipe.device.write(destination[: len(joined)], joined)
-
-
-def _refuse(fault: Fault) -> None:
-    """An epoch's samples are counted already, so it is too late to skip a sequence."""
-    raise DataError(f"{fault.message.rstrip('.')}.")

@@ -2,7 +2,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import jsonschema
 import pytest
 import yaml
 from pydantic import field_validator
@@ -14,6 +13,8 @@ from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize
 from streamer.config.validation import Integer, Options
 from streamer.config.yaml_reader import parse_yaml
 from tests.support.helpers import ROOT
+
+jsonschema = pytest.importorskip("jsonschema")
 
 VALIDATOR = jsonschema.Draft7Validator(job_schema())
 CORPUS = "corpus: {frames: f.npz}\n"

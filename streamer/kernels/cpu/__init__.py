@@ -23,8 +23,7 @@ def _on_threads(kernel: Kernel, work: Array, tiles: Tiles, *arguments: Any) -> l
     if threads < 2:
         return [kernel(work, tiles, *arguments)]
     with Pool("transform") as pool:
-        jobs = [pool.submit(kernel, work, share, *arguments) for share in np.array_split(tiles, threads)]
-        return [job.result() for job in jobs]
+        return pool.map(lambda share: kernel(work, share, *arguments), np.array_split(tiles, threads))
 
 
 class CpuKernels:

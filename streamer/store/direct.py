@@ -1,0 +1,125 @@
+"""Moves a chunk from local files to a GPU with no Python on the way, so that serving it isn't held up.
+
+Each thread runs a table of calls: read a block into its pinned buffer, upload it, unpack it, wait, and again.
+This needs Linux, and imports CuPy and Numba.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack
+from functools import cache
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.device import Array
+from streamer.device.cuda import PinnedStaging
+from streamer.errors import DataError, DeviceError
+from streamer.formats import Session
+from streamer.formats.files import File
+from streamer.formats.remote import is_url
+from streamer.kernels.cuda import CudaKernels
+from streamer.kernels.foreign_calls import ANY_RESULT, INT_RESULT, SIZE_RESULT, calls, run_calls
+from streamer.store.blocks import TABLE_ROW_BYTES, BlockPlan
+from streamer.store.pieces import Integers, starts_of
+from streamer.store.reader import Advance, FrameReader, Report
+from streamer.threads import Pool
+
+# They are all open at once.
+MAX_FILES = 256
+
+
+class DirectReader(FrameReader):
+    """It advances by 0 rows once its threads are at work."""
+
+    _kernels: CudaKernels
+    _stagings: Sequence[PinnedStaging]
+
+    def _move_blocks(
+        self, plan: BlockPlan, work: Array, threads: int, pool: Pool, report: Report, advance: Advance
+    ) -> None:
+        if len(np.unique(plan.reads[:, 4])) <= MAX_FILES:
+            # The usual way moves the rest, or tells why it can't be moved.
+            left = self._move_directly(plan, work, pool, advance)
+            plan.blocks = [plan.blocks[number] for number in left]
+        if plan.blocks:
+            advance(0)
+            super()._move_blocks(plan, work, threads, pool, report, advance)
+
+    def _move_directly(self, plan: BlockPlan, work: Array, pool: Pool, advance: Advance) -> list[int]:
+        """Returns the numbers of the blocks that need decoding on the host, or that failed."""
+        reads, files, stagings = plan.reads, self._records.files, self._stagings[: len(plan.sizes)]
+        libc, driver = _libraries()
+        with ExitStack() as sessions:
+            places = np.full((len(files), 2), -1)
+            for number in np.unique(reads[:, 4]).tolist():
+                places[number] = _locate(sessions.enter_context(Session()), files[number])
+            descriptors, starts = places[reads[:, 4]].T
+            block_of_read = np.searchsorted(plan.firsts, reads[:, 0], side="right") - 1
+            lanes = np.arange(len(plan.firsts)) % len(stagings)
+            lanes[block_of_read[(descriptors < 0) | (reads[:, 5] < 0)]] = -1
+
+            host, twin, stream = np.array([staging.addresses for staging in stagings])[lanes].T
+            kernel, grids, threads, arguments = self._kernels.unpack_launches(
+                twin, plan.counts, plan.rows, work, plan.width
+            )
+            pointers = arguments.ctypes.data + 8 * np.arange(arguments.size).reshape(arguments.shape)
+            lists, tables = _row_addresses(pointers), _row_addresses(plan.table)[plan.firsts]
+            into, sizes = host[block_of_read] + reads[:, 2], reads[:, 3]
+            steps = [
+                calls(libc.pread, SIZE_RESULT, sizes, descriptors, into, sizes, starts + reads[:, 5]),
+                calls(libc.memcpy, ANY_RESULT, 0, host, tables, plan.counts * TABLE_ROW_BYTES),
+                calls(driver.cuMemcpyHtoDAsync_v2, INT_RESULT, 0, twin, host, plan.sizes, stream),
+                calls(driver.cuLaunchKernel, INT_RESULT, 0, kernel, grids, 1, 1, threads, 1, 1, 0, stream, lists),
+                calls(driver.cuStreamSynchronize, INT_RESULT, 0, stream),
+            ]
+            blocks = np.concatenate([block_of_read, np.tile(np.arange(len(lanes)), len(steps) - 1)])
+            order = np.lexsort((blocks, lanes[blocks]))
+            table, cuts = np.concatenate(steps)[order], np.searchsorted(lanes[blocks[order]], range(len(stagings) + 1))
+
+            def run_lane(lane: int) -> bool:
+                with self._device.aside():
+                    if lane == len(stagings) - 1:
+                        advance(0)
+                    if not (done := bool(run_calls(table[cuts[lane] : cuts[lane + 1]], pool.stop_flag))):
+                        cupy.cuda.runtime.streamSynchronize(stagings[lane].addresses[2])  # it may have just launched
+                    return done
+
+            moved = np.array([*pool.map(run_lane, range(len(stagings))), False])[lanes]
+        self._count(int(sizes[moved[block_of_read]].sum()))
+        left: list[int] = np.flatnonzero(~moved).tolist()
+        return left
+
+
+def copy_runs(source: NDArray[Any], first: Integers, stop: Integers, destination: Array, pool: Pool) -> None:
+    """Put runs of a contiguous host array's rows one after another, on the current stream."""
+    row_bytes = source[0:1].nbytes
+    stream, sizes = cupy.cuda.get_current_stream().ptr, (stop - first) * row_bytes
+    to, of = destination.data.ptr + starts_of(sizes), source.ctypes.data + first * row_bytes
+    table = calls(_libraries()[1].cuMemcpyHtoDAsync_v2, INT_RESULT, 0, to, of, sizes, stream)
+    if not run_calls(table, pool.stop_flag):
+        raise CancelledError if pool.closed else DeviceError("CUDA failed to copy labels to the device.")
+
+
+@cache
+def _libraries() -> tuple[ctypes.CDLL, ctypes.CDLL]:
+    return ctypes.CDLL(None), ctypes.CDLL("libcuda.so.1")
+
+
+def _locate(session: Session, file: File) -> tuple[int, int]:
+    """A descriptor and where the file's bytes start in it, if there is one and the file hasn't changed."""
+    if is_url(file.path) and not file.converted:
+        return -1, 0
+    try:
+        session.read(file, 0, 0)
+        return file.converted.extent()[:2] if file.converted else (session.stream(file).fileno(), 0)
+    except DataError:
+        return -1, 0
+
+
+def _row_addresses(matrix: NDArray[np.int64]) -> Integers:
+    addresses: Integers = matrix.ctypes.data + np.arange(len(matrix)) * matrix.strides[0]
+    return addresses
