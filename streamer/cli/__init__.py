@@ -126,6 +126,23 @@ def _preview(
     print_note(f"wrote {output}")
 
 
+@app.command("pack")
+def _pack(
+    config: Config,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The HDF5 file to write.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    device: DeviceName = None,
+    settings: Settings = None,
+) -> None:
+    """Write a corpus as one checked file, which opens and streams quickly.
+
+    Example: streamer pack train.yaml -o train.h5
+    """
+    from streamer.cli.pack import pack_job
+
+    pack_job(read_job(config, _with_flags(settings, {"store.device": device})), config, output, force)
+
+
 @app.command("schema")
 def _schema() -> None:
     """Print the JSON Schema of a YAML config, for editors.
