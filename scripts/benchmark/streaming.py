@@ -4,6 +4,7 @@ import os
 import resource
 import statistics
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -32,18 +33,18 @@ def _digest(loader: streamer.Loader) -> tuple[int, int]:
     return tuple(int(torch.stack(column).sum()) for column in zip(*sums, strict=True))
 
 
-def _measure(corpus: streamer.Corpus, files: list[Path], transforms: list, epochs: int) -> dict[str, float]:
+def _measure(corpus: streamer.Corpus, files: list[Path], epochs: int) -> dict[str, float]:
     os.sync()  # write-back would compete with the timed reads
     plain = {"window": 3, "batch_size": 1 << 18, "targets": "index", "framework": "torch"}
-    with corpus.load(device="cuda", transforms=transforms) as store:
+    with corpus.load(device="cuda") as store:
         budget, expected = store.nbytes // BUDGETS_A_CORPUS, _digest(streamer.Loader(store, **plain))
         loader = WORK.loader(store, "torch")
-        resident = median_seconds(lambda: drain(loader))
+        resident = median_seconds(lambda: drain(loader), 3)
     read_rate, upload_rate = copy_limits(files)
     gigabytes = sum(file.stat().st_size for file in files) / 1e9
     copying = gigabytes / read_rate + gigabytes / upload_rate
 
-    with corpus.load(device="cuda", transforms=transforms, budget=budget) as store:
+    with corpus.load(device="cuda", budget=budget) as store:
         if store.resident or _digest(streamer.Loader(store, **plain)) != expected:
             raise AssertionError("the streamed samples differ from the resident ones")
         torch.cuda.empty_cache()
@@ -76,16 +77,26 @@ def _labelled(path: Path) -> streamer.Corpus:
     return streamer.Corpus.open(path, labels=dict(zip(unlabelled.ids, labels, strict=True)), classes=WORK.classes)
 
 
-def streaming(gigabytes: float) -> Figures:
-    rows, columns = int(gigabytes * 1e9) // (4 * FEATURES), {}
+def _npy(rows: int, epochs: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         frames, files = random_frames(rows // LARGE_FILES), [Path(folder, f"{n}.npy") for n in range(LARGE_FILES)]
-        for file in files:
-            np.save(file, frames)
-        corpus = _labelled(Path(folder))
-        columns["large npy"] = _measure(corpus, files, [], FLAT_EPOCHS)
-        columns["the same, normalised"] = _measure(corpus, files, [{"normalize": "global"}], 6)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda file: np.save(file, frames), files))
+        return _measure(_labelled(Path(folder)), files, epochs)
+
+
+def _kaldi(rows: int, epochs: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         write_compressed(path := Path(folder, "feats.ark"), rows // WORK.sequence_frames, WORK.sequence_frames)
-        columns["compressed Kaldi"] = _measure(_labelled(path), [path], [], 6)
+        return _measure(_labelled(path), [path], epochs)
+
+
+def streaming(gigabytes: float) -> Figures:
+    """Two sizes, since each chunk also has a fixed cost."""
+    rows = int(gigabytes * 1e9) // (4 * FEATURES)
+    columns = {
+        "large npy": _npy(5 * rows, 5),
+        "a fifth of that": _npy(rows, FLAT_EPOCHS),
+        "compressed Kaldi": _kaldi(2 * rows, 5),
+    }
     return {row: {name: column[row] for name, column in columns.items()} for row in columns["large npy"]}

@@ -1,5 +1,6 @@
 """What the rest of the library needs from a device."""
 
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeAlias
@@ -26,6 +27,7 @@ class Staging(Protocol):
     """A host buffer that one of the library's threads at a time fills and sends to the device."""
 
     host: NDArray[np.uint8]
+    in_use: threading.Lock
 
     def send(self, size: int, consume: Callable[[Array], None]) -> None:
         """Run `consume` on the device's copy of the first `size` bytes, and wait for it."""

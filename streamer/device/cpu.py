@@ -1,6 +1,7 @@
 """The host as a device."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ def usable_cores() -> int:
 class HostStaging:
     def __init__(self, size: int) -> None:
         self.host = np.empty(size, np.uint8)
+        self.in_use = threading.Lock()
 
     def send(self, size: int, consume: Callable[[Array], None]) -> None:
         consume(self.host)

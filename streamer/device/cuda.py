@@ -2,6 +2,7 @@
 
 import math
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -24,6 +25,7 @@ class PinnedStaging:
         size = len(twin)
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._twin = twin
+        self.in_use = threading.Lock()
         self.host: NDArray[np.uint8] = np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
         # For the driver's own calls.
         self.addresses = (self.host.ctypes.data, twin.data.ptr, self._stream.ptr)

@@ -35,6 +35,13 @@ class Chunk(NamedTuple):
     buffer: ChunkBuffer
 
 
+class _Slot:
+    def __init__(self) -> None:
+        self.buffer: ChunkBuffer | None = None
+        self.key: Hashable = None
+        self.job: Future[Chunk] | None = None
+
+
 class Chunks:
     """It has threads only while it is `in_use`. A pickled or forked one starts empty."""
 
@@ -48,12 +55,9 @@ class Chunks:
 
     def _forget(self) -> None:
         self.serving: Chunk | None = None
-        self._other: tuple[Hashable, Future[Chunk]] | None = None
-        self._spare: ChunkBuffer | None = None
+        self._slots = [_Slot(), _Slot()]
         self._filler: ChunkFiller | None = None
         self._pool: Pool | None = None
-        # A cancelled read may go on for a while, and the next uses the same buffers.
-        self._reading = threading.Lock()
         self._process = os.getpid()
 
     def release(self) -> None:
@@ -62,6 +66,8 @@ class Chunks:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
+        if self._process != os.getpid():
+            self._forget()
         self._users += 1
         try:
             yield
@@ -71,53 +77,60 @@ class Chunks:
                 self._stop()
 
     def _stop(self) -> None:
-        if self._other and not self._other[1].done():
-            self._other = None
+        """Cancel the reads, and forget those that failed."""
+        for slot in self._slots:
+            if slot.job and (not slot.job.done() or slot.job.cancelled() or slot.job.exception()):
+                slot.key = slot.job = None
         pool, self._pool = self._pool, None
         if pool:
             pool.close()
 
     def peek(self, order: Order) -> Chunk:
         """A chunk that stays whole until another is asked for. The one being served is left alone."""
-        if self.serving and self.serving.order.key == order.key:
-            return self.serving
         try:
-            return result_of(self.request(order))
+            return result_of(self._request(order, sparing=self.serving and self.serving.order))
         except BaseException:
             self._stop()
-            self._other = None
             raise
 
-    def serve(self, order: Order) -> Chunk:
-        if (chunk := self.peek(order)) is not (served := self.serving):
-            self._spare = served.buffer if served and not served.buffer.lent else None
-            self.serving, self._other = chunk, None
-        return chunk
+    def serve(self, order: Order, following: Order | None) -> Chunk:
+        """Give up the chunk being served for another, and read ahead."""
+        self.serving = None
+        if following and any(slot.key == order.key for slot in self._slots):
+            self._request(following, sparing=order)  # now, so that the files never wait for its planning
+        self.serving = self.peek(order)
+        if following:
+            self._request(following, sparing=order)
+        return self.serving
 
-    def request(self, order: Order) -> Future[Chunk]:
+    def _request(self, order: Order, sparing: Order | None) -> Future[Chunk]:
         """Begin to read a chunk, unless that has been done."""
         if self._process != os.getpid():
             self._forget()
-        if self._other is None or self._other[0] != order.key:
-            if self._other and not self._other[1].done():
-                self._stop()
-            stream = self._store._stream()
-            stream.holders.add(self)
-            self._filler = self._filler or ChunkFiller(stream)
-            self._spare = self._spare or ChunkBuffer(stream)
-            self._pool = self._pool or Pool("read")
-            under_way = threading.Event()
-            job = self._pool.submit(self._read, order, self._filler, self._spare, self._pool, under_way.set)
-            self._other = order.key, job
-            under_way.wait(HEAD_START_SECONDS * (self._store._device.index is not None))
-        return self._other[1]
+        for slot in self._slots:
+            if slot.job and slot.key == order.key:
+                return slot.job
+        slot = self._slots[sparing is not None and self._slots[0].key == sparing.key]
+        if slot.job and not slot.job.done():
+            self._stop()
+        stream = self._store._stream()
+        stream.holders.add(self)
+        self._filler, self._pool = self._filler or ChunkFiller(stream), self._pool or Pool("read")
+        if slot.buffer is None or slot.buffer.lent:
+            slot.buffer = ChunkBuffer(stream)
+        under_way = threading.Event()
+        job = self._pool.submit(self._read, order, self._filler, slot.buffer, self._pool, under_way.set)
+        slot.key, slot.job = order.key, job
+        if self._store._device.index is not None:
+            under_way.wait(HEAD_START_SECONDS)
+        return job
 
     def _read(
         self, order: Order, filler: ChunkFiller, buffer: ChunkBuffer, pool: Pool, under_way: Callable[[], object]
     ) -> Chunk:
         store, anchors = self._store, order.anchors()
         first, last = anchors.frames_needed(*plan.reach(order.spec))
-        with self._reading, store._device.aside():
+        with buffer.filling, store._device.aside():
             if pool.closed:
                 raise CancelledError
             rows, peak = filler.fill(buffer, first, last, pool, under_way)

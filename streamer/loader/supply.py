@@ -110,10 +110,8 @@ class StreamedSupply:
     def serve(self, when: Pass, place: int) -> Source:
         share = self._share(when)
         number = share.chunk_at(place)
-        chunk = self.chunks.serve(self._order(when, number))
-        if number + 1 < len(share):
-            self.chunks.request(self._order(when, number + 1))
-        return chunk.source
+        following = self._order(when, number + 1) if number + 1 < len(share) else None
+        return self.chunks.serve(self._order(when, number), following).source
 
     def peek(self, when: Pass, place: int) -> Source:
         return self.chunks.peek(self._order(when, self._share(when).chunk_at(place))).source
@@ -125,7 +123,7 @@ class StreamedSupply:
     def loaded(self, when: Pass, place: int) -> FixedSupply:
         """The chunk being served, or if none has been yet, the one at `place`."""
         with self.in_use():
-            chunk = self.chunks.serving or self.chunks.serve(self._order(when, self._share(when).chunk_at(place)))
+            chunk = self.chunks.serving or self.chunks.peek(self._order(when, self._share(when).chunk_at(place)))
         chunk.buffer.lent = True
         return FixedSupply(self._store, self._spec, chunk.source.anchors, chunk.buffer.arrays, chunk.order.anchors())
 

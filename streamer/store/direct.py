@@ -81,9 +81,9 @@ class DirectReader(FrameReader):
             table, cuts = np.concatenate(steps)[order], np.searchsorted(lanes[blocks[order]], range(len(stagings) + 1))
 
             def run_lane(lane: int) -> bool:
-                with self._device.aside():
-                    if lane == len(stagings) - 1:
-                        advance(0)
+                if lane == len(stagings) - 1:
+                    advance(0)
+                with self._device.aside(), stagings[lane].in_use:
                     if not (done := bool(run_calls(table[cuts[lane] : cuts[lane + 1]], pool.stop_flag))):
                         cupy.cuda.runtime.streamSynchronize(stagings[lane].addresses[2])  # it may have just launched
                     return done

@@ -11,16 +11,15 @@ from numpy.typing import NDArray
 from streamer.device import Array, Device
 from streamer.errors import DataError
 from streamer.formats import Fault
-from streamer.store.builder import WORKSPACE_BYTES
 from streamer.store.pieces import Integers, Pieces, starts_of
 from streamer.store.reader import FrameReader
-from streamer.store.streaming import STAGING_TENTHS, WORKSPACE_TENTHS, ChunkBuffer, FrameStream
+from streamer.store.streaming import STAGING_TWENTIETHS, ChunkBuffer, FrameStream
 from streamer.store.workbench import Workbench
 from streamer.threads import Pool
 
 
 class ChunkFiller:
-    """Fills one buffer at a time, on the device's side stream."""
+    """Fills buffers, on the device's side stream."""
 
     def __init__(self, stream: FrameStream) -> None:
         self._stream, recipe = stream, stream.recipe
@@ -30,19 +29,16 @@ class ChunkFiller:
             from streamer.store import direct
 
             reader, self._copy_runs = direct.DirectReader, direct.copy_runs
-        staging = stream.budget * STAGING_TENTHS // 10
+        staging = stream.budget * STAGING_TWENTIETHS // 20
         self._reader = reader(recipe.readable, recipe.device, recipe.kernels, staging, stream.bytes_read.add)
-        self._capacity, self._workspace = None, None
-        if recipe.dtype != "float32":
-            self._capacity = recipe.capacity(min(stream.budget * WORKSPACE_TENTHS // 10, WORKSPACE_BYTES))
-            self._workspace = recipe.device.empty((self._capacity, recipe.widths[-1]), np.float32)
 
     def fill(
         self, buffer: ChunkBuffer, first: Integers, last: Integers, pool: Pool, under_way: Callable[[], object]
     ) -> tuple[Integers, float]:
         """Bring in these runs of the corpus's frames. Returns the row at which each begins, and their peak."""
         recipe, (frames, labels) = self._stream.recipe, buffer.arrays()
-        starts = recipe.contents.starts
+        starts, work = recipe.contents.starts, frames if recipe.dtype == "float32" else buffer.workspace
+        assert work is not None
         sequences = np.searchsorted(starts, first, side="right") - 1
         wanted = Pieces(sequences, first - starts[sequences], last + 1 - first)
         held = recipe.widened(wanted)
@@ -50,8 +46,7 @@ class ChunkFiller:
         bench, checksums = Workbench(recipe, self._reader, pool, _refuse), np.zeros(len(rows), np.uint64)
 
         def fill_frames() -> None:
-            for segment in recipe.segments(wanted, rows, self._capacity):
-                work = frames if self._workspace is None else self._workspace
+            for segment in recipe.segments(wanted, rows, None if work is frames else len(work)):
                 np.add.at(checksums, segment.owner, bench.read(segment, work, lambda _: under_way()))
                 bench.transform(len(recipe.stages))
                 if work is not frames:

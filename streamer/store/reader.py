@@ -1,5 +1,6 @@
 """Moves frames from files to the device. Each thread has a staging buffer, so reads and uploads overlap."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, wait
@@ -33,19 +34,22 @@ Advance = Callable[[int], object]
 
 
 class FrameReader:
-    """`memory` bounds its buffers together. `count` is told of the file bytes read."""
+    """`memory` bounds its buffers together. `count` is told of the file bytes read. Reads may overlap."""
 
     def __init__(
         self, records: Records, device: Device, kernels: Kernels, memory: int | None, count: Callable[[int], None]
     ) -> None:
         self._records, self._device, self._kernels, self._count = records, device, kernels, count
         self._stagings: Sequence[Staging] = ()
+        self._providing = threading.Lock()
         self._width = records[0].width
         self._remote = any(is_url(file.path) and not file.converted for file in records.files)
         self._threads = REMOTE_THREADS if self._remote else usable_cores()
         self._block_bytes, self._is_bounded = BLOCK_BYTES, memory is not None
         if memory is not None:
             least = LEAST_REMOTE_BLOCK_BYTES if self._remote else LEAST_BLOCK_BYTES
+            if not self._remote:  # the consumer is at work meanwhile
+                self._threads -= self._threads // 4
             self._threads = min(self._threads, max(memory // least, 1))
             self._block_bytes = min(max(memory // self._threads, LEAST_REMOTE_BLOCK_BYTES), BLOCK_BYTES)
 
@@ -54,7 +58,8 @@ class FrameReader:
         plan = self._plan(wanted)
         useful = self._threads if self._remote else 1 + plan.bytes_a_read // READ_BYTES_A_THREAD
         threads = 1 if plan.cuts_unseekable else min(useful, self._threads, len(plan.sizes))
-        self._provide_stagings(threads, int(plan.sizes.max()))
+        with self._providing:
+            self._provide_stagings(threads, int(plan.sizes.max()))
         self._device.fence()()  # other streams are about to write what this one may still be reading
         self._move_blocks(plan, work, threads, pool, report, advance)
 
@@ -93,7 +98,7 @@ class FrameReader:
         wait([lane for lane in lanes if not lane.cancel()])
 
     def _run_lane(self, pieces: Pieces, jobs: Jobs, work: Array, staging: Staging, pool: Pool) -> None:
-        with Session() as session, suppress(IndexError):
+        with staging.in_use, Session() as session, suppress(IndexError):
             while True:
                 block, job = jobs.popleft()
                 try:

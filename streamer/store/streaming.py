@@ -8,13 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.device import ITEM_BYTES, Device, numpy_type
+from streamer.device import ITEM_BYTES, Array, Device, numpy_type
 from streamer.errors import StreamerError
 from streamer.kernels import Sources
+from streamer.store.builder import WORKSPACE_BYTES
 from streamer.store.workbench import Recipe
 
-# The budget in tenths: two chunks, the staging buffers, and the float32 workspace of a half-precision store.
-CHUNK_TENTHS, STAGING_TENTHS, WORKSPACE_TENTHS = 4, 1, 1
+# The budget holds two chunks, each with a float32 workspace if the store is half precision, and the staging buffers.
+CHUNK_TWENTIETHS, WORKSPACE_TWENTIETHS, STAGING_TWENTIETHS = 8, 1, 2
 
 CLOSED = "the store is closed. Load the corpus again, and make a new Loader."
 
@@ -54,11 +55,11 @@ class FrameStream:
         self.checksums: NDArray[np.uint64] = np.zeros(0, np.uint64)
         self.budget, self.budget_given = budget, budget_given
         self.row_bytes = row_bytes(recipe.contents.labels, recipe.widths[-1], recipe.dtype)
-        self.chunk_rows = budget * CHUNK_TENTHS // 10 // self.row_bytes
+        self.chunk_rows = budget * CHUNK_TWENTIETHS // 20 // self.row_bytes
         self.holders: weakref.WeakSet[Holder] = weakref.WeakSet()
 
     def budget_for(self, chunk_rows: int) -> int:
-        return -(-chunk_rows * self.row_bytes * 10 // CHUNK_TENTHS)
+        return -(-chunk_rows * self.row_bytes * 20 // CHUNK_TWENTIETHS)
 
     def close(self) -> None:
         for holder in list(self.holders):
@@ -77,6 +78,12 @@ class ChunkBuffer:
             recipe.device.empty((rows, recipe.widths[-1]), numpy_type(recipe.dtype)),
             None if labels is None else recipe.device.empty((rows, *labels.shape[1:]), labels.dtype),
         )
+        # A cancelled read may go on for a while.
+        self.filling = threading.Lock()
+        self.workspace: Array | None = None
+        if recipe.dtype != "float32":
+            capacity = recipe.capacity(min(stream.budget * WORKSPACE_TWENTIETHS // 20, WORKSPACE_BYTES))
+            self.workspace = recipe.device.empty((capacity, recipe.widths[-1]), np.float32)
         # For each stream that has read from this buffer, what waits for its last launch.
         self._fences: dict[object, Callable[[], object]] = {}
         # What else those launches use.
@@ -91,7 +98,7 @@ class ChunkBuffer:
         return arrays
 
     def release(self) -> None:
-        self._arrays = None
+        self._arrays = self.workspace = None
 
     def note_launch(self, stream: object) -> None:
         self._fences[stream] = self._device.fence()
