@@ -7,6 +7,8 @@ from streamer.engine import Engine, Lattice
 
 CHANNELS = 21
 COUNTS = (250_000, 1_000_000, 4_000_000)
+# Beyond this the CPU takes most of a minute.
+MOST_FOR_THE_CPU = 1_000_000
 
 
 def _frames(count: int) -> tuple[np.ndarray, list[float]]:
@@ -30,16 +32,13 @@ def lattice_figures() -> Figures:
         for count in COUNTS:
             ref, std = make(count)
             values = np.random.default_rng(1).random((count, CHANNELS), np.float32)
-            (gpu, ours), (cpu, theirs) = (_time(Engine(device), ref, values, std) for device in ("cuda", "cpu"))
-            assert np.abs(ours[::97] - theirs[::97]).max() < 1e-5
-            figures[f"{name}, {count:,} points"] = {
-                "GPU, ms": gpu[0],
-                "CPU, ms": cpu[0],
-                "times": cpu[0] / gpu[0],
-                "lattice reused: GPU, ms": gpu[1],
-                "reused: CPU, ms": cpu[1],
-                "reused: times": cpu[1] / gpu[1],
-            }
+            row = figures[f"{name}, {count:,} points"] = {}
+            (row["GPU, ms"], row["reused: GPU, ms"]), on_gpu = _time(Engine("cuda"), ref, values, std)
+            if count <= MOST_FOR_THE_CPU:
+                (row["CPU, ms"], row["reused: CPU, ms"]), on_cpu = _time(Engine("cpu"), ref, values, std)
+                assert np.abs(on_gpu[::97] - on_cpu[::97]).max() < 1e-5
+                row["CPU / GPU"] = row["CPU, ms"] / row["GPU, ms"]
+                row["reused: CPU / GPU"] = row["reused: CPU, ms"] / row["reused: GPU, ms"]
     return figures
 
 
