@@ -35,7 +35,9 @@ KERNEL streamer_join_pieces(int64 count, const int32* starts, const real* partia
     const int32 last = (starts[vertex + 1] - 1) / PIECE;
     double sum = 0;
 #pragma unroll 8
-    for (int32 piece = starts[vertex] / PIECE; piece <= last; ++piece) sum += partial[thread_number() + int64(piece) * CHANNELS];
+    for (int32 piece = starts[vertex] / PIECE; piece <= last; ++piece) {
+        sum += partial[thread_number() + int64(piece) * CHANNELS];
+    }
     grid[thread_number()] = sum;
 }
 

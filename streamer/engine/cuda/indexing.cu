@@ -12,7 +12,8 @@ struct Cursor {
     Index inner, slow, fast, slow_step, fast_step;
 
     INLINE Cursor(Index first, Index inner)
-        : inner(inner), slow(first / inner), fast(first % inner), slow_step(THREADS / inner), fast_step(THREADS % inner) {}
+        : inner(inner), slow(first / inner), fast(first % inner), slow_step(THREADS / inner),
+          fast_step(THREADS % inner) {}
 
     INLINE void advance() {
         slow += slow_step, fast += fast_step;

@@ -31,7 +31,9 @@ KERNEL streamer_locate(int64 count, const double* points, int32* origins, uint8*
         const int wraps = (rank > FEATURES) - (rank < 0);
         rank -= wraps * CORNERS;
         ascending[FEATURES - rank] = rest[i] + wraps;
-        if (i < FEATURES) origins[point * FEATURES + i] = (cell[i] - wraps) * CORNERS, ranks[point * FEATURES + i] = rank;
+        if (i < FEATURES) {
+            origins[point * FEATURES + i] = (cell[i] - wraps) * CORNERS, ranks[point * FEATURES + i] = rank;
+        }
     }
     weights[point * CORNERS] = 1 - ascending[FEATURES] + ascending[0];
     for (int k = 1; k < CORNERS; ++k) weights[point * CORNERS + k] = ascending[k] - ascending[k - 1];
@@ -49,7 +51,9 @@ struct Table {
         const int64 first = int64(corner / CORNERS) * FEATURES;
         const int k = corner % CORNERS;
         Key key;
-        for (int i = 0; i < FEATURES; ++i) key.values[i] = origins[first + i] + k - CORNERS * (ranks[first + i] > FEATURES - k);
+        for (int i = 0; i < FEATURES; ++i) {
+            key.values[i] = origins[first + i] + k - CORNERS * (ranks[first + i] > FEATURES - k);
+        }
         return key;
     }
 
