@@ -12,7 +12,7 @@ from streamer.config.options import MAX_CLASSES
 from streamer.corpus.contents import IGNORED_LABEL
 from streamer.errors import ConfigError, DataError, examples, suggestion
 from streamer.formats import Labels, as_float32, read_class_names
-from streamer.text import as_name, composed, is_number
+from streamer.text import as_name, composed, folded, is_number
 
 Classes = int | str | tuple[str, ...] | None
 
@@ -32,6 +32,15 @@ def resolve_classes(option: Classes) -> Classes:
     if repeated := [name for name, count in Counter(map(composed, names)).items() if count > 1]:
         raise error(f"{source}: duplicate class name {examples(repeated)}. List each class once.")
     return names
+
+
+def look_alikes(names: Collection[str]) -> list[str]:
+    """Two names that differ as a typo would. Shorter ones may be phones, which do differ by their case."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if len(plain := folded(name).rstrip(".,;")) > 2 and seen.setdefault(plain, name) != name:
+            return [seen[plain], name]
+    return []
 
 
 class LabelEncoder:

@@ -6,12 +6,12 @@ import numpy as np
 
 from streamer.config.options import JoinOptions
 from streamer.corpus import gaps
-from streamer.corpus.classes import resolve_classes
+from streamer.corpus.classes import look_alikes, resolve_classes
 from streamer.corpus.contents import Contents
 from streamer.corpus.labelling import align, encode, read_labels
 from streamer.corpus.ledger import Ledger
 from streamer.corpus.matching import match_ids
-from streamer.errors import ConfigError, counted
+from streamer.errors import ConfigError, counted, examples
 from streamer.formats import Fault, Findings, Records
 
 
@@ -45,6 +45,8 @@ def join(
     if labels is not None and labelled:
         survivors, joined, count, names = encode(records.ids, labels, labelled, classes, ledger)
         records, kept = records.take(survivors, 0, records.rows[survivors]), [kept[i] for i in survivors.tolist()]
+    if classes == "sorted" and (alike := look_alikes(names or ())):
+        findings.notes["alike"] = f"the classes {examples(alike)} differ only in spelling. Is one of them a typo?"
     ledger.conclude(len(kept), _notes(findings))
 
     by_sequence = None if speakers is None else [speaker_of[index] for index in kept]

@@ -2,6 +2,7 @@
 
 import fnmatch
 from collections.abc import Callable, Collection
+from itertools import chain
 
 from streamer.errors import DataError, examples
 from streamer.formats import Records
@@ -30,20 +31,22 @@ def match_ids(
 def _pattern_finder(patterns: Collection[str]) -> Callable[[str], str | None]:
     """An MLF's pattern fits an id if one is the end of the other's path, or else through its wildcards."""
     by_name: dict[str, list[str]] = {}
+    wild = []
     for pattern in patterns:
-        by_name.setdefault(composed(pattern.rpartition("/")[2]), []).append(pattern)
-    wild = [pattern for name, alike in by_name.items() if "*" in name or "?" in name for pattern in alike]
+        name = composed(pattern.rpartition("/")[2])
+        by_name.setdefault(name, []).append(pattern)
+        if name == "*" or "?" in name or "*" in name[1:]:
+            wild.append(pattern)
 
     def find(id: str) -> str | None:
         path = "/" + composed(id)
-        fitting = [
-            pattern
-            for pattern in by_name.get(path.rpartition("/")[2], ())
-            if composed(f"/{pattern}").endswith(path) or _fits(path, pattern)
-        ]
+        name = path.rpartition("/")[2]
+        fitting = [each for each in by_name.get(name, ()) if composed(f"/{each}").endswith(path) or _fits(path, each)]
         if len(fitting) > 1:
             raise DataError(f"sequence {id!r} fits several entries of the MLF: {examples(fitting)}.")
-        return next(iter(fitting), None) or next((pattern for pattern in wild if _fits(path, pattern)), None)
+        # Looked up, since every entry of a large MLF may be written as `*name.lab`.
+        by_ending = (each for start in range(len(name)) for each in by_name.get("*" + name[start:], ()))
+        return next(chain(fitting, (each for each in chain(by_ending, wild) if _fits(path, each))), None)
 
     return find
 

@@ -21,7 +21,9 @@ _COMMA = re.compile(r"\s*[,;]\s*")
 
 
 def _lines(text: str) -> list[segments.Line]:
-    return [(number, line.split()) for number, line in numbered_lines(text) if not line.startswith("# ")]
+    """In a single line, `#` is a label and starts no comment."""
+    lines = numbered_lines(text)
+    return [(number, line.split()) for number, line in lines if len(lines) == 1 or not line.startswith("# ")]
 
 
 def holds_one_sequence(file: File, head: bytes, request: Request) -> bool:
@@ -68,7 +70,7 @@ class _Text(Codec):
 
 def _are_segments(rows: list[list[str]], file: File, timing: Timing) -> bool:
     if not rows or not segments.has_times(rows[0]):
-        return False
+        return len(rows) > 1 and file.suffix in HTK_SUFFIXES and not is_number(rows[0][0])  # a label and its score
     if not is_number(rows[0][2]):
         # Names in one line, some of them numbers, are a label a frame.
         return len(rows) > 1 or len(rows[0]) == 3 or file.suffix in HTK_SUFFIXES

@@ -1,11 +1,13 @@
 """The labels of one sequence, as read. Names are held once each, not once a frame."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.errors import DataError
 from streamer.formats.limits import check_name_length
 from streamer.text import decode_word
 
@@ -65,6 +67,16 @@ class Labels(NamedTuple):
     def by_frame(self, values: NDArray[Any]) -> NDArray[Any]:
         """Spread what was computed for each row of `values` over the frames."""
         return values if self.places is None else values[self.places]
+
+
+def checked_text(values: NDArray[Any]) -> NDArray[Any]:
+    """Any four bytes pass for a character in NumPy, but not in Python."""
+    if (
+        values.dtype.kind == "U"
+        and np.frombuffer(values.tobytes(), values.dtype.str[0] + "u4").max(initial=0) > sys.maxunicode
+    ):
+        raise DataError("its text is damaged: it holds numbers that are no characters")
+    return values
 
 
 def name_array(names: Sequence[str]) -> NDArray[np.str_]:

@@ -10,12 +10,15 @@ from streamer.formats.paths import expand_paths
 from streamer.formats.texts import read_text
 from streamer.text import numbered_lines
 
-_SEPARATOR = re.compile(r"\s*[\t,;]\s*")
+_SEPARATOR = re.compile(r"\t+|[,;]")
+# `#` alone, or before its id, is a phone.
+_COMMENT = re.compile(r"# (?![0-9]+$)")
 
 
 def _read_lines(path: str) -> list[tuple[int, str]]:
     with Session() as session:
-        return numbered_lines(read_text(session, session.open(path)[0]))
+        lines = numbered_lines(read_text(session, session.open(path)[0]))
+    return [(number, line) for number, line in lines if not _COMMENT.match(line)]
 
 
 def _choose_utt2spk(folder: str, names: list[str]) -> list[str]:
@@ -27,7 +30,7 @@ def _rows(lines: list[str]) -> list[list[str]]:
     words = [line.split() for line in lines]
     if all(len(row) == 2 and not row[0].endswith((",", ";")) for row in words):
         return words
-    cells = [[cell.strip('"') for cell in _SEPARATOR.split(line)] for line in lines]
+    cells = [[cell.strip(' "') for cell in _SEPARATOR.split(line)] for line in lines]
     return max(cells, words, key=lambda rows: sum(len(row) == 2 for row in rows))
 
 
@@ -35,7 +38,7 @@ def read_speakers(paths: str | Sequence[str]) -> dict[str, str]:
     """Kaldi's utt2spk: lines of an id and its speaker."""
     speakers: dict[str, str] = {}
     for path, _ in expand_paths(paths, _choose_utt2spk):
-        lines = [(number, line) for number, line in _read_lines(path) if not line.startswith("# ")]
+        lines = _read_lines(path)
         for (number, line), fields in zip(lines, _rows([line for _, line in lines]), strict=True):
             if len(fields) != 2 or not all(fields):
                 raise DataError(
@@ -60,7 +63,10 @@ def read_class_names(path: str) -> tuple[str, ...]:
             names = {row[id]: row[name] for row in rows}
             if names.keys() == set(map(str, range(len(rows)))):
                 return tuple(names[str(number)] for number in range(len(rows)))
-        # Not `stage 1`, `stage 2`, which are names.
-        if len({row[0] for row in rows}) == len(rows) > 1 and all(row[1].isdecimal() for row in rows):
-            raise DataError(f"{path} looks like a symbol table, but its ids aren't 0 to {len(rows) - 1}, once each.")
+        for name, id in ((0, 1), (1, 0)):
+            # Not `stage 1`, `stage 2`, which are names.
+            if len({row[name] for row in rows}) == len(rows) > 1 and all(row[id].isdecimal() for row in rows):
+                raise DataError(
+                    f"{path} looks like a symbol table, but its ids aren't 0 to {len(rows) - 1}, once each."
+                )
     return tuple(lines)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.files import File, Session
-from streamer.formats.labels import USUAL_NAMES
+from streamer.formats.labels import USUAL_NAMES, checked_text
 from streamer.formats.records import Member, Members, Record
 from streamer.formats.request import Request
 from streamer.text import as_name
@@ -68,9 +68,12 @@ class Indexes:
             size = math.prod(member.shape)
             if other.rpartition("/")[0] != folder or not 1 < size < rows or size not in member.shape:
                 continue
+            # The durations of phones add up to the frames too.
+            if (name := other.rpartition("/")[2].lower()) in USUAL_NAMES or "dur" in name:
+                continue
             with suppress(DataError):
                 values = read_member(self._session, self._file, self._members, other).ravel()
-                if values.dtype.kind in "iu" and other.rpartition("/")[2].lower() not in USUAL_NAMES:
+                if values.dtype.kind in "iu":
                     rises = (values[1:] >= values[:-1]).all()
                     if (values.min() > 0 and values.sum() == rows) or (rises and values[-1] == rows):
                         return other
@@ -81,7 +84,7 @@ def read_member(session: Session, file: File, members: Members, path: str) -> ND
     """A small array of numbers or names, as a matrix."""
     try:
         record = members[path].record(path, Request("labels"))
-        return record.read(session) if record.rows else np.zeros((0, 1), int)
+        return checked_text(record.read(session)) if record.rows else np.zeros((0, 1), int)
     except DataError as error:
         raise DataError(f"{file.path}, array {path!r}: {error}") from None
 

@@ -1,5 +1,6 @@
 """Formats that other packages add through the entry point group `streamer.formats`."""
 
+import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -77,6 +78,7 @@ def _pieces(name: str, session: Session, file: File, request: Request) -> Iterat
         raise DataError(f"{file.path} needs the format {name!r}, which is not installed.{describe_failures()}")
     stream = session.stream(file)
     stream.seek(0)
+    stream = io.BufferedReader(stream) if isinstance(stream, io.RawIOBase) else stream
     role: Literal["frames", "labels"] = "labels" if request.role == "labels" else "frames"
     try:
         for id, values in _installed()[0][name].read(Source(path=file.path, stream=stream, role=role, key=request.key)):

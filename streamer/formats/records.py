@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.files import File, Session
-from streamer.formats.labels import Labels, Timing
+from streamer.formats.labels import Labels, Timing, checked_text
 from streamer.formats.limits import MAX_ROWS, MAX_WIDTH, check_shape
 from streamer.formats.request import Request
 
@@ -56,7 +56,7 @@ class Codec:
         yield self.read(session, record, 0, record.stored_rows)
 
     def read_labels(self, session: Session, record: "Record", timing: Timing) -> Labels:
-        return Labels(record.read(session))
+        return Labels(checked_text(record.read(session)))
 
 
 class Record(NamedTuple):

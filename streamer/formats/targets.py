@@ -24,6 +24,7 @@ class Targets:
         self._session, self._folder = session, os.path.dirname(listing.path)
         self._request = request
         self._files: dict[str, File] = {}
+        self._exists: dict[str, bool] = {}
         self._moved: dict[str, str] = {}
         self._entries: dict[File, list[Record | Fault]] = {}
 
@@ -33,7 +34,9 @@ class Targets:
         return self._files[path]
 
     def exists(self, path: str) -> bool:
-        return any(map(is_file, self._candidates(path)))
+        if path not in self._exists:
+            self._exists[path] = any(map(is_file, self._candidates(path)))
+        return self._exists[path]
 
     def entries(self, file: File) -> list[Record | Fault]:
         from streamer.formats.detection import LISTS, detect  # which imports the formats that import this

@@ -86,11 +86,19 @@ def test_accents_match_however_they_are_stored(here, ours, theirs):
 
 
 def test_symbol_tables(here):
-    (here / "numbered").write_text("1 b\n0 a\n")
-    (here / "gapped").write_text("a 1\nb 2\n")
+    (here / "numbered").write_text("# id name\n1 b\n0 a\n")
     assert Corpus.from_arrays([[1]], labels=[0], classes="numbered").class_names == ["a", "b"]
-    with pytest.raises(DataError, match="its ids aren't 0 to 1"):
-        Corpus.from_arrays([[1]], labels=[0], classes="gapped")
+    for text in ("a 1\nb 2\n", "1 a\n2 b\n"):
+        (here / "gapped").write_text(text)
+        with pytest.raises(DataError, match="its ids aren't 0 to 1"):
+            Corpus.from_arrays([[1]], labels=[0], classes="gapped")
+
+
+@pytest.mark.parametrize("typo", ["SIT", "sit."])
+def test_inferred_classes_that_look_alike_are_pointed_out(typo):
+    with pytest.warns(DataWarning, match="differ only in spelling"):
+        Corpus.from_arrays([[1, 2]], labels=[["sit", typo]], classes="sorted")
+    assert Corpus.from_arrays([[1, 2]], labels=[["a", "A"]], classes="sorted").num_classes == 2
 
 
 def test_a_link_to_a_pipe_in_a_folder_does_not_hang(here):

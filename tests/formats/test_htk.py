@@ -138,7 +138,7 @@ def test_a_list_may_name_files_of_any_format(here):
         MLF.replace("\n", "\r\n").encode("utf-16"),
         MLF.replace(" ", "\t").replace("\n", " \n\n").rstrip(),
         MLF.replace('"*/a.lab"', '#!MLF!#\n"C:\\lab\\a.rec"').replace("*/c", "*/?"),
-        MLF.replace("00000 ", " "),
+        MLF.replace("*/", "*").replace("00000 ", " "),
         MLF.replace("100000 ", "0.01 ").replace("300000", "0.03").replace("400000", ".04"),
         MLF.replace("100000", "99999").replace("ah\n", '"ah"\n///\n0 300000 other\n'),
         '#!MLF!#\n"a.lab"\nsil\nah\nah\n.\n"c"\nsil\nsil\nsil\nsil\n.\n',

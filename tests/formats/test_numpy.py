@@ -78,6 +78,13 @@ def test_a_flipped_bit_in_an_npz_is_caught(here):
         Corpus.open("f.npz").load(device="cpu")
 
 
+def test_names_that_are_no_unicode(here):
+    np.save("u.npy", [1])
+    np.save("y.npy", np.uint32([0x110000]).view("U1"))
+    with pytest.raises(DataError, match="text is damaged"):
+        Corpus.open("u.npy", labels="y.npy", classes="sorted")
+
+
 def test_a_torch_checkpoint_is_refused(here):
     with zipfile.ZipFile("model.pt", "w") as archive:
         archive.writestr("archive/data.pkl", b"")

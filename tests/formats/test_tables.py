@@ -122,6 +122,8 @@ def test_with_no_options_a_file_is_one_sequence(here, text, expected):
         ("x,spare,y\n1,,2\n3,,4", "'spare' .it is empty"),
         ("x,y,ok\n1,2,True\n3,4,False", "'ok'"),
         ("x,y\nm/s,kg\n1,2\n3,4", "line 2: left out a row of text"),
+        ("x,y\n-,-\n1,2\n3,4", "line 2: left out a row of text"),
+        ("Date,y\n1,2\n3,4", "'Date' holds numbers"),
         ("x,y\n1,2\n,\n3,4", "line 3: left out an empty row"),
         ("0,1\n1.0,2.0\n3.0,4.0", "line 1: took the numbers for the names"),
         ("at,x,y\nMon,1,2\nTue,3,4\n\nTotal,4,6\n", "line 5: left out the row 'Total'"),

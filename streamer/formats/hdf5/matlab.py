@@ -13,7 +13,7 @@ from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.hdf5.walking import Walker
 from streamer.formats.labels import name_array
 from streamer.formats.layouts import scan_members
-from streamer.formats.limits import MAX_NAME, check_name_length
+from streamer.formats.limits import check_name_length
 from streamer.formats.records import Fault, Member, Record
 from streamer.formats.request import Request
 from streamer.text import as_name
@@ -71,7 +71,7 @@ class _Text(NamedTuple):
             return [""]
         if _class_of(item) != "char" or getattr(item, "ndim", 0) != 2 or item.external or item.is_virtual:
             raise DataError("its cells mix text with other things")
-        check_name_length(min(item.shape[0], MAX_NAME + 1))
+        check_name_length(item.shape[0])
         self.origin.allowance.spend(4 * item.size, "the file")
         rows = item[()].T.astype("<u2")
         return [row.tobytes().decode("utf-16-le", "replace").rstrip(" \0") for row in rows]
@@ -122,7 +122,7 @@ class _Walker(Walker):
         if item.attrs.get("MATLAB_empty"):
             return _Empty(origin.file)
         if h5py.check_ref_dtype(item.dtype):
-            is_text = kind and item.size and _class_of(item.file[item[(0,) * item.ndim]]) == "char"
+            is_text = kind and item.size and _class_of(item.file[_references(origin, item).flat[0]]) == "char"
             return _Text(origin, address) if is_text else None
         return _Text(origin, address) if kind == "char" else _Matrix(Dataset(origin, address, item))
 
@@ -136,8 +136,8 @@ def _by_struct(path: str) -> str:
 
 def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
     members = {_by_struct(path): member for path, member in _Walker(session, request).members(file).items()}
+    # Cells have only numbers for ids, which the next file has too.
+    needs_stem = request.among_files and any(name.isdecimal() for path in members for name in path.split("/"))
     for entry in scan_members(session, file, members, request):
-        # Cells have only numbers, which the next file has too.
-        is_cell = request.among_files and entry.id != file.stem and not entry.id.startswith(file.stem + "/")
-        is_cell = is_cell and entry.id.rpartition("/")[2].isdecimal() and any(entry.id in path for path in members)
+        is_cell = needs_stem and entry.id != file.stem and entry.id.rpartition("/")[2].isdecimal()
         yield entry._replace(id=f"{file.stem}/{entry.id}") if is_cell else entry

@@ -31,7 +31,8 @@ def starts_with_path(session: Session, file: File, head: bytes, request: Request
     for _, line in _lines(decode_text(head))[:1]:
         if len(line.split()) == 1 or "=" in line.split()[0] or line.startswith('"'):
             return True
-        return Targets(session, file, request).exists(_split(line)[1])
+        targets = Targets(session, file, request)
+        return targets.exists(_split(line, targets)[1])
     return False
 
 
@@ -39,22 +40,19 @@ def _lines(text: str) -> list[tuple[int, str]]:
     return [(number, line) for number, line in numbered_lines(text) if not line.startswith("#")]
 
 
-def _split(line: str) -> tuple[str | None, str, str | None]:
+def _split(line: str, targets: Targets) -> tuple[str | None, str, str | None]:
+    """The name, the path and the range."""
     parts = _LINE.fullmatch(line[1:-1] if line.count('"') == 2 and line[0] == line[-1] == '"' != line[1] else line)
     assert parts is not None
-    return parts["name"] and parts["name"].strip(' \t"'), parts["path"].strip(' \t"'), parts["range"]
+    name, path = parts["name"] and parts["name"].strip(' \t"'), parts["path"].strip(' \t"')
+    if name and not targets.exists(path) and targets.exists(f"{name}={path}"):  # a folder such as `speaker=7`
+        return None, f"{name}={path}", parts["range"]
+    return name, path, parts["range"]
 
 
 def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
     targets = Targets(session, file, request)
-    lines = [(number, line, *_split(line)) for number, line in _lines(read_text(session, file))]
-    # Folders such as `speaker=7` are no names.
-    lines = [
-        (number, line, None, f"{name}={path}", span)
-        if name and targets.exists(f"{name}={path}")
-        else (number, line, name, path, span)
-        for number, line, name, path, span in lines
-    ]
+    lines = [(number, line, *_split(line, targets)) for number, line in _lines(read_text(session, file))]
     stems = _stems([path for _, _, name, path, _ in lines if not name])
     for number, line, name, path, span in lines:
         id = _without_extension(name, path) if name else stems[path]

@@ -17,7 +17,7 @@ from streamer.text import decode_word
 # Every number is written behind a byte that gives its size.
 SIZED_INT = np.dtype([("size", "u1"), ("value", "<i4")])
 
-_GROUP = re.compile(rb"\s*\[([^\[\]]*)\]")
+_GROUP = re.compile(rb"\[([^\[\]]*)\]")
 _CLASS = re.compile(rb"-?[0-9]{1,18}")
 
 

@@ -19,7 +19,7 @@ from streamer.text import decode_word
 # As Python objects, words take ten times their bytes.
 _TEXT_BLOCK_BYTES = 32 << 10
 _LINE_END = re.compile(rb"[\r\n]")
-_CLOSING_BRACKET = re.compile(rb"\]")
+_BRACKET = re.compile(rb"[\[\]]")
 # `[noise]` is a label, but `[ 1 2 ]` and `[1 2]` are vectors.
 _OPENING_BRACKET = re.compile(rb"[ \t]*\[(?=[\s\]\d+.-]|$)")
 _PLAIN_INTEGERS = re.compile(rb"(?:\s*+-?(?:0|[1-9][0-9]{0,17})(?!\S))*+\s*")
@@ -44,7 +44,7 @@ class _Bracketed(Codec):
     seekable = False
 
     def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
-        words = _read_until(session, record.file, record.offset, _CLOSING_BRACKET)[0].split()
+        words = _read_until(session, record.file, record.offset, _BRACKET)[0].split()
         try:
             return np.array(words, np.float64).reshape(record.stored_rows, -1)[start:stop]
         except ValueError:
@@ -102,12 +102,12 @@ def locate(session: Session, file: File, id: str, offset: int, request: Request)
         return Record.whole(id, file, _Line(), offset, (len(line.split()),)), offset + len(line)
 
     start = offset + opening.end()
-    body, closed = _read_until(session, file, start, _CLOSING_BRACKET)
+    body, closed = _read_until(session, file, start, _BRACKET)
     end = start + len(body) + 1
     if not closed:
         raise DataError(f"{file.path} is truncated: the closing ] is missing. Write or copy the file again")
-    if b"[" in body:
-        next_entry = max(body.rfind(b"\n", 0, body.index(b"[")), 0)
+    if session.peek(file, end - 1, 1) == b"[":
+        next_entry = max(body.rfind(b"\n"), 0)
         return Fault.at(file.path, id, "the closing ] is missing"), start + next_entry
     # The posteriors of a single frame look like a vector, which could not be its labels.
     is_one_frame = request.lengths.get(id) == 1 and b"\n" not in body and posteriors.are_pairs(body.split())

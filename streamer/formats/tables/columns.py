@@ -1,12 +1,16 @@
 """Finds the columns that options name, and picks the features by default."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from streamer.errors import DataError, examples, suggestion
 from streamer.formats.files import Session
 from streamer.formats.request import Column, Request
-from streamer.formats.tables.table import Table
+from streamer.formats.tables.table import Block, Table
 from streamer.text import folded
+
+# Spreadsheets may save a date as a count of days.
+_DATES = ("date", "datetime")
 
 
 def as_tuple(columns: Column | tuple[Column, ...] | None) -> tuple[Column, ...]:
@@ -15,6 +19,30 @@ def as_tuple(columns: Column | tuple[Column, ...] | None) -> tuple[Column, ...]:
 
 def title(table: Table, column: int) -> str:
     return table.names[column] or str(column)
+
+
+class Selection(NamedTuple):
+    table: Table
+    columns: list[int]
+    id_column: int | None
+    keeps_missing: bool
+
+    def blocks(self, session: Session, notes: dict[str, str], path: str) -> Iterator[Block]:
+        """A blank row is a gap if missing values are wanted, and otherwise no row at all."""
+        wanted = list(dict.fromkeys([*self.columns, *([] if self.id_column is None else [self.id_column])]))
+        for block in self.table.blocks(session, wanted, notes):
+            if block.blank is not None and not self.keeps_missing:
+                place = f"{path}, line {block.places[block.blank.argmax()]:,}"
+                notes.setdefault("blank", f"{place}: left out an empty row. If it is a gap, use missing='split'.")
+                kept = ~block.blank
+                block = Block(
+                    {number: cells.filter(kept) for number, cells in block.columns.items()}, block.places[kept]
+                )
+            if len(block.places):
+                yield block
+
+    def name(self, place: int, column: int) -> str:
+        return f"{self.table.row_noun} {place:,}, column {title(self.table, column)!r}"
 
 
 class Finder:
@@ -71,4 +99,6 @@ def default_features(session: Session, table: Table, taken: Sequence[int], reque
         found_text = "; ".join(f"{name!r}: {reason}" for name, reason in list(skipped.items())[:3])
         raise DataError(f"it has no column of numbers for frames ({found_text or 'it has no rows'})")
     findings.skipped_columns |= skipped
+    for name in (table.names[column] for column in features if folded(table.names[column]) in _DATES):
+        findings.notes.setdefault("date", f"column {name!r} holds numbers, so it is a feature. `columns` chooses.")
     return features

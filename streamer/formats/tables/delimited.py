@@ -15,7 +15,7 @@ from streamer.formats.files import File, Session
 from streamer.formats.limits import MAX_LINE_BYTES, check_shape
 from streamer.formats.request import Column
 from streamer.formats.tables.dialect import SAMPLE_LINES, Dialect, Sniffer
-from streamer.formats.tables.numbers import parse_numbers, trimmed
+from streamer.formats.tables.numbers import marks_of, parse_numbers, trimmed
 from streamer.formats.tables.rows import split_lines
 from streamer.formats.tables.table import Block, Cells
 from streamer.formats.texts import text_blocks
@@ -157,7 +157,8 @@ class Delimited:
         values, wrong = parse_numbers(cells, self.decimal_mark)
         filled = np.flatnonzero(~np.isnan(values))
         if wrong is not None and wrong.sum() > len(filled):
-            return f"it holds text, such as {cells[int(wrong.argmax())].as_py()[:40]!r}"
+            example = cells[int(wrong.argmax())].as_py().strip()[:40]
+            return "" if marks_of(example) else f"it holds text, such as {example!r}"  # `1,234` is a fault
         if not len(filled):
             return None
         if trimmed(cells[filled[0] : filled[0] + 1])[0].as_py().lower() in ("true", "false"):

@@ -86,7 +86,9 @@ class Sniffer:
         return self._fits(row) and row.kinds(self._numeric)["number"] == len(self._numeric) > 0
 
     def _is_units(self, row: Row) -> bool:
-        if len(row.cells) != self._width or row.kinds(self._numeric)["text"] < 2:
+        if len(row.cells) != self._width or len(self._numeric) < 2:
+            return False
+        if row.kinds(self._numeric)["text"] < 2 and set(row.cells) - {""} != {"-"}:
             return False
         return not any(marks_of(row.cells[column].lstrip("(")[:2]) for column in self._numeric)
 
@@ -109,7 +111,8 @@ class Sniffer:
             if named or kinds["text"] > kinds["number"]:
                 # Below details such as `rate,100`, only an empty line can announce a header.
                 if not has_seen_data or (rows[place - 1].line + 1 < row.line and not kinds["number"]):
-                    candidates.append(row)
+                    follows = candidates and candidates[-1].line + 1 == row.line
+                    candidates = [*candidates, row] if follows or not all(row.cells[1:]) else [row]
             elif self._is_complete(row):
                 has_seen_data = True
                 if candidates or not row.kinds()["text"]:
@@ -133,7 +136,9 @@ class Sniffer:
 
     def _check_titles(self, titles: list[Row], header: Row) -> None:
         for row in titles:
-            if self._is_complete(row) or (self._width == 1 and self._fits(row) and row.line + 1 == header.line):
+            # It might have been a row, or the real header.
+            is_full = self._fits(row) and len(set(row.cells) - {""}) == self._width and not row.kinds()["number"]
+            if self._is_complete(row) or (is_full and (self._width > 1 or row.line + 1 == header.line)):
                 self._note("title", row, f"took {self._lines[row.line][:40]!r} for a title")
 
     def _check_for_ragged_rows(self, above: list[Row], first: Row) -> None:
@@ -145,7 +150,7 @@ class Sniffer:
 
     def _decimal_mark(self, header: Row | None) -> str | None:
         cells = [row.cells[column] for row in self._body if row != header for column in self._numeric]
-        marks = Counter(map(marks_of, cells))
+        marks = Counter(marks_of(cell) for cell in cells if "," in cell or "." in cell)
         if marks[","] > marks["."] or (not marks["."] and self._delimiter == ";" and "," in "".join(cells)):
             return ","
         return "." if marks["."] else None

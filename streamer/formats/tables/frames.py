@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -15,36 +15,12 @@ from streamer.formats.arrays import as_float32, raw_codec
 from streamer.formats.files import File, Session
 from streamer.formats.limits import check_shape
 from streamer.formats.records import Fault, Record
-from streamer.formats.tables.columns import title
+from streamer.formats.tables.columns import Selection, title
 from streamer.formats.tables.grouping import Grouping
-from streamer.formats.tables.numbers import Numbers, as_mask, marks_of, parse_numbers
+from streamer.formats.tables.numbers import Numbers, as_mask, marks_of, parse_numbers, parse_plain
 from streamer.formats.tables.table import Block, Cells, Table
 
 _REGROUPED_BYTES = 4 << 20
-
-
-class Selection(NamedTuple):
-    table: Table
-    columns: list[int]
-    id_column: int | None
-    keeps_missing: bool
-
-    def blocks(self, session: Session, notes: dict[str, str], path: str) -> Iterator[Block]:
-        """A blank row is a gap if missing values are wanted, and otherwise no row at all."""
-        wanted = list(dict.fromkeys([*self.columns, *([] if self.id_column is None else [self.id_column])]))
-        for block in self.table.blocks(session, wanted, notes):
-            if block.blank is not None and not self.keeps_missing:
-                place = f"{path}, line {block.places[block.blank.argmax()]:,}"
-                notes.setdefault("blank", f"{place}: left out an empty row. If it is a gap, use missing='split'.")
-                kept = ~block.blank
-                block = Block(
-                    {number: cells.filter(kept) for number, cells in block.columns.items()}, block.places[kept]
-                )
-            if len(block.places):
-                yield block
-
-    def name(self, place: int, column: int) -> str:
-        return f"{self.table.row_noun} {place:,}, column {title(self.table, column)!r}"
 
 
 class _InterleavedError(Exception):
@@ -84,23 +60,39 @@ class _Conversion:
         return _Conversion, (self.selection, self.regroups)
 
     def _parse(self, session: Session, file: File, outcome: _Outcome) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-        selection = self.selection
-        for block in selection.blocks(session, outcome.notes, file.path):
-            sequences, parts = outcome.grouping.add(block), []
-            first: dict[int, tuple[int, int]] = {}
-            for column in selection.columns:
-                values, wrong = _numbers(block.columns[column], column, selection.table, outcome.widths)
-                parts.append(as_float32(values.reshape(len(values), -1)))
-                faulty = np.isinf(parts[-1]).any(1) if selection.keeps_missing else ~np.isfinite(parts[-1]).all(1)
-                if len(rows := np.flatnonzero(faulty if wrong is None else faulty | wrong)):
-                    numbers, places = np.unique(sequences[rows], return_index=True)
-                    for number, row in zip(numbers.tolist(), rows[places].tolist(), strict=True):
-                        first[number] = min(first.get(number, (row, column)), (row, column))
-            for number in first.keys() - outcome.problems.keys():
-                row, column = first[number]
-                place = selection.name(block.places[row], column)
-                outcome.problems[number] = _describe(block.columns[column][row], place)
-            yield sequences, np.ascontiguousarray(np.concatenate([part.T for part in parts]).T)
+        """The sequence of each row, and the rows."""
+        for block in self.selection.blocks(session, outcome.notes, file.path):
+            sequences, by_column = outcome.grouping.add(block), self._all_at_once(block)
+            if by_column is None:
+                by_column = self._column_by_column(block, sequences, outcome)
+            yield sequences, np.ascontiguousarray(by_column.T)
+
+    def _all_at_once(self, block: Block) -> NDArray[np.float32] | None:
+        """Text that is all finite numbers needs no call for each column."""
+        columns = [block.columns[column] for column in self.selection.columns]
+        if not all(pa.types.is_string(cells.type) for cells in columns):
+            return None
+        values = parse_plain(pa.concat_arrays(columns), self.selection.table.decimal_mark)
+        if values is None or not np.isfinite(narrow := as_float32(values)).all():
+            return None
+        return narrow.reshape(len(columns), -1)
+
+    def _column_by_column(self, block: Block, sequences: NDArray[Any], outcome: _Outcome) -> NDArray[np.float32]:
+        selection, parts = self.selection, []
+        # The row and the column of each sequence's first fault.
+        first: dict[int, tuple[int, int]] = {}
+        for column in selection.columns:
+            values, wrong = _numbers(block.columns[column], column, selection.table, outcome.widths)
+            parts.append(as_float32(values.reshape(len(values), -1)).T)
+            faulty = np.isinf(parts[-1]).any(0) if selection.keeps_missing else ~np.isfinite(parts[-1]).all(0)
+            if len(rows := np.flatnonzero(faulty if wrong is None else faulty | wrong)):
+                numbers, places = np.unique(sequences[rows], return_index=True)
+                for number, row in zip(numbers.tolist(), rows[places].tolist(), strict=True):
+                    first[number] = min(first.get(number, (row, column)), (row, column))
+        for number in first.keys() - outcome.problems.keys():
+            row, column = first[number]
+            outcome.problems[number] = _describe(block.columns[column][row], selection.name(block.places[row], column))
+        return np.concatenate(parts)
 
 
 def _numbers(cells: Cells, column: int, table: Table, widths: dict[int, int]) -> Numbers:

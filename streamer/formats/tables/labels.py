@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from streamer.formats.files import File, Session
 from streamer.formats.labels import Labels, Timing, name_array
 from streamer.formats.records import Codec, Fault, Record
-from streamer.formats.tables.frames import Selection
+from streamer.formats.tables.columns import Selection
 from streamer.formats.tables.grouping import Grouping, Vocabulary, as_text
 from streamer.formats.tables.numbers import as_mask, parse_numbers, trimmed
 from streamer.formats.tables.table import Cells

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamer.formats.tables.table import Cells
 
-MISSING = ("", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-", ".")
+MISSING = {"", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-", "."}
 MINUS_SIGN = "\u2212"
 
 
@@ -56,15 +56,21 @@ def trimmed(cells: Cells) -> Cells:
     return pc.utf8_trim(cells.fill_null(""), " \t\0")
 
 
-def parse_numbers(cells: Cells, decimal_mark: str | None) -> Numbers:
-    """The column's own cells decide its decimal mark. If they don't tell, the table's does."""
-    if not pa.types.is_string(cells.type):
-        return Numbers(_floats(cells))
+def parse_plain(cells: Cells, decimal_mark: str | None) -> NDArray[np.float64] | None:
+    """The quick way, for text in which every cell is a bare number."""
     with suppress(pa.ArrowInvalid):
         if decimal_mark != ",":
-            return Numbers(_floats(cells))
+            return _floats(cells)
         if not pc.any(pc.match_substring(cells, ".")).as_py():
-            return Numbers(_floats(pc.replace_substring(cells, ",", ".")))
+            return _floats(pc.replace_substring(cells, ",", "."))
+    return None
+
+
+def parse_numbers(cells: Cells, decimal_mark: str | None) -> Numbers:
+    """The column's own cells decide its decimal mark. If they don't tell, the table's does."""
+    plain = parse_plain(cells, decimal_mark) if pa.types.is_string(cells.type) else _floats(cells)
+    if plain is not None:
+        return Numbers(plain)
 
     cells = pc.replace_substring(trimmed(cells), MINUS_SIGN, "-")
     fitting = {mark: as_mask(pc.match_substring_regex(cells, pattern)) for mark, pattern in _ANY.items()}

@@ -8,21 +8,23 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from streamer.errors import DataError
 from streamer.formats.files import File, Session
-from streamer.formats.limits import Allowance, check_shape
+from streamer.formats.limits import Allowance, check_name_length, check_shape
 from streamer.formats.tables.table import Block
 
 _BATCH_VALUES = 1 << 20
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 
 
 @contextmanager
-def _opened(session: Session, file: File) -> Iterator[Any]:
+def _opened(session: Session, file: File, **options: Any) -> Iterator[Any]:
     try:
         yield pyarrow.parquet.ParquetFile(
-            session.stream(file), pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+            session.stream(file), pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True, **options
         )
     except DataError:
         raise
@@ -44,6 +46,7 @@ class Parquet:
     file: File
     names: tuple[str, ...]
     has_rows: bool
+    texts: frozenset[str]
 
     row_noun = "row"
     decimal_mark = None
@@ -51,13 +54,15 @@ class Parquet:
     @classmethod
     def open(cls, session: Session, file: File) -> Self:
         with _opened(session, file) as parquet:
-            names, has_rows = tuple(parquet.schema_arrow.names), parquet.metadata.num_rows != 0
+            schema, has_rows = parquet.schema_arrow, parquet.metadata.num_rows != 0
+            names, texts = tuple(schema.names), frozenset(field.name for field in schema if field.type in _TEXT_TYPES)
         check_shape(0, len(names))
-        return cls(file, names, has_rows)
+        return cls(file, names, has_rows, texts)
 
     def blocks(self, session: Session, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]:
         names, first, allowance = [self.names[column] for column in wanted], 0, Allowance(self.file.size)
-        with _opened(session, self.file) as parquet:
+        # Text comes as a dictionary, so that its size is known before it is spelled out for each row.
+        with _opened(session, self.file, read_dictionary=[name for name in names if name in self.texts]) as parquet:
             rows = parquet.metadata.num_rows
             Allowance(self.file.size).spend(4 * rows * len(names), "it")
             # A column of lists has more values than rows.
@@ -65,11 +70,12 @@ class Parquet:
             row_values = sum(group.total_byte_size for group in groups) // (4 * max(rows, 1))
             batch_rows = max(_BATCH_VALUES // max(len(names), row_values), 1)
             for batch in parquet.iter_batches(batch_rows, columns=names, use_threads=False):
-                allowance.spend(batch.nbytes, "it")
                 batch.validate(full=True)
                 if sorted(batch.schema.names) != sorted(set(names)):
                     raise DataError(f"several columns share one of the names {names[:5]}")
-                columns = {column: _plain(batch.column(name)) for column, name in zip(wanted, names, strict=True)}
+                columns = {
+                    column: _plain(batch.column(name), allowance) for column, name in zip(wanted, names, strict=True)
+                }
                 yield Block(columns, np.arange(first, first + batch.num_rows))
                 first += batch.num_rows
             if first != rows:
@@ -83,8 +89,11 @@ class Parquet:
             return {column: reason for column in candidates if (reason := _reason_to_skip(schema[column], index))}
 
 
-def _plain(cells: Any) -> Any:
+def _plain(cells: Any, allowance: Allowance) -> Any:
     """Text of every kind as plain strings."""
-    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
-    is_text = cells.type in (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
-    return cells.cast(pa.string()) if is_text else cells
+    if pa.types.is_dictionary(cells.type):
+        if cells.dictionary.type in _TEXT_TYPES:
+            check_name_length(pc.max(pc.binary_length(cells.dictionary.cast(pa.binary()))).as_py() or 0)
+        cells = cells.dictionary_decode()
+    allowance.spend(cells.nbytes, "it")
+    return cells.cast(pa.string()) if cells.type in _TEXT_TYPES else cells

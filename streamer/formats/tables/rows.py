@@ -4,7 +4,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from streamer.formats.tables.numbers import MISSING, marks_of
@@ -27,14 +26,15 @@ class Row(NamedTuple):
         return count_kinds(self.cells if columns is None else map(self.cells.__getitem__, columns))
 
 
-@lru_cache(maxsize=4096)
 def _kind(cell: str) -> str:
-    return "missing" if cell.lower() in MISSING else "number" if marks_of(cell) else "text"
+    if cell.lower() in MISSING:
+        return "missing"
+    return "number" if cell.lstrip("-").replace(".", "", 1).isdigit() or marks_of(cell) else "text"
 
 
 def count_kinds(cells: Iterable[str]) -> Counter[str]:
     """Of `number`, `text` and `missing`."""
-    return Counter(_kind(cell[:64]) for cell in cells)
+    return Counter(map(_kind, cells))
 
 
 def split_lines(lines: list[str], delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
@@ -84,9 +84,17 @@ def choose_delimiter(lines: list[str]) -> str:
         if body and len(body[0].cells) > 1:
             later = body[len(body) // 2 :]
             kinds = count_kinds(cell for row in later for cell in row.cells)
-            # Spaces are also found within cells, so against another delimiter they need numbers alone.
-            if delimiter == " " and scores and not kinds["text"] and len(body) > scores.get("\t", (0, 0))[1]:
-                return delimiter
+            score = kinds["number"] / len(later), len(body)
             if delimiter != " " or not scores:
-                scores[delimiter] = kinds["number"] / len(later), len(body)
+                scores[delimiter] = score
+            elif _spaces_win(score, scores, kinds["text"] > 0):
+                return delimiter
     return max(scores, key=lambda each: scores[each][0], default=";" if any("," in line for line in last) else ",")
+
+
+def _spaces_win(score: tuple[float, int], others: dict[str, tuple[float, int]], leave_text: bool) -> bool:
+    """Spaces are also found within cells. So they need numbers alone, or a header that commas don't split."""
+    if leave_text:
+        numbers, rows = others.get(",", (0, 0))
+        return score[0] >= numbers == max(others.values())[0] > 0 and score[1] > rows
+    return score[1] > others.get("\t", (0, 0))[1]

@@ -8,9 +8,9 @@ from streamer.formats.files import File, Session
 from streamer.formats.records import Fault, Record
 from streamer.formats.request import Request
 from streamer.formats.tables import TEXT_SUFFIXES
-from streamer.formats.tables.columns import Finder, as_tuple, default_features, title
+from streamer.formats.tables.columns import Finder, Selection, as_tuple, default_features, title
 from streamer.formats.tables.delimited import Delimited
-from streamer.formats.tables.frames import Selection, scan_frames
+from streamer.formats.tables.frames import scan_frames
 from streamer.formats.tables.labels import scan_labels
 from streamer.formats.tables.table import Table
 
