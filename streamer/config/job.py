@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from streamer.config.options import CorpusOptions, LoaderOptions, StoreOptions
+from streamer.config.corpus_options import CorpusOptions
+from streamer.config.options import LoaderOptions, StoreOptions
 from streamer.config.validation import Integer, Options
 from streamer.config.yaml_reader import parse_yaml
 from streamer.errors import ConfigError

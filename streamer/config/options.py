@@ -1,17 +1,13 @@
-"""The options of `Corpus.open`, `Corpus.load` and `Loader`."""
+"""The options of `Corpus.load` and `Loader`."""
 
-import os
 import re
-import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
-from pydantic import BeforeValidator, Field, StrictInt, StrictStr, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from streamer.config.transforms import Transform
-from streamer.config.validation import Integer, Options, Real, plain_number
-from streamer.text import as_name
+from streamer.config.validation import Integer, Options, Real, is_whole, plain_number
 
 MAX_CLASSES = 1 << 24
 # Kernels hold distances from the anchor in 32 bits.
@@ -26,140 +22,8 @@ def _type_name(value: Any) -> Any:
 
 
 Count = Annotated[Integer, Field(ge=0, lt=1 << 40)]
-Column = StrictStr | StrictInt
 StoredType = Annotated[Literal["float32", "float16", "bfloat16"], BeforeValidator(_type_name)]
 BatchType = Annotated[Literal["float32", "float16", "bfloat16", "float64"], BeforeValidator(_type_name)]
-
-
-def _is_whole(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
-
-
-def _paths(value: Any) -> str | tuple[str, ...]:
-    if isinstance(value, str | os.PathLike):
-        return os.fsdecode(value)
-    if isinstance(value, Iterable) and not isinstance(value, Mapping | np.ndarray):
-        entries = tuple(value)
-        if entries and all(isinstance(entry, str | os.PathLike) for entry in entries):
-            return tuple(map(os.fsdecode, entries))
-        if not entries:
-            raise ValueError("the list of paths is empty")
-    raise ValueError(
-        f"expected a file, folder, glob or list of them, found {type(value).__name__}. "
-        "For data in memory, use Corpus.from_arrays"
-    )
-
-
-class JoinOptions(Options):
-    """What `Corpus.open` and `Corpus.from_arrays` have in common."""
-
-    classes: Any = Field(
-        None,
-        description="A count, a list of names, or a file of names; `sorted` infers the names. "
-        "By default the highest id + 1.",
-    )
-    length_tolerance: Count = Field(
-        0, description="Frames and labels whose lengths differ by no more are cut to the shorter."
-    )
-    label_trim: tuple[Count, Count] = Field(
-        (0, 0), description="Labels dropped at the start and the end of each sequence, before that."
-    )
-    on_error: Literal["raise", "skip"] = Field(
-        "raise", description="`skip` leaves a faulty sequence out, at `open` or at `load`."
-    )
-
-    missing: Literal["raise", "split"] = Field(
-        "raise",
-        description="`split` cuts a sequence at frames that have an empty cell, NaN or no label, and leaves those out. "
-        "The frames are then read once more, at `open`.",
-    )
-
-    @field_validator("classes")
-    @classmethod
-    def _check_classes(cls, value: Any) -> int | str | tuple[str, ...] | None:
-        if value is None:
-            return None
-        value = int(value) if isinstance(value, str) and value.isdecimal() else value
-        if isinstance(value, str | os.PathLike):
-            return os.fsdecode(value)
-        if _is_whole(value):
-            if not 1 <= value <= MAX_CLASSES:
-                raise ValueError(f"expected a count from 1 to {MAX_CLASSES:,}, found {value}")
-            return int(value)
-        if isinstance(value, Iterable) and not isinstance(value, Mapping | set | frozenset):
-            names = tuple(value)
-            if any(name is None for name in names):
-                raise ValueError("a name is missing. In YAML, put the name null in quotes")
-            return tuple(map(as_name, names))
-        raise ValueError(f"expected a count, a list of names or a file of names, found {value!r}")
-
-
-class CorpusOptions(JoinOptions):
-    frames: Any = Field(description="A file, folder, glob, URL or list of them. The content decides the format.")
-    labels: Any = Field(
-        None,
-        description="Files like `frames`, or a mapping by id. Per frame: class ids, class names or floats. "
-        "Or one class a sequence.",
-    )
-    speakers: Any = Field(
-        None, description="A `utt2spk` file, or a mapping from id to speaker. By default that of a Kaldi data folder."
-    )
-    key: str | None = Field(None, description="The dataset, group or array of the frames in HDF5, MATLAB or npz.")
-    label_key: str | None = Field(None, description="The same for the labels.")
-    columns: tuple[Column, ...] | None = Field(
-        None,
-        description="A table's features, in this order: names, or places counted from 0. "
-        "By default its numeric columns, less the id and the label.",
-    )
-    label_column: Column | tuple[Column, ...] | None = Field(
-        None,
-        description="The column of labels in the tables of `labels`, or else in those of `frames`. "
-        "A list of several gives dense targets.",
-    )
-    id_column: Column | None = Field(
-        None, description="The column that tells which sequence a row belongs to. By default a table is one sequence."
-    )
-    frame_period: Real | None = Field(
-        None,
-        ge=1e-9,
-        le=1e9,
-        description="Seconds from one frame to the next, for labels with times. "
-        "By default as in the HTK header, else 0.01.",
-    )
-    follow_links: bool = Field(
-        False, description="Read HDF5 data that lies in other files: external links and storage, and virtual datasets."
-    )
-
-    @field_validator("columns", "label_column", "id_column", mode="before")
-    @classmethod
-    def _check_columns(cls, value: Any, info: ValidationInfo) -> Any:
-        if value is None:
-            return None
-        is_list = np.iterable(value) and not isinstance(value, str | bytes | Mapping | set | frozenset)
-        entries = tuple(value) if is_list and info.field_name != "id_column" else (value,)
-        for entry in entries or [value]:
-            if not (isinstance(entry, str) or (_is_whole(entry) and entry >= 0)):
-                raise ValueError(f"expected a column's name, or its place counted from 0, found {reprlib.repr(entry)}")
-        if len(set(entries)) < len(entries):
-            raise ValueError("a column is named twice")
-        entries = tuple(str(entry) if isinstance(entry, str) else int(entry) for entry in entries)
-        return entries if len(entries) > 1 or info.field_name == "columns" else entries[0]
-
-    @field_validator("frames")
-    @classmethod
-    def _check_frames(cls, value: Any) -> Any:
-        return _paths(value)
-
-    @field_validator("labels", "speakers")
-    @classmethod
-    def _check_files_or_mapping(cls, value: Any) -> Any:
-        return value if value is None or isinstance(value, Mapping) else _paths(value)
-
-    @model_validator(mode="after")
-    def _need_labels_for_their_key(self) -> Self:
-        if self.label_key is not None and self.labels is None:
-            raise ValueError("label_key needs `labels`, which may name the frames' own file")
-        return self
 
 
 class StoreOptions(Options):
@@ -265,10 +129,10 @@ class LoaderOptions(Options):
     @classmethod
     def _check_window(cls, value: Any) -> int | tuple[int, int]:
         value = list(map(plain_number, value)) if isinstance(value, list | tuple) else plain_number(value)
-        if _is_whole(value) and value >= 1:
+        if is_whole(value) and value >= 1:
             return int(value)
         is_pair = isinstance(value, list) and len(value) == 2
-        if is_pair and all(_is_whole(side) and side >= 0 for side in value):
+        if is_pair and all(is_whole(side) and side >= 0 for side in value):
             return int(value[0]), int(value[1])
         raise ValueError(f"expected 1 or more frames, or [left, right] with 0 or more each, found {value!r}")
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config import CorpusOptions, StoreOptions, takes_options
-from streamer.config.options import JoinOptions
+from streamer.config.corpus_options import JoinOptions
 from streamer.corpus import parts
 from streamer.corpus.contents import Contents
 from streamer.corpus.joining import join

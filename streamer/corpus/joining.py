@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamer.config.options import JoinOptions
+from streamer.config.corpus_options import JoinOptions
 from streamer.corpus import gaps
 from streamer.corpus.classes import look_alikes, resolve_classes
 from streamer.corpus.contents import Contents

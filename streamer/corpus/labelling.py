@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.config.options import JoinOptions
+from streamer.config.corpus_options import JoinOptions
 from streamer.corpus.classes import Classes, LabelEncoder
 from streamer.corpus.ledger import Ledger
 from streamer.corpus.matching import match_ids

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamer.config import CorpusOptions
-from streamer.config.options import JoinOptions
+from streamer.config.corpus_options import JoinOptions
 from streamer.corpus.contents import Contents
 from streamer.corpus.joining import join
 from streamer.errors import ConfigError, DataError

@@ -40,11 +40,8 @@ def choose(request: Request, is_data: Callable[[str], bool], folder: str, names:
         # Those named after the most sequences, and of these the likeliest kind.
         groups = [*(rest.get(suffix) for suffix in _HTK_LABELS), binary, rest.get(".txt"), *rest.values()]
         best = max(filter(None, groups), key=lambda group: _count_named(group, request), default=names)
-        return (
-            best
-            if best is binary or suffix_of(best[0]) in _HTK_LABELS or _count_named(best, request)
-            else others or names
-        )
+        is_likely = best is binary or suffix_of(best[0]) in _HTK_LABELS or _count_named(best, request)
+        return best if is_likely else others or names
     if binary and len(in_tables) > len(binary):
         note = f"{folder}: read {counted(len(binary), 'binary file')}, and not its {len(in_tables):,} tables."
         request.findings.notes.setdefault("folder", f"{note} A glob says which are meant.")

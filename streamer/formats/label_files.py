@@ -17,6 +17,7 @@ from streamer.text import decode_text, is_number, numbered_lines
 NAME = "label file"
 HTK_SUFFIXES = (".lab", ".rec", ".phn")
 
+_HEADERS = USUAL_NAMES - {"y"} | {"class", "start end label"}
 _COMMA = re.compile(r"\s*[,;]\s*")
 
 
@@ -50,9 +51,10 @@ class _Text(Codec):
 
     def read_labels(self, session: Session, record: Record, timing: Timing) -> Labels:
         lines = _lines(read_text(session, record.file))
-        if len(lines) > 1 and " ".join(lines[0][1]).lower() in USUAL_NAMES - {"y"} | {"class", "start end label"}:
-            del lines[0]
         rows = [words for _, words in lines]
+        # `target` may also be the first frame's class.
+        if 1 < len(rows) != timing.frames and " ".join(rows[0]).lower() in _HEADERS and rows.count(rows[0]) == 1:
+            del lines[0], rows[0]
         if _are_segments(rows, record.file, timing):
             return segments.to_labels(lines, timing)
         if len(rows) == 1:

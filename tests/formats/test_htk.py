@@ -182,6 +182,14 @@ def test_times_follow_the_frames_period(here):
         Corpus.open("u.npy", labels=labels, classes="sorted")
 
 
+def test_times_in_samples(here):
+    np.save("u.npy", np.zeros(290))
+    options = {"labels": write("u.phn", "0 3050 h#\n3050 46797 sh\n"), "classes": "sorted", "length_tolerance": 2}
+    with pytest.raises(DataError, match="`frame_period` in samples"):
+        Corpus.open("u.npy", **options)
+    assert Corpus.open("u.npy", frame_period=160, **options).class_counts.tolist() == [19, 271]
+
+
 def test_lab_files_beside_the_frames(folder):
     write(folder / "a.lab", "0 100000 1\n100000 300000 0\n")
     write(folder / "c.lab", "0 400000 1\n")

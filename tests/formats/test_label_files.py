@@ -51,6 +51,11 @@ def test_names_may_have_spaces_and_be_ids(here):
     assert (labels_of(corpus), corpus.class_names[0]) == ({"no": [0, 1, 1, 2], "yes": [2, 2, 1]}, "deep sleep")
 
 
+def test_a_class_that_has_the_name_of_a_header(here):
+    texts = {"a": "target\nother\nother", "b": "target\nother\ntarget\nother\nother"}
+    assert labels_of(corpus_of(texts, classes="sorted", length_tolerance=1)) == {"a": [1, 0, 0], "b": [1, 0, 1, 0]}
+
+
 def test_a_hash_as_a_marker_and_labels_with_scores(here):
     corpus = corpus_of({"a": "# x #", "b": "x -1.5\nx -2\n#\nx -1"}, suffix=".lab", classes="sorted")
     assert labels_of(corpus) == {"a": [0, 1, 0], "b": [1, 1, 0, 1]}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamer import ConfigError, Corpus, DataError, DataWarning
+from streamer import ConfigError, Corpus, DataError, DataWarning, Loader
 from tests.support.helpers import assert_holds, labels_of, random_sequences
 
 pytest.importorskip("pyarrow")
@@ -253,3 +253,11 @@ def test_without_pyarrow_the_extra_is_named(here, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(DataError, match=r"t\.csv looks like a table.*extra `tables`"):
         Corpus.open(write(TEXT))
+
+
+def test_a_constant_column_of_a_table_normalises_to_zeros_and_a_held_out_6_to_1(here):
+    Path("train.csv").write_text("x\n5\n5\n5\n")
+    Path("test.csv").write_text("x\n6\n")
+    train = Corpus.open("train.csv").load(device="cpu", transforms=[{"normalize": "global"}])
+    test = Corpus.open("test.csv").load(device="cpu", like=train)
+    assert [Loader(store).batch(0).ravel().tolist() for store in (train, test)] == [[0, 0, 0], [1]]

@@ -57,7 +57,8 @@ def _frames(times: NDArray[np.float64], timing: Timing) -> NDArray[np.int64]:
     if not timing.frames / 1.5 - 10 <= frames.max() <= timing.frames * 1.5 + 10:
         raise DataError(
             f"its segments end at {last:.15g}, but its {timing.frames:,} frames of {timing.period:g} s end at "
-            f"{timing.frames * units[0]:.0f}. Times count 100 ns, seconds or frames. Check `frame_period`"
+            f"{timing.frames * units[0]:.0f}. Times count 100 ns, seconds or frames. For times in samples, give "
+            "`frame_period` in samples"
         )
     return np.asarray(frames.clip(-1), np.int64)
 
