@@ -6,6 +6,8 @@ from streamer.config import read_job
 from tests.support.helpers import ROOT, numbers, stored
 
 LAUGHS = "".join(f"k{n}: &a{n} [{', '.join([f'*a{n - 1}' if n else '0'] * 9)}]\n" for n in range(12))
+# The others are for the training scripts.
+EXAMPLES = [path for path in sorted((ROOT / "configs").glob("*.yaml")) if "\ncorpus:" in path.read_text()]
 
 
 @pytest.fixture
@@ -80,7 +82,7 @@ def test_faulty_files(here, write, text, message):
     assert not (here / "ran").exists()
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_the_examples_are_valid(path):
     assert read_job(path).loader.window != 1
 
