@@ -47,6 +47,9 @@ class StaleIteratorError(StreamerError, RuntimeError):
 class Loader:
     """Batches of context windows and their targets. Each pass over it is one epoch."""
 
+    # Lightning expects one of whatever has a `sampler`.
+    batch_sampler = None
+
     @takes_options(LoaderOptions)
     def __init__(self, store: Store | Corpus, **options: Any) -> None:
         self.options = LoaderOptions.checked(options)

@@ -89,6 +89,13 @@ class BlockPlan:
         seekable = np.array([codec.seekable for codec in records.codecs])[stored["codec"]]
         self.cuts_unseekable = bool((~seekable & (pieces.rows < stored["stored_rows"])).any())
 
+    def finished_blocks(self, pitch: int) -> NDArray[np.bool_]:
+        """Those whose bytes are already their rows of a float32 matrix this wide."""
+        is_plain = np.logical_and.reduceat(self.table[:, PieceColumn.PACKING] == Packing.FLOAT32, self.firsts)
+        has_nothing_else = self.sizes == self.counts * TABLE_ROW_BYTES + self.rows * 4 * self.width
+        finished: NDArray[np.bool_] = is_plain & has_nothing_else & (pitch == self.width)
+        return finished
+
     @cached_property
     def blocks(self) -> list[Block]:
         tables = np.split(self.table, self.firsts[1:])

@@ -69,14 +69,20 @@ class DirectReader(FrameReader):
             pointers = arguments.ctypes.data + 8 * np.arange(arguments.size).reshape(arguments.shape)
             lists, tables = _row_addresses(pointers), _row_addresses(plan.table)[plan.firsts]
             into, sizes = host[block_of_read] + reads[:, 2], reads[:, 3]
+            table_bytes, as_is = plan.counts * TABLE_ROW_BYTES, plan.finished_blocks(work.shape[1])
+            in_work = work.data.ptr + starts_of(plan.rows) * work.strides[0]
+            to, skipped = np.where(as_is, in_work, twin), as_is * table_bytes
             steps = [
                 calls(libc.pread, SIZE_RESULT, sizes, descriptors, into, sizes, starts + reads[:, 5]),
-                calls(libc.memcpy, ANY_RESULT, 0, host, tables, plan.counts * TABLE_ROW_BYTES),
-                calls(driver.cuMemcpyHtoDAsync_v2, INT_RESULT, 0, twin, host, plan.sizes, stream),
-                calls(driver.cuLaunchKernel, INT_RESULT, 0, kernel, grids, 1, 1, threads, 1, 1, 0, stream, lists),
+                calls(libc.memcpy, ANY_RESULT, 0, host, tables, table_bytes),
+                calls(driver.cuMemcpyHtoDAsync_v2, INT_RESULT, 0, to, host + skipped, plan.sizes - skipped, stream),
+                calls(driver.cuLaunchKernel, INT_RESULT, 0, kernel, grids, 1, 1, threads, 1, 1, 0, stream, lists)[
+                    ~as_is
+                ],
                 calls(driver.cuStreamSynchronize, INT_RESULT, 0, stream),
             ]
-            blocks = np.concatenate([block_of_read, np.tile(np.arange(len(lanes)), len(steps) - 1)])
+            each = np.arange(len(lanes))
+            blocks = np.concatenate([block_of_read, each, each, each[~as_is], each])
             order = np.lexsort((blocks, lanes[blocks]))
             table, cuts = np.concatenate(steps)[order], np.searchsorted(lanes[blocks[order]], range(len(stagings) + 1))
 

@@ -43,7 +43,8 @@ class ChunkFiller:
         wanted = Pieces(sequences, first - starts[sequences], last + 1 - first)
         held = recipe.widened(wanted)
         rows = starts_of(held.rows) + wanted.start - held.start
-        bench, checksums = Workbench(recipe, self._reader, pool, _refuse), np.zeros(len(rows), np.uint64)
+        is_whole, checksums = wanted.rows == recipe.readable.rows[sequences], np.zeros(len(rows), np.uint64)
+        bench = Workbench(recipe, self._reader, pool, _refuse, is_whole if self._stream.is_checked else None)
 
         def fill_frames() -> None:
             for segment in recipe.segments(wanted, rows, None if work is frames else len(work)):
@@ -65,7 +66,6 @@ class ChunkFiller:
 
         buffer.wait_for_readers()
         pool.map(aside, [fill_frames, fill_labels])
-        is_whole = wanted.rows == recipe.readable.rows[sequences]
         for sequence in sequences[is_whole & (checksums != self._stream.checksums[sequences])].tolist():
             _refuse(recipe.readable.fault(sequence, "its frames have changed since they were checked"))
         return rows, bench.peak

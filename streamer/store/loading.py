@@ -13,7 +13,7 @@ from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import Sources, kernels_for
 from streamer.sampling.chunks import Geometry
 from streamer.store.builder import Findings, Progress, build_frames
-from streamer.store.first_pass import FirstPass
+from streamer.store.first_pass import FirstPass, needs_last_pass
 from streamer.store.likeness import inherit
 from streamer.store.reader import FrameReader
 from streamer.store.spooling import with_random_access
@@ -94,6 +94,7 @@ def _load_resident(recipe: Recipe, bytes_read: Tally, pool: Pool, ledger: Ledger
 def _load_streamed(stream: FrameStream, pool: Pool, ledger: Ledger, progress: Progress) -> Loaded:
     recipe = stream.recipe
     reader = FrameReader(recipe.readable, recipe.device, recipe.kernels, stream.budget // 4, stream.bytes_read.add)
+    stream.is_checked = needs_last_pass(recipe)
     if (findings := FirstPass(recipe, reader, pool, stream.budget // 2).run(ledger, progress)) is None:
         return None
     stream.checksums = findings.checksums

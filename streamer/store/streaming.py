@@ -53,6 +53,8 @@ class FrameStream:
         self.recipe, self.bytes_read = recipe, bytes_read
         # Of each sequence, once they have been checked.
         self.checksums: NDArray[np.uint64] = np.zeros(0, np.uint64)
+        # Whether every stored value has been seen. If not, each chunk's are checked.
+        self.is_checked = False
         self.budget, self.budget_given = budget, budget_given
         self.row_bytes = row_bytes(recipe.contents.labels, recipe.widths[-1], recipe.dtype)
         self.chunk_rows = budget * CHUNK_TWENTIETHS // 20 // self.row_bytes
@@ -67,7 +69,7 @@ class FrameStream:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (self.recipe, self.budget, self.budget_given, self.bytes_read)
-        return FrameStream, arguments, {"checksums": self.checksums}
+        return FrameStream, arguments, {"checksums": self.checksums, "is_checked": self.is_checked}
 
 
 class ChunkBuffer:

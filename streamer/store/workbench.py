@@ -85,7 +85,16 @@ class Recipe:
 class Workbench:
     """Takes one segment at a time through the stages. Faults go to `report`, each sequence's first only."""
 
-    def __init__(self, recipe: Recipe, reader: FrameReader, pool: Pool, report: Callable[[Fault], None]) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        reader: FrameReader,
+        pool: Pool,
+        report: Callable[[Fault], None],
+        only_checksums: NDArray[np.bool_] | None = None,
+    ) -> None:
+        """For values that have been checked before, `only_checksums` says which wanted pieces still need theirs."""
+        self._only_checksums = only_checksums
         self._recipe, self._reader, self._pool, self._report = recipe, reader, pool, report
         self._kernels = recipe.kernels
         self._reported: set[str] = set()
@@ -100,9 +109,16 @@ class Workbench:
     def read(self, segment: Segment, work: Array, advance: Advance) -> NDArray[np.uint64]:
         """Returns a checksum for each piece. Those of a sequence's pieces add up to the same however it is cut."""
         self._segment, self._work, self._applied = segment, work, 0
+        vars(self).pop("_core", None)
         self._reader.read(segment.held, work, self._pool, self._report_once, advance)
-        self._core = self._tiles(segment.core)
-        return self._survey()
+        if self._only_checksums is None:
+            return self._survey(self._core)
+        chosen = self._only_checksums[segment.owner]
+        return self._survey(self._tiles(segment.core._replace(rows=segment.core.rows * chosen)))
+
+    @cached_property
+    def _core(self) -> list[TileSet]:
+        return self._tiles(self._segment.core)
 
     def transform(self, stop: int) -> None:
         """Apply the stages before `stop` that haven't been yet."""
@@ -111,7 +127,8 @@ class Workbench:
         for stage in self._recipe.stages[self._applied : stop]:
             stage.apply(self._kernels, self._work, self._tiles(segment.held) if has_margins else self._core)
             self._applied += 1
-            self._survey()
+            if self._only_checksums is None:
+                self._survey(self._core)
 
     def accumulate(self, stage: NormalizeStage) -> None:
         stage.accumulate(self._kernels, self._work, self._core)
@@ -124,11 +141,11 @@ class Workbench:
     def _tiles(self, wanted: Pieces) -> list[TileSet]:
         return list(tile_sets(wanted, self._segment.held, self._recipe.tile_rows, self._recipe.widths[-1]))
 
-    def _survey(self) -> NDArray[np.uint64]:
+    def _survey(self, tile_sets: list[TileSet]) -> NDArray[np.uint64]:
         recipe, final = self._recipe, self._applied == len(self._recipe.stages)
         width, limit = recipe.widths[self._applied], OVERFLOW[recipe.dtype if final else "float32"]
         sums = np.zeros(len(self._segment.owner), np.uint64)
-        for tiles in self._core:
+        for tiles in tile_sets:
             sequences, frames, rows = tiles.pieces
             checksums, peaks, faults = self._kernels.survey(self._work, tiles.table(frames), width, limit).T
             np.add.at(sums, tiles.owner, checksums)
