@@ -14,7 +14,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/streamer demo
 
 test: .venv/installed
-	.venv/bin/pytest --numprocesses auto --maxprocesses 8
+	OPENBLAS_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 8
 
 lint: .venv/installed
 	.venv/bin/ruff check .

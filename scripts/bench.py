@@ -27,6 +27,8 @@ GPU_PARTS = {
     "loading": "From the page cache to the GPU",
     "streaming": "An epoch over ten times the budget",
     "training": "Training an MLP",
+    "engine": "The engine's operations and trainer",
+    "lattice": "The lattice filter",
 }
 
 
@@ -50,6 +52,14 @@ def measure(part: str, args: argparse.Namespace) -> Figures:
         from benchmark.streaming import streaming
 
         return streaming(args.gigabytes)
+    if part == "engine":
+        from benchmark.engine import engine_figures
+
+        return engine_figures()
+    if part == "lattice":
+        from benchmark.engine_lattice import lattice_figures
+
+        return lattice_figures()
     from benchmark.training import training
 
     return training()

@@ -11,6 +11,8 @@ from streamer import Corpus, Loader
 
 ROOT = Path(__file__).parents[2]
 SHARED_DATA = ROOT.parent / "shared" / "data"
+# With no attempts, torch's look-up of its own address sends no query.
+GLOO_ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "RES_OPTIONS": "attempts:0"}
 
 
 @cache

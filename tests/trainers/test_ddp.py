@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from streamer import Corpus
-from tests.support.helpers import run_python
+from tests.support.helpers import GLOO_ON_LOOPBACK, run_python
 from tests.trainers.ddp_worker import BUDGETS, GLOBAL_BATCH, KILLED_AFTER, NORMALIZE
 
 LENGTHS = [3001, 17, 9000, 1, 5982]
@@ -20,7 +20,7 @@ def torchrun(processes, *scenes):
         probe.bind(("127.0.0.1", 0))
         place = ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
     command = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}", *place]
-    result = run_python(*command, Path(__file__).with_name("ddp_worker.py"), *scenes, GLOO_SOCKET_IFNAME="lo")
+    result = run_python(*command, Path(__file__).with_name("ddp_worker.py"), *scenes, **GLOO_ON_LOOPBACK)
     files = [Path(f"rank{rank}.json") for rank in range(processes)]
     assert all(map(Path.exists, files)), result.stderr
     assert (result.returncode != 0) == ("interrupted" in scenes), result.stderr

@@ -6,7 +6,7 @@ import pytest
 
 from streamer import Loader
 from streamer.cli.demo import write_demo
-from tests.support.helpers import ROOT, run_python
+from tests.support.helpers import GLOO_ON_LOOPBACK, ROOT, run_python
 
 # Starts Ray on loopback, with no dashboard and no usage reports, and runs the script in it.
 LOCAL_RAY = """
@@ -23,7 +23,7 @@ finally:
 LOCAL_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every address on loopback, on Linux too
-    "GLOO_SOCKET_IFNAME": "lo",
+    **GLOO_ON_LOOPBACK,
     "RAY_memory_monitor_refresh_ms": "0",
 }
 
