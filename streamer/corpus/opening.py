@@ -51,7 +51,8 @@ def _open_files(options: CorpusOptions) -> Contents:
         speakers = names_by_id(speakers) if isinstance(speakers, Mapping) else read_speakers(speakers)
         _rename(frames, findings, speakers)
     labels = _scan_labels(frames, request, options) if len(frames) else None
-    _require_use(options, ("id_column",), frames, findings.used)
+    if labels is None or labels.rows.any():
+        _require_use(options, ("id_column",), frames, findings.used)
     if not len(frames):  # only the faults are left to report
         options = options.model_copy(update={"classes": None})
     return join(frames, labels, speakers, options, findings, options.frame_period)

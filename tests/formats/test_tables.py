@@ -218,7 +218,11 @@ def test_a_folder_of_tables_with_a_table_of_classes(here):
     (here / "runs").mkdir()
     for name, text in {"a.csv": "x,y\n1,2\n3,4", "b.TSV": "Y\tX\n6\t5", "c.csv": "x,y\n", "README.md": "#"}.items():
         write(text, f"runs/{name}")
-    options = {"labels": write("run,activity\nb,walk\na,sit\n"), "label_column": "activity", "classes": "sorted"}
+    options = {
+        "labels": write("Diary,\n,\nrun,activity\nb,walk\na,sit\n"),
+        "label_column": "activity",
+        "classes": "sorted",
+    }
     with pytest.warns(DataWarning, match="1 empty"):
         corpus = Corpus.open("runs", id_column="run", **options)
     assert_holds(corpus, {"a": [[1, 2], [3, 4]], "b": [[5, 6]]})

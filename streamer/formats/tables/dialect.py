@@ -106,8 +106,7 @@ class Sniffer:
             if named and named == self._names:
                 return row
             if not self._numeric and row.kinds()["text"]:  # nothing tells names from cells
-                is_header = not self._is_by_place or USUAL_NAMES.intersection(map(folded, row.cells))
-                return row if is_header else None
+                return self._find_header_among_words(row)
             if named or kinds["text"] > kinds["number"]:
                 # Below details such as `rate,100`, only an empty line can announce a header.
                 if not has_seen_data or (rows[place - 1].line + 1 < row.line and not kinds["number"]):
@@ -120,6 +119,12 @@ class Sniffer:
         # Names differ from each other, as group names above them and units below them don't.
         ranked = candidates[::-1] if width == 1 else candidates
         return max(ranked, key=lambda row: (len(set(row.cells) - {""}), not row.is_comment), default=None)
+
+    def _find_header_among_words(self, first: Row) -> Row | None:
+        if self._is_by_place:
+            return first if USUAL_NAMES.intersection(map(folded, first.cells)) else None
+        rows = (row for row in self._rows if len(row.cells) == self._width)
+        return max(rows, key=lambda row: len(self._names.intersection(map(folded, row.cells))))
 
     def _find_numbered_header(self) -> Row | None:
         """The header `0,1,2`, as pandas writes it for an array."""
