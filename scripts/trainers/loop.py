@@ -66,6 +66,8 @@ class Run:
             raise ConfigError(f"{settings.train} gives no batch. Use a smaller batch_size, or turn drop_last off.")
         self._last_step = settings.epochs * len(train)
         self._step = checkpoints.resume(output, model, settings, train) if resume else 0
+        if self._step > self._last_step:
+            raise ConfigError(f"{output} is at step {self._step:,}, past the last, {self._last_step:,}. Raise epochs.")
         if not resume:
             self._save()  # finds a path that can't be written before any work is done
 

@@ -60,6 +60,9 @@ class Settings(Options):
                 f"{self.test} gives {store.dim} features a frame and {self.train} gives {train.store.dim}. "
                 "Name the training config in the test config's store.like."
             )
+        ours, theirs = store.corpus.class_names, train.store.corpus.class_names
+        if options["targets"] != "none" and ours and theirs and ours != theirs:
+            raise ConfigError(f"{self.test} and {self.train} name other classes. Give both the same corpus.classes.")
         shared = {
             name: getattr(train.options, name) for name in ("window", "dilation", "edge", "targets", "batch_size")
         }

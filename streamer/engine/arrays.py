@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamer.device import Array, select_device
 from streamer.engine.backends import backend_for
-from streamer.engine.checks import ArrayChecks, Shape, describe, writable
+from streamer.engine.checks import ArrayChecks, Shape, advice, describe, writable
 from streamer.engine.interface import MemoryInfo
 from streamer.errors import ConfigError, DataError
 
@@ -57,6 +57,8 @@ class Arrays:
         else:
             self._check.on_device("out", out)
             _check_copy(source, out)
+            if dtype is not None and _real_type(dtype) != out.dtype:
+                raise DataError(f"out: expected dtype {_real_type(dtype)}, found {out.dtype}.")
         if isinstance(source, np.ndarray):
             self._memory.upload(source, out)
         elif self._memory.owns(source):
@@ -113,7 +115,7 @@ def as_array(value: Any) -> Array:
     except (ValueError, TypeError, BufferError, RuntimeError) as error:
         raise DataError(f"can't make an array of {describe(value)}: {error}") from None
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
-        raise DataError(f"expected real numbers, found {describe(value)} with dtype {array.dtype}.")
+        raise DataError(f"expected real numbers, found {describe(value)} with dtype {array.dtype}.{advice(value)}")
     return array
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.device import Array
 from streamer.engine.arrays import Arrays, as_array
-from streamer.engine.checks import Shape, as_shape, describe, writable
+from streamer.engine.checks import Shape, as_shape, describe, is_writable, writable
 from streamer.errors import ConfigError, DataError
 
 
@@ -17,6 +17,8 @@ class Mirrored:
     A side is allocated, as zeros, when it is first used, and copied to only if the other was written last.
     Taking `.host` or `.device` counts as writing it, so take it again after using the other side.
     """
+
+    _AS_ARRAY = " Pass its .device or .host."
 
     def __init__(self, engine: Arrays, shape: Shape) -> None:
         self.shape = shape
@@ -80,6 +82,7 @@ class Mirrored:
             raise DataError(f"expected shape {self.shape}, found {value.shape}. set_value can change a blob's shape.")
         side = self._side(device)
         if value is not (array := self._allocated(side)):
+            writable("the blob's memory", array)
             (self._engine.asarray if side else self._engine.to_numpy)(value, out=array)
         self._stale = {not side}
 
@@ -90,6 +93,8 @@ class Mirrored:
 
 class Blob:
     """`data` and `grad`, with one shape and the engine's dtype. Give a shape, for zeros, or an array to copy."""
+
+    _AS_ARRAY = " Pass its .data.device or .data.host."
 
     def __init__(self, engine: Arrays, value: Any) -> None:
         if not isinstance(engine, Arrays):
@@ -137,14 +142,16 @@ class Blob:
             return self.data.read(device).copy()
 
     def set_value(self, value: Any, borrow: bool = False) -> None:
-        """Copy `value` into the data, in place. With `borrow`, keep the array itself if its dtype and device suit.
+        """Copy `value` into the data, in place. With `borrow`, keep the array itself if it suits the engine.
 
         Another shape starts the blob afresh: its gradient is zero, and it no longer shares or wraps memory.
         """
         array = as_array(value)
         if array.shape != self.shape:
+            if not array.ndim:
+                raise DataError(f"expected an array for {self!r}, found one number. Fill it with data.device.fill.")
             self._start(array.shape)
-        if borrow and self._can_hold(array):
+        if borrow and self._can_hold(array) and is_writable(array):
             self.data._adopt(array)
         elif self.data._lent is not None:  # so that its owner sees the value at once
             self.data._overwrite(array, device=self.data._lent)

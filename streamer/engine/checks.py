@@ -16,7 +16,13 @@ from streamer.errors import ConfigError, DataError
 Shape = tuple[int, ...]
 
 
+def plain(value: Any) -> Any:
+    """Python's number for an array with no axes, which is what CuPy's reductions and `load_params` give."""
+    return value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
+
+
 def number(name: str, value: Any, least: float = -math.inf, below: float = math.inf) -> float:
+    value = plain(value)
     if not (type(value) is float or isinstance(value, Real)) or not (
         math.isfinite(value) and least <= float(value) < below
     ):
@@ -26,10 +32,17 @@ def number(name: str, value: Any, least: float = -math.inf, below: float = math.
 
 
 def whole_number(name: str, value: Any, least: int, below: int = 1 << 63) -> int:
+    value = plain(value)
     if isinstance(value, bool) or not isinstance(value, int | Integral) or not least <= int(value) < below:
         limit = f" to {below - 1:,}" if below != 1 << 63 else ""
         raise ConfigError(f"{name}: expected a whole number from {least}{limit}, found {reprlib.repr(value)}.")
     return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value := plain(value), Integral):
+        raise ConfigError(f"{name}: expected True or False, found {describe(value)}.")
+    return bool(value)
 
 
 def as_shape(value: Any) -> Shape:
@@ -46,8 +59,13 @@ def describe(value: object) -> str:
     kind = type(value)
     library = kind.__module__.partition(".")[0]
     name = kind.__name__ if library == "builtins" else f"{library}.{kind.__name__}"
-    device = getattr(value, "device", None)
-    return f"{name} on {device}" if hasattr(value, "__dlpack__") and device is not None else name
+    device = getattr(value, "device", None) if hasattr(value, "__dlpack__") else None
+    return name if device is None else f"{name} on {device}"
+
+
+def advice(value: object, otherwise: str = "") -> str:
+    """A sentence to append for a value that is no array. A blob and its parts have their own."""
+    return str(getattr(type(value), "_AS_ARRAY", otherwise))
 
 
 class ArrayChecks:
@@ -58,7 +76,7 @@ class ArrayChecks:
         if not self._memory.owns(array):
             raise DataError(
                 f"{name}: expected a {self._memory.xp.__name__} array on the device {self._memory.device.name}, "
-                f"found {describe(array)}. Convert it with engine.asarray."
+                f"found {describe(array)}.{advice(array, ' Convert it with engine.asarray.')}"
             )
 
     def input(self, name: str, array: Array, shape: Shape | None = None) -> None:
@@ -106,7 +124,11 @@ class ArrayChecks:
         return np.asarray(SimpleNamespace(__array_interface__=layout | {"data": (self._memory.address(array), True)}))
 
 
-def writable(name: str, array: Array) -> None:
+def is_writable(array: Array) -> bool:
     repeats = 0 in array.strides and any(n > 1 and not step for n, step in zip(array.shape, array.strides, strict=True))
-    if (repeats and array.size) or (isinstance(array, np.ndarray) and not array.flags.writeable):
+    return not (repeats and array.size) and (not isinstance(array, np.ndarray) or array.flags.writeable)
+
+
+def writable(name: str, array: Array) -> None:
+    if not is_writable(array):
         raise DataError(f"{name} is written, but this array is read-only or broadcast. Copy it.")

@@ -1,16 +1,19 @@
 """The `Engine` class."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from streamer.device import Array
 from streamer.engine import params
 from streamer.engine.blob import Blob
 from streamer.engine.checks import describe, number, whole_number
 from streamer.engine.elementwise import ElementwiseOperations
+from streamer.engine.interface import Draw
 from streamer.engine.lattice import Lattice
 from streamer.engine.matrices import MatrixOperations
 from streamer.engine.random import RandomOperations
@@ -24,6 +27,10 @@ class Engine(RandomOperations, ElementwiseOperations, MatrixOperations, SoftmaxO
     Arrays are plain CuPy or NumPy arrays with a row a sample, and any strides. On a GPU, work is queued on
     the current stream. Use an engine from one thread and one stream at a time.
     """
+
+    def __init__(self, device: str = "auto", dtype: DTypeLike = "float32", seed: int = 0) -> None:
+        self._next_draw = Draw(whole_number("seed", seed, 0, 1 << 64), 0)
+        super().__init__(device, dtype)
 
     def gaussian_filter(
         self, ref: Array, values: Array, std: Any, normalize: bool = True, out: Array | None = None
@@ -61,40 +68,45 @@ class Engine(RandomOperations, ElementwiseOperations, MatrixOperations, SoftmaxO
         """The relative error of a gradient against central differences: about 1e-8 if it is right.
 
         `function(x)` returns `(loss, gradient)`; a loss that is an array is summed. Up to `samples` elements of
-        x, or all for None, are moved in place and put back. Every call sees the same random numbers from this engine.
+        x, or all for None, are moved in place. After each call x is put back, so the function may overwrite it,
+        and so are this engine's random numbers.
         """
         if self.dtype != np.float64:
             raise ConfigError("float32 is too coarse for finite differences. Use Engine(dtype='float64').")
         self._check.output("x", x)
-        if not number("step", step, 0):
-            raise ConfigError("step: expected a number above 0, found 0.")
+        step = number("step", step, 0)
         count = x.size if samples is None else min(whole_number("samples", samples, 1), x.size)
-        first_draw = self._next_draw
+        chosen = np.random.default_rng(self.seed).choice(x.size, count, replace=False)
+        values = self.to_numpy(x).ravel()[chosen]
+        if (stuck := values[values + step == values - step]).size:
+            raise ConfigError(f"step: {step:g} is too small to move {stuck[0]:g}, an element of x.")
+
+        @contextmanager
+        def put_back() -> Iterator[None]:
+            try:
+                yield
+            finally:
+                x[...], self._next_draw = original, first_draw
 
         def evaluate() -> tuple[float, Array]:
-            try:
-                result = function(x)
-            finally:
-                self._next_draw = first_draw
+            result = function(x)
             if not isinstance(result, tuple) or len(result) != 2:
                 raise ConfigError(f"expected the function to return (loss, gradient), found {describe(result)}.")
             return float(self.to_numpy(result[0]).sum()), result[1]
 
+        def loss_with(element: int, value: float) -> float:
+            with put_back():
+                x[tuple(map(int, np.unravel_index(element, x.shape)))] = value
+                return evaluate()[0]
+
         with self.activate():
-            gradient = evaluate()[1]
-            self._check.input("the gradient", gradient, x.shape)
-            chosen = np.random.default_rng(self.seed).choice(x.size, count, replace=False)
-            claimed, found = self.to_numpy(gradient).ravel()[chosen], np.empty(count)
-            for i, element in enumerate(chosen):
-                at = tuple(map(int, np.unravel_index(element, x.shape)))
-                original, losses = float(x[at]), []
-                try:
-                    for moved in (original + step, original - step):
-                        x[at] = moved
-                        losses.append(evaluate()[0])
-                finally:
-                    x[at] = original
-                found[i] = (losses[0] - losses[1]) / (2 * step)
+            original, first_draw = x.copy(), self._next_draw
+            with put_back():
+                gradient = evaluate()[1]
+                self._check.input("the gradient", gradient, x.shape)
+                claimed = self.to_numpy(gradient).ravel()[chosen]
+            moves = zip(chosen.tolist(), (values + step).tolist(), (values - step).tolist(), strict=True)
+            found = np.array([(loss_with(at, up) - loss_with(at, down)) / (up - down) for at, up, down in moves])
         if not np.isfinite([claimed, found]).all():
             return float("inf")
         size = max(np.linalg.norm(claimed), np.linalg.norm(found))

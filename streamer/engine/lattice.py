@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamer.device import Array
 from streamer.engine.arrays import Arrays
-from streamer.engine.checks import Shape, describe
+from streamer.engine.checks import Shape, describe, flag
 from streamer.errors import ConfigError, DataError, counted
 
 # Each axis's blur halves a lone point's weight, which has to stay within float32.
@@ -55,17 +55,13 @@ class Lattice:
 
     def filter(self, values: Array, normalize: bool = True, out: Array | None = None) -> Array:
         """The filtered (N, c), (N,) or (c, H, W) values. `normalize` divides by the sum of each point's weights."""
-        self._check_values("values", values)
-        if out is not None:
-            self.engine._check.output("out", out, values.shape)
+        self._check_call("values", values, normalize, out)
         with self.engine.activate():
             return self._shaped(self._apply(self._rows(values), self._scales(normalize)), values.shape, out)
 
     def values_gradient(self, gradient: Array, normalize: bool = True, out: Array | None = None) -> Array:
         """A loss's gradient for the values, from its `gradient` for the filter's output. It is exact."""
-        self._check_values("gradient", gradient)
-        if out is not None:
-            self.engine._check.output("out", out, gradient.shape)
+        self._check_call("gradient", gradient, normalize, out)
         with self.engine.activate():
             rows = self._rows(gradient)
             if normalize:
@@ -77,7 +73,7 @@ class Lattice:
 
         They approximate those of the exact Gaussian filter, not the lattice's own finite differences.
         """
-        self._check_values("values", values)
+        self._check_call("values", values, normalize)
         self.engine._check.input("gradient", gradient, values.shape)
         xp, points = self.engine.xp, self._points
         with self.engine.activate():
@@ -119,7 +115,8 @@ class Lattice:
                 "Centre the features, or use a larger std."
             )
 
-    def _check_values(self, name: str, array: Array) -> None:
+    def _check_call(self, name: str, array: Array, normalize: bool, out: Array | None = None) -> None:
+        flag("normalize", normalize)
         self.engine._check.input(name, array)
         if self._is_picture:
             fits, expected = array.shape[1:] == self._grid, "(c, {}, {})".format(*self._grid)
@@ -127,6 +124,8 @@ class Lattice:
             fits, expected = array.ndim <= 2 and array.shape[:1] == self._grid, f"({self._grid[0]}, c)"
         if not fits:
             raise DataError(f"{name}: expected shape {expected}, to go with ref, found {array.shape}.")
+        if out is not None:
+            self.engine._check.output("out", out, array.shape)
 
     def _rows(self, array: Array) -> Array:
         if self._is_picture:

@@ -2,9 +2,6 @@
 
 import io
 import os
-import tokenize
-import zipfile
-import zlib
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 from urllib.parse import unquote
@@ -17,11 +14,10 @@ from streamer.writing import replacing
 
 FORMAT = "streamer-params"
 FORMAT_VERSION = 1
+# Above deflate's best ratio, for a file that has been repacked.
+MAX_COMPRESSION = 1100
 
 Value = NDArray[Any] | str
-
-_DAMAGE = (OSError, KeyError, TypeError, ValueError, RuntimeError, EOFError, MemoryError, OverflowError)
-_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError)
 
 
 def write(path: str | os.PathLike[str], values: Mapping[str, Value]) -> None:
@@ -59,7 +55,11 @@ def _store(file: Any, name: str, value: Value) -> None:
     else:  # a scalar can't be filtered, but can be kept in the metadata
         layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         layout.set_layout(h5py.h5d.COMPACT)
-        file.create_dataset(name, data=value, dcpl=layout)
+        # `create_dataset` ignores the layout of a scalar.
+        kind, space = h5py.h5t.py_create(value.dtype, logical=True), h5py.h5s.create(h5py.h5s.SCALAR)
+        dataset = h5py.Dataset(h5py.h5d.create(file.id, None, kind, space, layout))
+        dataset[()] = value
+        file[name] = dataset
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Value]:
@@ -74,7 +74,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Value]:
                 values = _read_npz(stream) if head.startswith(b"PK") else _read_hdf5(stream, source)
             except DataError:
                 raise
-            except _DAMAGE + _ZIP_DAMAGE as error:
+            except Exception as error:  # HDF5, NumPy and each decompressor have their own
                 raise DataError(f"{source} is damaged, or holds more than arrays and text: {error}") from None
     except OSError as error:
         raise DataError(f"can't read {source}: {error.strerror}") from None
@@ -108,6 +108,9 @@ def _read_hdf5(stream: BinaryIO, source: str) -> dict[str, Value]:
             dataset = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
             if not isinstance(dataset, h5py.Dataset) or dataset.external or dataset.is_virtual:
                 raise ValueError(f"{name!r} is not an array within the file")
+            # HDF5 would make up the rest, however much the shape claims.
+            if dataset.nbytes > dataset.id.get_storage_size() * (MAX_COMPRESSION if dataset.compression else 1):
+                raise ValueError(f"the values of {name!r} are missing")
             is_text = dataset.dtype.kind == "S" and dataset.shape == (1,)
             values[unquote(name)] = dataset[0].decode() if is_text else _numbers(name, dataset)
     return values

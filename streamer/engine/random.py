@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from numpy.typing import DTypeLike
-
 from streamer.device import Array
 from streamer.engine.arrays import Arrays
-from streamer.engine.checks import as_shape, number, whole_number
+from streamer.engine.checks import as_shape, number, plain, whole_number
 from streamer.engine.interface import Draw
 from streamer.errors import ConfigError
 
@@ -16,9 +14,7 @@ STATE_VERSION = 1
 
 
 class RandomOperations(Arrays):
-    def __init__(self, device: str = "auto", dtype: DTypeLike = "float32", seed: int = 0) -> None:
-        self._next_draw = Draw(whole_number("seed", seed, 0, 1 << 64), 0)
-        super().__init__(device, dtype)
+    _next_draw: Draw
 
     @property
     def seed(self) -> int:
@@ -49,7 +45,7 @@ class RandomOperations(Arrays):
 
     def bernoulli(self, p: Array | float, shape: Any = None, *, out: Array | None = None) -> Array:
         """1 with probability `p`, else 0. `p` is an array, or a number with `shape` or `out`."""
-        if isinstance(p, Real):
+        if isinstance(p := plain(p), Real):
             if not 0 <= float(p) <= 1:
                 raise ConfigError(f"p: expected a probability from 0 to 1, found {p!r}.")
             return self._draw("bernoulli", [self._shaped(out, shape), None], float(p))

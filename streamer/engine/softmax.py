@@ -82,7 +82,8 @@ class SoftmaxOperations(Arrays):
         rows, groups, classes = shape
         if targets.shape != (rows, groups) and (targets.shape, groups) != ((rows,), 1):
             expected = (rows,) if groups == 1 else (rows, groups)
-            raise DataError(f"targets: expected indices of shape {expected}, one a group, found {targets.shape}.")
+            hint = " One-hot targets need the engine's dtype." if targets.shape == logits.shape else ""
+            raise DataError(f"targets: expected indices of shape {expected}, one a group, found {targets.shape}.{hint}")
         labels = targets if targets.dtype == np.int64 else self.asarray(targets)
         labels = labels[:, None] if labels.ndim == 1 else labels
         if check and labels.size and not self._kernels.labels_are_valid(labels, classes):

@@ -110,6 +110,7 @@ def test_nothing_is_allocated_when_out_is_given(make_engine, device, name):
         (lambda e, a: e.softmax(a, a), "groups"),
         (lambda e, a: e.softmax_cross_entropy(a, a, out=a), "a pair"),
         (lambda e, a: e.adam_step(a, a + 1, a + 2, a + 3, 0), "step"),
+        (lambda e, a: e.gaussian_filter(a, a, 1, a), "normalize: expected True or False"),
     ],
 )
 def test_wrong_options(call, message):
@@ -125,6 +126,8 @@ def test_wrong_options(call, message):
         (lambda e, a: e.softmax(a, 3), r"3 \* C scores"),
         (lambda e, a: e.softmax_cross_entropy(a, np.zeros(3, int), 2), r"indices of shape \(3, 2\)"),
         (lambda e, a: e.softmax_cross_entropy(a, a[:, 0]), r"not integers: expected shape \(3, 4\)"),
+        (lambda e, a: e.softmax_cross_entropy(a, a.astype(int)), "One-hot targets need the engine's dtype"),
+        (lambda e, a: e.asarray(a, "float64", out=a), "out: expected dtype float64"),
         (lambda e, a: e.logistic(np.ma.masked_array(a)), "MaskedArray"),
         (lambda e, a: e.asarray([[1], [2, 3]]), "can't make an array"),
         (lambda e, a: e.asarray(a * 1j), "real numbers"),
@@ -216,7 +219,10 @@ def test_check_gradient_tells_right_from_wrong(make_engine, device):
     assert engine.check_gradient(loss, x, samples=None) < 1e-7
     assert engine.check_gradient(lambda a: loss(a, 1.01), x, samples=20) == pytest.approx(0.01, rel=0.02)
     assert engine.check_gradient(lambda a: loss(a, np.nan), x, samples=2) == np.inf
+    assert engine.check_gradient(lambda a: engine.softmax_cross_entropy(a, labels, 2, (None, a)), x) < 1e-7
     np.testing.assert_array_equal(host(x), normal(6, 8))
+    with pytest.raises(ConfigError, match=r"1e-06 is too small to move 1e\+12"):
+        engine.check_gradient(loss, engine.asarray([1e12]))
     with pytest.raises(ConfigError, match=r"\(loss, gradient\)"):
         engine.check_gradient(lambda a: a.sum(), x)
     with pytest.raises(ConfigError, match="float64"):

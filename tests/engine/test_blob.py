@@ -102,6 +102,22 @@ def test_getting_and_setting(engine):
     assert [Blob(engine, given).shape for given in (3, [2, 5], (), [2.0, 5.0])] == [(3,), (2, 5), (), (2,)]
 
 
+def test_slips_are_refused_and_lose_nothing(make_engine, device):
+    engine, frozen = make_engine(device), np.broadcast_to(np.float32(1), (2, 2))
+    blob = Blob(engine, (2, 2))
+    blob.set_value(frozen, borrow=True)
+    blob.data.host += 1
+    for call, message in [
+        (lambda: blob.set_value(0), "found one number"),
+        (lambda: engine.logistic(blob), r"Blob\. Pass its \.data\.device"),
+        (lambda: engine.to_numpy(blob.grad), r"Pass its \.device"),
+        (lambda: Blob.wrap(engine, frozen).set_value(normal(2, 2)), "the blob's memory .* read-only"),
+    ]:
+        with pytest.raises(DataError, match=message):
+            call()
+    assert blob.get_value().tolist() == [[2, 2], [2, 2]]
+
+
 def test_sharing(engine):
     first, second = Blob(engine, normal(2, 2)), Blob(engine, (2, 2))
     second.share_data(first)

@@ -117,3 +117,9 @@ def test_bad_indices_are_refused_before_anything_is_written(engine, indices, mes
         with pytest.raises(DataError, match=message):
             engine.set_columns(a, given, place(engine, np.zeros((3, 2))))
     assert_close(engine, a, normal(3, 4))
+
+
+def test_long_columns_are_summed_accurately(make_engine, device):
+    engine = make_engine(device)
+    a = engine.xp.full((100_000, 2), 0.1, engine.dtype)
+    np.testing.assert_allclose(engine.to_numpy(engine.columnwise_dot(a, a)), 1000, rtol=1e-5)

@@ -1,5 +1,6 @@
 import os
 import pickle
+import zipfile
 
 import h5py
 import numpy as np
@@ -74,6 +75,28 @@ def test_a_failed_save_leaves_the_old_file(here, monkeypatch):
     assert_holds(engine.load_params("p"), CONTENTS)
 
 
+@pytest.mark.parametrize("value", [np.int64(0x0102030405060708), np.float32([1.1, 2.2]), "some text"])
+def test_a_checksum_covers_every_kind_of_value(here, value):
+    engine = Engine("cpu")
+    engine.save_params("p", {"w": value})
+    stored = value.encode() if isinstance(value, str) else value.tobytes()
+    (here / "p").write_bytes((here / "p").read_bytes().replace(stored, stored[::-1]))
+    with pytest.raises(DataError, match="p is damaged"):
+        engine.load_params("p")
+
+
+def test_loaded_numbers_serve_as_numbers(make_engine, device, here):
+    """They are arrays with no axes, as a GPU's reductions are."""
+    engine, resumed = make_engine(device, seed=2**64 - 1), make_engine(device)
+    engine.rand(2)
+    engine.save_params("p", engine.state_dict() | {"größe": 0.5, "done": True})
+    loaded = engine.load_params("p")
+    resumed.load_state_dict(loaded)
+    assert loaded["done"].dtype == bool
+    a = resumed.bernoulli(loaded["größe"], 40)
+    assert_identical(resumed.add_scaled(a, a, loaded["größe"]), 1.5 * engine.bernoulli(0.5, 40))
+
+
 def test_other_files_are_refused(here):
     engine = Engine("cpu")
     (here / "pickle").write_bytes(pickle.dumps(CONTENTS))
@@ -81,12 +104,19 @@ def test_other_files_are_refused(here):
     (here / "flipped").write_bytes(FIXTURE.read_bytes().replace(np.float32([1, 1.25]).tobytes(), bytes(8)))
     np.savez("objects.npz", w=np.array([{}]))
     h5py.File("foreign", "w").close()
-    for name in ("newer", "linked"):
+    for name in ("newer", "linked", "hollow"):
         engine.save_params(name, {})
     with h5py.File("newer", "r+") as newer, h5py.File("linked", "r+") as linked:
         newer.attrs["version"] = 2
         linked["w"] = h5py.ExternalLink(str(FIXTURE), "step")
+    with h5py.File("hollow", "r+") as hollow:
+        hollow.create_dataset("w", (1 << 24,), "f4", chunks=(1024,))[0] = 1
+    with zipfile.ZipFile("lzma.npz", "w", zipfile.ZIP_LZMA) as archive:
+        archive.writestr("w.npy", bytes(1000))
+    (here / "lzma.npz").write_bytes((whole := (here / "lzma.npz").read_bytes())[:39] + b"\xff" * 8 + whole[47:])
     for name, message in {
+        "hollow": "the values of 'w' are missing",
+        "lzma.npz": "lzma.npz is damaged",
         "missing": "can't read missing: No such file",
         "pickle": "Pickles are never loaded",
         "cut": "cut is damaged",

@@ -134,12 +134,17 @@ def test_a_run_that_is_stopped_interrupted_or_crashes_resumes_exactly(train, scr
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_mistakes_exit_with_a_message_and_lose_nothing(train, here, capsys):
-    train("mlp", "--stop-after=3")
+    train("mlp", "--stop-after=50")
+    for name, classes in (("up", "abcdefghijkl"), ("down", "lkjihgfedcba")):
+        text = (here / "demo/train.yaml").read_text()
+        (here / f"demo/{name}.yaml").write_text(text.replace("corpus:", f"corpus:\n  classes: {list(classes)}"))
     train("rbm", "--stop-after=0", hidden=8)
     before = (here / "mlp.h5").read_bytes()
     for name, flags, settings, message in [
         ("mlp", [], {}, "mlp.h5 exists. Add --resume"),
         ("mlp", ["--resume"], {"dropout": 0.5}, "dropout was 0.2 and is now 0.5"),
+        ("mlp", ["--resume"], {"epochs": 1}, "at step 50, past the last, 45"),
+        ("mlp", ["--overwrite"], {"train": "demo/up.yaml", "test": "demo/down.yaml"}, "name other classes"),
         ("mlp", ["--resume"], {"hiden": 3}, "Did you mean 'hidden'"),
         ("mlp", ["--overwrite"], {"first_layer": "rbm.h5"}, "'weights' of shape (216, 32), found (216, 8)"),
         ("mlp", ["--output=no/such.h5"], {}, "can't write"),

@@ -68,7 +68,7 @@ def row_sums(name: str, a: Array, b: Array, out: Array, scratch: Array) -> None:
             np.multiply(first, second, out=terms)
         else:
             _log_probs(first, second, terms, scratch[BLOCK:])
-        out[tile[0]] += terms.sum(axis=1)
+        out[tile[0]] += terms.sum(axis=1, dtype=np.float64)  # NumPy sums a strided axis term by term
 
 
 def _log_probs(p: Array, targets: Array, out: Array, scratch: Array) -> None:
