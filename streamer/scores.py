@@ -16,6 +16,7 @@ from streamer.device import Array
 from streamer.errors import ConfigError, DataError
 from streamer.formats import Request, as_float32
 from streamer.formats.arrays import check_type
+from streamer.formats.hdf5 import SCORES_FORMAT
 from streamer.text import as_name
 from streamer.writing import replacing
 
@@ -132,6 +133,6 @@ def _write_hdf5(path: str, entries: Entries) -> None:
         open(temporary.name, "r+b") as file,
         h5py.File(file, "w", track_order=True) as root,
     ):
-        root.attrs.update(format="streamer-scores", version=HDF5_VERSION)
+        root.attrs.update(format=SCORES_FORMAT, version=HDF5_VERSION)
         for id, matrix in entries:
             root[id] = matrix

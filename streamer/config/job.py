@@ -48,12 +48,12 @@ def read_job(path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
         found = "nothing" if values is None else f"a {type(values).__name__}"
         raise ConfigError(f"{path}: expected a YAML mapping with a `corpus` block, found {found}")
     for setting in settings:
-        _apply_setting(values, setting)
+        apply_setting(values, setting)
     _anchor_paths(values, os.path.dirname(os.path.abspath(path)))
     return Job.checked(values, path)
 
 
-def _apply_setting(values: dict[str, Any], setting: str) -> None:
+def apply_setting(values: dict[str, Any], setting: str) -> None:
     dotted, equals, text = setting.partition("=")
     *blocks, name = dotted.strip().split(".")
     if not equals or not name:
@@ -72,22 +72,22 @@ def _anchor_paths(values: dict[str, Any], folder: str) -> None:
     corpus, store = values.get("corpus"), values.get("store")
     if isinstance(corpus, dict):
         for name in corpus.keys() & {"frames", "labels", "speakers"}:
-            corpus[name] = _anchored(corpus[name], folder)
+            corpus[name] = anchored(corpus[name], folder)
         if isinstance(corpus.get("classes"), str) and not re.fullmatch("sorted|[0-9]+", corpus["classes"]):
-            corpus["classes"] = _anchored(corpus["classes"], folder)
+            corpus["classes"] = anchored(corpus["classes"], folder)
     if isinstance(store, dict):
         if "like" in store:
-            store["like"] = _anchored(store["like"], folder)
+            store["like"] = anchored(store["like"], folder)
         transforms = store.get("transforms")
         for transform in transforms if isinstance(transforms, list) else ():
             normalize = transform.get("normalize") if isinstance(transform, Mapping) else None
             if isinstance(normalize, dict) and "stats" in normalize:
-                normalize["stats"] = _anchored(normalize["stats"], folder)
+                normalize["stats"] = anchored(normalize["stats"], folder)
 
 
-def _anchored(value: Any, folder: str) -> Any:
+def anchored(value: Any, folder: str) -> Any:
     if isinstance(value, list):
-        return [_anchored(entry, folder) for entry in value]
+        return [anchored(entry, folder) for entry in value]
     if not isinstance(value, str) or not value:
         return value
     match = re.match(r"(?:\w+,)*(?:ark|scp)(?:,\w+)*:", value)

@@ -25,6 +25,13 @@ class Contents:
     # Of tables: the names of the features, and the reason for each column that was left out.
     columns: tuple[str, ...] | None = None
     skipped_columns: dict[str, str] = field(default_factory=dict)
+    # Lists, labels, speakers and classes.
+    other_files: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> list[str]:
+        """Every file that the corpus was made from."""
+        return [*(file.path for file in self.records.files), *self.other_files]
 
     @cached_property
     def starts(self) -> NDArray[np.int64]:

@@ -7,6 +7,12 @@ from streamer.errors import DataError, counted, examples, warn
 from streamer.formats import Fault
 
 
+class NothingUsableError(DataError):
+    """Its message has one example, and `reasons` has every one."""
+
+    reasons: dict[str, str]
+
+
 class Ledger:
     def __init__(self, on_error: str) -> None:
         self._raises = on_error == "raise"
@@ -29,7 +35,11 @@ class Ledger:
         faults = self._by_kind.get("faulty")
         first = f" The first fault: {self.reasons[faults[0]].rstrip('.')}." if faults else ""
         if not survivors:
-            raise DataError(f"no usable sequence was found: {kinds or 'the list of sequences is empty'}.{first}")
+            error = NothingUsableError(
+                f"no usable sequence was found: {kinds or 'the list of sequences is empty'}.{first}"
+            )
+            error.reasons = self.reasons
+            raise error
         summary = f"left out {counted(len(self.reasons), 'sequence')}: {kinds}.{first} `skipped` has every reason."
         if sentences := [summary] * bool(self.reasons) + list(notes):
             warn(" ".join(sentences))

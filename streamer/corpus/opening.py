@@ -11,7 +11,7 @@ from streamer.config.corpus_options import JoinOptions
 from streamer.corpus.contents import Contents
 from streamer.corpus.joining import join
 from streamer.errors import ConfigError, DataError
-from streamer.formats import Findings, Records, Request, is_file, read_speakers, scan_arrays, scan_files
+from streamer.formats import Findings, Records, Request, is_file, list_files, read_speakers, scan_arrays, scan_files
 from streamer.text import as_name
 
 _USES = {
@@ -46,8 +46,9 @@ def _open_files(options: CorpusOptions) -> Contents:
     if len(frames) == 1 and not _names_one_file(options.frames):  # as it would be named among others
         _rename(frames, findings, [frames.files[0].stem])
 
-    speakers = options.speakers if options.speakers is not None else findings.speaker_files or None
+    speakers = options.speakers if options.speakers is not None else findings.speaker_files or findings.speakers or None
     if speakers is not None:
+        findings.other_files += () if isinstance(speakers, Mapping) else list_files(speakers)
         speakers = names_by_id(speakers) if isinstance(speakers, Mapping) else read_speakers(speakers)
         _rename(frames, findings, speakers)
     labels = _scan_labels(frames, request, options) if len(frames) else None
@@ -55,7 +56,10 @@ def _open_files(options: CorpusOptions) -> Contents:
         _require_use(options, ("id_column",), frames, findings.used)
     if not len(frames):  # only the faults are left to report
         options = options.model_copy(update={"classes": None})
-    return join(frames, labels, speakers, options, findings, options.frame_period)
+    contents = join(frames, labels, speakers, options, findings, options.frame_period)
+    if isinstance(options.classes, str) and options.classes != "sorted":
+        findings.other_files += list_files(options.classes)
+    return replace(contents, other_files=tuple(findings.other_files))
 
 
 def names_by_id(mapping: Mapping[Any, Any]) -> dict[str, str]:
@@ -70,7 +74,7 @@ def scan_label_mapping(labels: Mapping[Any, Any], options: JoinOptions) -> Recor
 
 def _scan_labels(frames: Records, request: Request, options: CorpusOptions) -> Records | None:
     source = options.frames if options.labels is None and options.label_column is not None else options.labels
-    if source is None:
+    if source is None and not (source := request.findings.label_files):
         return None
     findings, own = request.findings, Findings(notes=request.findings.notes)
     if isinstance(source, Mapping):
@@ -83,6 +87,7 @@ def _scan_labels(frames: Records, request: Request, options: CorpusOptions) -> R
         labels = scan_files(source, replace(request, lengths=lengths, frame_files=only_frames))
     _require_use(options, ("label_key", "label_column"), labels, own.used)
     findings.used |= own.used
+    findings.other_files += own.other_files + [file.path for file in labels.files]
     findings.classes = own.classes
 
     if len(labels) and options.label_key is None and not labels.codecs[0].is_text:

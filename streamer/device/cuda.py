@@ -17,6 +17,9 @@ from streamer.errors import DeviceError, format_bytes
 
 _CUDA_OUT_OF_MEMORY = 2
 
+# Called when memory runs out, to give what they hold back to CuPy's pool.
+CACHE_EMPTIERS: list[Callable[[], None]] = []
+
 
 class PinnedStaging:
     """Pinned memory with a twin on the device and a stream of its own, so that several overlap."""
@@ -120,6 +123,8 @@ def _side_stream(index: int | None) -> Any:
 
 
 def _empty_caches() -> None:
+    for empty in CACHE_EMPTIERS:
+        empty()
     cupy.get_default_memory_pool().free_all_blocks()
     if "torch" in sys.modules:
         sys.modules["torch"].cuda.empty_cache()

@@ -4,6 +4,7 @@ from streamer.formats.arrays import as_float32, scan_arrays
 from streamer.formats.files import Session, is_file
 from streamer.formats.labels import Labels, Timing
 from streamer.formats.lists import read_class_names, read_speakers
+from streamer.formats.paths import list_files
 from streamer.formats.plugins import Reader, Source
 from streamer.formats.records import Fault, Packing, Records
 from streamer.formats.request import Findings, Request
@@ -22,6 +23,7 @@ __all__ = [
     "Timing",
     "as_float32",
     "is_file",
+    "list_files",
     "read_class_names",
     "read_speakers",
     "scan_arrays",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from streamer.errors import DataError
 from streamer.formats.files import Session
 from streamer.formats.limits import check_name_length
-from streamer.formats.paths import expand_paths
+from streamer.formats.paths import expand_paths, list_files
 from streamer.formats.texts import read_text
 from streamer.text import numbered_lines
 
@@ -55,7 +55,7 @@ def read_speakers(paths: str | Sequence[str]) -> dict[str, str]:
 
 def read_class_names(path: str) -> tuple[str, ...]:
     """One name a line, or a symbol table whose lines are a name and its id, either way round."""
-    lines = [line for found, _ in expand_paths(path, lambda _, names: names) for _, line in _read_lines(found)]
+    lines = [line for found in list_files(path) for _, line in _read_lines(found)]
     check_name_length(max(map(len, lines), default=0))
     rows = [line.split() for line in lines]
     if all(len(row) == 2 for row in rows):

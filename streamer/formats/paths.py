@@ -32,6 +32,10 @@ def expand_paths(entries: str | Sequence[str], choose: Chooser) -> Iterator[tupl
             yield path, kind
 
 
+def list_files(entries: str | Sequence[str]) -> list[str]:
+    return [path for path, _ in expand_paths(entries, lambda _, names: names)]
+
+
 def _expand(entry: str, choose: Chooser) -> list[str]:
     if remote.is_url(entry):
         urls, in_folder = remote.find(entry)

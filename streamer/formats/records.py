@@ -47,6 +47,11 @@ class Codec:
     # Seconds from one frame to the next, if the file says.
     period: float | None = None
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether reading a few rows takes decoding many more, so that streaming does better with a copy."""
+        return not self.seekable
+
     def read(self, session: Session, record: "Record", start: int, stop: int) -> NDArray[Any]:
         """Stored rows `start` to `stop`, as a matrix with every stored column."""
         raise NotImplementedError

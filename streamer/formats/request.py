@@ -21,6 +21,11 @@ class Findings:
     # For when the user gives no `classes` or `speakers`.
     classes: int | tuple[str, ...] | None = None
     speaker_files: list[str] = field(default_factory=list)
+    # What packs bring along: speakers by id, and labels.
+    speakers: dict[str, str] = field(default_factory=dict)
+    label_files: list[str] = field(default_factory=list)
+    # The files that were read but hold no frames.
+    other_files: list[str] = field(default_factory=list)
     # A file's only array may go by its own name or by the file's. This is the one that it didn't get.
     other_ids: dict[str, str] = field(default_factory=dict)
 

@@ -32,6 +32,8 @@ def scan_files(paths: str | Sequence[str], request: Request) -> Records:
             request = replace(request, key=key, among_files=True)
         records = Records.collect(_entries(session, files, request, formats))
     records.formats = tuple(formats)
+    holders = {file.path for file in records.files}
+    request.findings.other_files += [path for path, _ in files if path not in holders]
     records.refuse_duplicates()
     return records
 

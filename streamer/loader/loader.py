@@ -2,6 +2,7 @@
 
 import os
 import sys
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from copy import copy
@@ -33,6 +34,10 @@ from streamer.store import Store
 _NO_DATALOADER = (
     "a Loader can't be indexed, or run inside a DataLoader worker, where every worker would yield every sample. "
     "Iterate the loader directly: it makes its own batches. loader.batch(k) gives one of them."
+)
+_STALE = (
+    "this iterator is out of date: the loader has since begun another pass, or was reshuffled or moved. "
+    "Call iter(loader) again; for two passes at once, make two loaders on the store."
 )
 
 
@@ -73,6 +78,7 @@ class Loader:
         self._state_format = StateFormat(self.store, self.options, self._spec, supply.samples)
         self._restored_order: Streaming = None
         self._has_compared = False
+        self._loans: dict[tuple[int, int], int] = {}
 
     @classmethod
     def from_yaml(cls, path: str | os.PathLike[str], **loader_options: Any) -> Self:
@@ -103,26 +109,24 @@ class Loader:
         store, current_stream = self.store, self._maker.handover.current_stream
         progress = self._begin_pass()
         source_at = partial(self._supply.serve, self._pass())
-        while progress.step < progress.schedule.steps:
-            stream = current_stream()
-            store._open()
-            slabs = production.produce(self._producer(), source_at, progress.schedule, progress.step)
-            with self._supply.in_use(), closing(slabs):
-                for slab in slabs:
-                    for batch in slab:
-                        progress.step += 1
-                        yield batch
-                        # What was made on another stream is made again, which is safe and seldom needed.
-                        if progress.superseded or store._frames is None or current_stream() != stream:
-                            break
-                    else:
-                        continue
-                    break
-            if progress.superseded:
-                raise StaleIteratorError(
-                    "this iterator is out of date: the loader has since begun another pass, or was reshuffled or "
-                    "moved. Call iter(loader) again; for two passes at once, make two loaders on the store."
-                )
+        with self._supply.in_use():
+            while progress.step < progress.schedule.steps:
+                stream = current_stream()
+                store._open()
+                slabs = production.produce(self._producer(), source_at, progress.schedule, progress.step)
+                with closing(slabs):
+                    for slab in slabs:
+                        for batch in slab:
+                            progress.step += 1
+                            yield batch
+                            # What was made on another stream is made again, which is safe and seldom needed.
+                            if progress.superseded or store._frames is None or current_stream() != stream:
+                                break
+                        else:
+                            continue
+                        break
+                if progress.superseded:
+                    raise StaleIteratorError(_STALE)
 
     def __getitem__(self, index: object) -> NoReturn:
         """Only so that `DataLoader(loader)` gets an explanation."""
@@ -215,13 +219,14 @@ class Loader:
     def loaded(self) -> Self:
         """A loader with the same options over the chunk now being served, or over all of a resident store.
 
-        It reads nothing, and moves independently. Its epochs are numbered on from this one's.
+        It reads nothing, and moves independently. Its first epoch is drawn from this loader's position and the
+        number of calls made there, so that each has other orders and masks.
         """
         self.store._open()
-        first_place = self._supply.schedule(self.options, self._cursor.resume_point()[1]).run(0, 1).place
-        loader = copy(self)
-        loader._draw_on(self._supply.loaded(self._pass(), first_place))
-        loader._cursor.move(self.epoch + 1)
+        point, loader = self._cursor.resume_point(), copy(self)
+        self._loans = {point: self._loans.get(point, 0) + 1}
+        loader._draw_on(self._supply.loaded(self._pass(), point[1]))
+        loader._cursor.move(zlib.crc32(repr(self._loans).encode()))
         return loader
 
     def feed(self) -> Feed:

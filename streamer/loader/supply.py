@@ -14,7 +14,7 @@ from streamer.loader import plan
 from streamer.loader.chunks import Chunks, Order
 from streamer.loader.maker import Source
 from streamer.sampling import Anchors, Schedule, ShareSchedule, resolve_ranks
-from streamer.sampling.chunks import Geometry, Integers, Share, piece_bounds, piece_order
+from streamer.sampling.chunks import Geometry, Share, least_rows, piece_order
 from streamer.store import Store
 
 
@@ -65,25 +65,25 @@ class FixedSupply:
     def anchors_at(self, _: Pass, place: int) -> Anchors:
         return self._in_corpus or self.source.anchors
 
-    def loaded(self, _: Pass, place: int) -> "FixedSupply":
+    def loaded(self, _: Pass, position: int) -> "FixedSupply":
         return self
 
 
 class StreamedSupply:
     def __init__(self, store: Store, spec: GatherSpec, anchors: Anchors, chunks: Chunks) -> None:
-        self.samples, self._store, self._spec, self._anchors, self.chunks = anchors.count, store, spec, anchors, chunks
+        self.samples, self._store, self._spec, self.chunks = anchors.count, store, spec, chunks
         stream = store._stream()
         self._budget, self._budget_given = stream.budget, stream.budget_given
         margin = sum(plan.reach(spec)) + 2 * stream.recipe.reach
         margin = min(margin, int(stream.recipe.readable.rows.max()) * 2 - 2)  # margins stop at a sequence's ends
-        if stream.chunk_rows < (rows := Geometry.least_rows(margin)):
+        if stream.chunk_rows < (rows := least_rows(margin)):
             raise ConfigError(
                 f"a budget of {format_bytes(stream.budget)} can't hold two well-mixed chunks of samples that span "
                 f"{margin + 1:,} frames. Raise `budget` to at least {stream.budget_for(rows):,} bytes, or use a "
                 "smaller window."
             )
-        self._fit = partial(Geometry.fit, stream.chunk_rows, stream.row_bytes, margin, store.num_frames)
-        self._bounds: dict[int, Integers] = {}
+        self._fit = partial(Geometry.fit, anchors, margin, stream.chunk_rows, stream.row_bytes, store.num_frames)
+        self._geometries: dict[int, Geometry] = {}
         self._latest: tuple[Pass, Share] | None = None
 
     def ranks(self, options: LoaderOptions) -> tuple[int, int]:
@@ -118,27 +118,29 @@ class StreamedSupply:
 
     def anchors_at(self, when: Pass, place: int) -> Anchors:
         share = self._share(when)
-        return share.anchors(self._anchors, share.chunk_at(place))
+        return share.anchors(share.chunk_at(place))
 
-    def loaded(self, when: Pass, place: int) -> FixedSupply:
-        """The chunk being served, or if none has been yet, the one at `place`."""
+    def loaded(self, when: Pass, position: int) -> FixedSupply:
+        """The chunk being served, or if none has been yet, the one at this position in the epoch."""
+        share = self._share(when)
+        number = min(share.chunk_at(int(share.places[0]) + position // when.world_size), len(share) - 1)
         with self.in_use():
-            chunk = self.chunks.serving or self.chunks.peek(self._order(when, self._share(when).chunk_at(place)))
+            chunk = self.chunks.serving or self.chunks.peek(self._order(when, number))
         chunk.buffer.lent = True
         return FixedSupply(self._store, self._spec, chunk.source.anchors, chunk.buffer.arrays, chunk.order.anchors())
 
     def _order(self, when: Pass, number: int) -> Order:
-        anchors = partial(self._share(when).anchors, self._anchors, number)
+        anchors = partial(self._share(when).anchors, number)
         return Order((id(self), when, number), self._spec, anchors)
 
     def _share(self, when: Pass) -> Share:
         if self._latest is None or self._latest[0] != when:
-            geometry = self._fit(when.world_size)
-            if when.world_size not in self._bounds:
-                self._bounds[when.world_size] = piece_bounds(self._anchors, self._store.num_frames, geometry)
-            bounds, spec = self._bounds[when.world_size], self._spec
-            order = piece_order(len(bounds) - 1, spec.seed, when.epoch) if spec.shuffle else np.arange(len(bounds) - 1)
-            self._latest = when, Share(bounds, order, geometry.chunk_pieces, when.rank, when.world_size)
+            if when.world_size not in self._geometries:
+                self._geometries[when.world_size] = self._fit(when.world_size)
+            geometry = self._geometries[when.world_size]
+            pieces = len(geometry.bounds) - 1
+            order = piece_order(pieces, self._spec.seed, when.epoch) if self._spec.shuffle else np.arange(pieces)
+            self._latest = when, Share(geometry, order, when.rank, when.world_size)
         return self._latest[1]
 
 

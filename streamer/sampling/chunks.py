@@ -22,26 +22,26 @@ FEWEST_PIECES, PIECES_A_RANK = 40, 160
 MARGINS_A_PIECE = 8
 
 
+def least_rows(margin: int) -> int:
+    """That a chunk must have, if a piece needs `margin` rows beside its own."""
+    return FEWEST_PIECES * (margin + 1)
+
+
 class Geometry(NamedTuple):
-    piece_frames: int
+    anchors: Anchors
+    margin: int
+    # The first sample of each piece that has any, then the number of samples.
+    bounds: Integers
     chunk_pieces: int
 
     @classmethod
-    def fit(cls, chunk_rows: int, row_bytes: int, margin: int, frames: int, world_size: int) -> Self:
-        """`margin` is the rows that a piece needs beside its own. A chunk has at least `least_rows(margin)`."""
+    def fit(cls, anchors: Anchors, margin: int, chunk_rows: int, row_bytes: int, frames: int, world_size: int) -> Self:
         rows = min(max(PIECE_BYTES // row_bytes, chunk_rows // MOST_PIECES), chunk_rows // USUAL_PIECES)
         rows = min(max(rows, MARGINS_A_PIECE * margin, 1), chunk_rows // FEWEST_PIECES)
         piece_frames = max(min(rows - margin, frames // (PIECES_A_RANK * world_size)), 1)
-        return cls(piece_frames, chunk_rows // (piece_frames + margin))
-
-    @staticmethod
-    def least_rows(margin: int) -> int:
-        return FEWEST_PIECES * (margin + 1)
-
-
-def piece_bounds(anchors: Anchors, frames: int, geometry: Geometry) -> Integers:
-    """The first sample of each piece that has any, then the number of samples."""
-    return np.unique(anchors.samples_before(np.arange(0, frames + geometry.piece_frames, geometry.piece_frames)))
+        bounds = np.unique(anchors.samples_before(np.arange(0, frames + piece_frames, piece_frames)))
+        widest = int((anchors.frames_of(bounds[1:] - 1) - anchors.frames_of(bounds[:-1])).max()) + 1
+        return cls(anchors, margin, bounds, chunk_rows // (widest + margin))
 
 
 def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -60,7 +60,8 @@ def piece_order(count: int, seed: int, epoch: int) -> Integers:
 class Share:
     """One rank's chunks in one epoch. Chunk c holds the places from `places[c]` up to `places[c + 1]`."""
 
-    def __init__(self, bounds: Integers, order: Integers, chunk_pieces: int, rank: int, world_size: int) -> None:
+    def __init__(self, geometry: Geometry, order: Integers, rank: int, world_size: int) -> None:
+        self._whole, self._margin, bounds, chunk_pieces = geometry
         first, stop = bounds[:-1][order], bounds[1:][order]
         ends = np.cumsum(stop - first)
         low, high = (share_start(int(bounds[-1]), side, world_size) for side in (rank, rank + 1))
@@ -77,9 +78,12 @@ class Share:
     def chunk_at(self, place: int) -> int:
         return int(np.searchsorted(self.places, place, side="right")) - 1
 
-    def anchors(self, whole: Anchors, chunk: int) -> Anchors:
+    def anchors(self, chunk: int) -> Anchors:
         """A chunk's samples, in the corpus's order."""
         chosen = slice(*self._cuts[chunk : chunk + 2])
         first, stop = np.sort(self._first[chosen]), np.sort(self._stop[chosen])
-        apart = first[1:] != stop[:-1]  # neighbours need no margins between them
+        # Neighbours are joined, unless the frames between them are more than their margins would be.
+        whole = self._whole
+        gaps = whole.frames_of(first[1:]) - whole.frames_of(stop[:-1] - 1)
+        apart = (first[1:] != stop[:-1]) | (gaps > self._margin + 1)
         return whole.select(first[np.append(True, apart)], stop[np.append(apart, True)], int(self.places[chunk]))

@@ -17,8 +17,8 @@ from streamer.store.pieces import Pieces, group, starts_of
 
 # Reading over a gap this small, such as a key and a header, is cheaper than another call.
 MAX_GAP = 4096
-# Reading this much more of a compressed matrix than is wanted is cheaper than decoding a part on the host.
-MAX_SURPLUS = 64 << 10
+# Decoding a part of a compressed matrix on the host is slow, so up to this share of a block is read in vain instead.
+MAX_SURPLUS = 1 / 64
 TABLE_ROW_BYTES = 8 * len(PieceColumn)
 
 
@@ -49,7 +49,9 @@ class BlockPlan:
         plain = packing == Packing.FLOAT32
         whole_size = compressed_size(packing, stored["stored_rows"], stored["stored_width"])
         # A compressed matrix goes whole, so not when only a small part of it is wanted.
-        compressed = (packing > Packing.FLOAT32) & (whole_size <= np.minimum(room, decoded_size + MAX_SURPLUS))
+        part_size = compressed_size(packing, pieces.rows, stored["stored_width"])
+        allowed = np.minimum(room, np.maximum(2 * part_size, part_size + block_bytes * MAX_SURPLUS))
+        compressed = (packing > Packing.FLOAT32) & (whole_size <= allowed)
         direct = plain | compressed
         offset = np.where(direct, stored["offset"] + plain * first_row * row_bytes, -1)
         size = np.select([plain, compressed], [pieces.rows * row_bytes, whole_size], decoded_size)

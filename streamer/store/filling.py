@@ -42,6 +42,8 @@ class ChunkFiller:
         sequences = np.searchsorted(starts, first, side="right") - 1
         wanted = Pieces(sequences, first - starts[sequences], last + 1 - first)
         held = recipe.widened(wanted)
+        if held.rows.sum() > len(frames):  # the kernels check no bounds
+            raise AssertionError(f"a chunk of {held.rows.sum():,} rows was planned for a buffer of {len(frames):,}")
         rows = starts_of(held.rows) + wanted.start - held.start
         is_whole, checksums = wanted.rows == recipe.readable.rows[sequences], np.zeros(len(rows), np.uint64)
         bench = Workbench(recipe, self._reader, pool, _refuse, is_whole if self._stream.is_checked else None)
@@ -67,7 +69,7 @@ class ChunkFiller:
         buffer.wait_for_readers()
         pool.map(aside, [fill_frames, fill_labels])
         for sequence in sequences[is_whole & (checksums != self._stream.checksums[sequences])].tolist():
-            _refuse(recipe.readable.fault(sequence, "its frames have changed since they were checked"))
+            _refuse(recipe.readable.fault(sequence, "its frames have changed since they were checked or packed"))
         return rows, bench.peak
 
 

@@ -19,7 +19,7 @@ def inherit(contents: Contents, options: StoreOptions, ledger: Ledger) -> tuple[
         raise ConfigError("`like` brings its store's transforms. Leave `transforms` out.")
     if (width := contents.records[0].width) != like.corpus.dim:
         raise DataError(f"expected {like.corpus.dim} features a frame as in the `like` store, found {width}.")
-    return _with_classes(contents, like.corpus._contents, ledger), _transforms(like)
+    return with_classes(contents, like.corpus._contents, ledger), _transforms(like)
 
 
 def _bare(transforms: tuple[Transform, ...]) -> list[object]:
@@ -40,7 +40,7 @@ def _transforms(like: Store) -> tuple[Transform, ...]:
     return tuple(transforms)
 
 
-def _with_classes(contents: Contents, model: Contents, ledger: Ledger) -> Contents:
+def with_classes(contents: Contents, model: Contents, ledger: Ledger) -> Contents:
     if contents.labels is None or model.labels is None:
         return contents
     if contents.labels.shape[1:] != model.labels.shape[1:]:

@@ -11,10 +11,11 @@ from streamer.corpus import Contents, Corpus, Ledger
 from streamer.device import select_device
 from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import Sources, kernels_for
-from streamer.sampling.chunks import Geometry
+from streamer.sampling.chunks import least_rows
 from streamer.store.builder import Findings, Progress, build_frames
 from streamer.store.first_pass import FirstPass, needs_last_pass
 from streamer.store.likeness import inherit
+from streamer.store.packs import Vouched, adopt_statistics
 from streamer.store.reader import FrameReader
 from streamer.store.spooling import with_random_access
 from streamer.store.stages import NormalizeStage, plan_stages
@@ -47,6 +48,8 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None)
                     ledger.conclude(0)
                 contents, readable = contents.take(survivors), readable.take(survivors, 0, readable.rows[survivors])
             recipe = Recipe(contents, readable, plan_stages(transforms, contents), options.dtype, device, kernels)
+            vouched, ends_scaled = Vouched.of(contents.records), not needs_last_pass(recipe)
+            adopt_statistics(recipe)
             size = int(contents.starts[-1]) * row_bytes(contents.labels, recipe.widths[-1], options.dtype)
             label_checksum = pool.submit(_label_checksum, contents)
             if size <= budget:
@@ -57,7 +60,9 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None)
                 if not spooled:
                     readable = recipe.readable = with_random_access(readable)
                     spooled = True
-                loaded = _load_streamed(stream, pool, ledger, progress)
+                loaded = _load_streamed(stream, vouched.findings(recipe, ends_scaled), pool, ledger, progress)
+            if loaded and not vouched.verify(loaded[1].checksums, contents.records, ledger):
+                loaded = None
         ledger.conclude(len(contents.records))
         frames, findings = loaded
         fingerprint = _fingerprint(recipe, findings) | {"labels": label_checksum.result()}
@@ -91,18 +96,22 @@ def _load_resident(recipe: Recipe, bytes_read: Tally, pool: Pool, ledger: Ledger
     return Sources(built[0], None if labels is None else recipe.device.upload(labels)), built[1]
 
 
-def _load_streamed(stream: FrameStream, pool: Pool, ledger: Ledger, progress: Progress) -> Loaded:
-    recipe = stream.recipe
-    reader = FrameReader(recipe.readable, recipe.device, recipe.kernels, stream.budget // 4, stream.bytes_read.add)
-    stream.is_checked = needs_last_pass(recipe)
-    if (findings := FirstPass(recipe, reader, pool, stream.budget // 2).run(ledger, progress)) is None:
+def _load_streamed(
+    stream: FrameStream, findings: Findings | None, pool: Pool, ledger: Ledger, progress: Progress
+) -> Loaded:
+    """`findings` are given if a pack vouches for them."""
+    if findings is None:
+        recipe, stream.is_checked = stream.recipe, needs_last_pass(stream.recipe)
+        reader = FrameReader(recipe.readable, recipe.device, recipe.kernels, stream.budget // 4, stream.bytes_read.add)
+        findings = FirstPass(recipe, reader, pool, stream.first_pass_bytes).run(ledger, progress)
+    if findings is None:
         return None
     stream.checksums = findings.checksums
     return stream, findings
 
 
 def _refuse_tiny_budget(stream: FrameStream, size: int) -> None:
-    if stream.chunk_rows < (rows := Geometry.least_rows(2 * stream.recipe.reach)):
+    if stream.chunk_rows < (rows := least_rows(2 * stream.recipe.reach)):
         raise ConfigError(
             f"a budget of {format_bytes(stream.budget)} is too small to stream frames of {stream.row_bytes:,} bytes. "
             f"Raise `budget` to at least {min(stream.budget_for(rows), size):,} bytes, or store them as float16."

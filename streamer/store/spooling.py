@@ -1,4 +1,4 @@
-"""Gives random access to records that can only be decoded from their start, by decoding them once to disk."""
+"""Gives random access to records that can only be decoded in large parts, by decoding them once to disk."""
 
 import logging
 from contextlib import suppress
@@ -39,7 +39,7 @@ class _Decoding:
 
 def with_random_access(records: Records) -> Records:
     """The same sequences. One that can't be decoded stays as it is, to be reported when it is read."""
-    slow = np.flatnonzero(~np.array([codec.seekable for codec in records.codecs])[records.table["codec"]])
+    slow = np.flatnonzero(np.array([codec.is_costly for codec in records.codecs])[records.table["codec"]])
     slow_files = {records.files[number] for number in np.unique(records.table["file"][slow]).tolist()}
     if paths := [file.path for file in records.files if file.converted or file in slow_files]:
         logger.warning(

@@ -58,8 +58,8 @@ class NormalizeStage:
         self.by: Grouping = given.by if given else options.by or "global"
         self.moments = given
         names = _group_names(self.by, contents)
-        self._names = given.names if given and self.by != "global" else tuple(dict.fromkeys(names))
-        rows = {name: row for row, name in enumerate(self._names)}
+        self.names = given.names if given and self.by != "global" else tuple(dict.fromkeys(names))
+        rows = {name: row for row, name in enumerate(self.names)}
         if missing := dict.fromkeys(name for name in names if name not in rows):
             raise DataError(
                 f"normalize.stats has no statistics for {self.by} {examples(missing)}; it has {examples(rows)}. "
@@ -100,7 +100,11 @@ class NormalizeStage:
 
     def finish_fitting(self) -> None:
         _, counts, means, squares = self.take_sums()
-        self.moments = Moments(self.by, self._names, counts, means, squares / counts[:, None])
+        self.adopt(Moments(self.by, self.names, counts, means, squares / counts[:, None]))
+
+    def adopt(self, moments: Moments) -> None:
+        """In place of fitting. They have a row for each of `names`."""
+        self.moments = moments
         self._pivot = self._sum = self._squares = np.zeros((0, self.width))
 
     def apply(self, kernels: Kernels, work: Array, tile_sets: Sequence[TileSet]) -> None:

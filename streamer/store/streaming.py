@@ -17,6 +17,9 @@ from streamer.store.workbench import Recipe
 # The budget holds two chunks, each with a float32 workspace if the store is half precision, and the staging buffers.
 CHUNK_TWENTIETHS, WORKSPACE_TWENTIETHS, STAGING_TWENTIETHS = 8, 1, 2
 
+# Roughly what planning takes for each sequence in a chunk. Where that is more than its frames, chunks hold fewer.
+PLANNING_BYTES = 500
+
 CLOSED = "the store is closed. Load the corpus again, and make a new Loader."
 
 
@@ -57,11 +60,14 @@ class FrameStream:
         self.is_checked = False
         self.budget, self.budget_given = budget, budget_given
         self.row_bytes = row_bytes(recipe.contents.labels, recipe.widths[-1], recipe.dtype)
-        self.chunk_rows = budget * CHUNK_TWENTIETHS // 20 // self.row_bytes
+        planning = PLANNING_BYTES * len(recipe.readable) // int(recipe.contents.starts[-1])
+        self._row_cost, work_row = max(self.row_bytes, planning), 4 * recipe.widths[-1]
+        self.chunk_rows = budget * CHUNK_TWENTIETHS // 20 // self._row_cost
+        self.first_pass_bytes = budget // 2 // max(work_row, planning) * work_row
         self.holders: weakref.WeakSet[Holder] = weakref.WeakSet()
 
     def budget_for(self, chunk_rows: int) -> int:
-        return -(-chunk_rows * self.row_bytes * 20 // CHUNK_TWENTIETHS)
+        return -(-chunk_rows * self._row_cost * 20 // CHUNK_TWENTIETHS)
 
     def close(self) -> None:
         for holder in list(self.holders):

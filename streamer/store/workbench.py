@@ -166,14 +166,17 @@ class Workbench:
         else:
             with Session() as session:  # the value as stored, which may have been too large for float32
                 value = float(records[sequence].read(session, frame, frame + 1)[0, column])
-        if np.isfinite(value):
-            narrow = self._recipe.dtype if abs(value) <= float(np.finfo(np.float32).max) else "float32"
-            problem = f"{value:g} {place} overflows {narrow}. Scale or normalize the frames, or use a wider dtype"
-        else:
-            problem = f"expected finite values, found {'NaN' if np.isnan(value) else 'infinity'} {place}"
-        self._report_once(records.fault(sequence, problem))
+        self._report_once(records.fault(sequence, describe_value(value, place, self._recipe.dtype)))
 
     def _report_once(self, fault: Fault) -> None:
         if fault.id not in self._reported:
             self._reported.add(fault.id)
             self._report(fault)
+
+
+def describe_value(value: float, place: str, dtype: str) -> str:
+    """Why it can't be stored."""
+    if not np.isfinite(value):
+        return f"expected finite values, found {'NaN' if np.isnan(value) else 'infinity'} {place}"
+    narrow = dtype if abs(value) <= float(np.finfo(np.float32).max) else "float32"
+    return f"{value:g} {place} overflows {narrow}. Scale or normalize the frames, or use a wider dtype"

@@ -12,7 +12,7 @@ from streamer.cli.schema import _Generator, job_schema
 from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, StoreOptions, read_job
 from streamer.config.validation import Integer, Options
 from streamer.config.yaml_reader import parse_yaml
-from tests.support.helpers import ROOT
+from tests.config.test_yaml import EXAMPLES
 
 jsonschema = pytest.importorskip("jsonschema")
 
@@ -54,7 +54,7 @@ def test_the_command_prints_a_valid_schema(command):
 
 def test_the_examples_are_accepted(here):
     write_demo(here)
-    for path in [*here.glob("*.yaml"), *(ROOT / "configs").glob("*.yaml")]:
+    for path in [*here.glob("*.yaml"), *EXAMPLES]:
         VALIDATOR.validate(yaml.safe_load(path.read_text()))
 
 

@@ -154,3 +154,15 @@ def test_ctrl_c_stops_a_stalled_read_within_a_second(here, device, call):
         assert process.stderr.readline().startswith("Traceback")
         assert time.monotonic() - started < 1
         assert process.wait(20) == -signal.SIGINT
+
+
+def test_planning_for_very_short_sequences_stays_within_the_budget(here):
+    np.savez("a", frames=np.zeros(600_000, np.float32), lengths=np.full(150_000, 4))
+    loader = Loader(Corpus.open("a.npz").load(device="cpu", budget=BUDGET))
+    loader.batch(0)
+    tracemalloc.start()
+    try:
+        list(islice(loader, 200))
+        assert tracemalloc.get_traced_memory()[1] < 3 * BUDGET
+    finally:
+        tracemalloc.stop()

@@ -95,6 +95,7 @@ def test_loaded_replays_the_chunk_being_served(streamed):
     assert streamed.bytes_read == read
     assert first != second
     assert sorted(first) == sorted(second)
+    assert flat(loader.loaded()) != flat(loader.loaded())
     assert set(expected[29]) <= set(first)
     assert len(first) == again.num_samples < streamed.num_frames / 4
     assert again.index_matrix(0).ravel().tolist() == second[:100]
@@ -105,6 +106,7 @@ def test_loaded_replays_the_chunk_being_served(streamed):
 def test_loaded_before_any_pass_and_on_a_resident_store(numbered, streamed):
     loader = Loader(streamed)
     assert set(flat([loader.batch(0)])) <= set(flat(loader.loaded()))
+    assert len(Loader(streamed, batch_size=10**6, drop_last=True).loaded()) == 0
     loader = Loader(numbered.load(device="cpu"))
     assert sorted(flat(loader.loaded())) == list(range(numbered.num_frames))
     assert loader.state_dict()["epoch"] == 0

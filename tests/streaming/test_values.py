@@ -140,7 +140,8 @@ WRITERS = {
     "a.ark": (write_ark, False),
     "compressed.ark": (write_compressed, False),
     "a.h5": (write_hdf5, False),
-    "chunked.h5": (lambda path, sequences: write_hdf5(path, sequences, compression="gzip", dtype="f8"), False),
+    "chunked.h5": (lambda path, sequences: write_hdf5(path, sequences, chunks=(30, 4), dtype="f8"), False),
+    "zipped.h5": (lambda path, sequences: write_hdf5(path, sequences, compression="gzip"), True),
     "a.ark.gz": (write_zipped_ark, True),
     "text.ark": (lambda path, sequences: path.write_text(text_ark(sequences)), True),
     "a.npz": (lambda path, sequences: np.savez_compressed(path, **sequences), True),
@@ -208,3 +209,22 @@ def test_a_budget_that_is_too_small_says_what_would_do():
         Loader(corpus.load(device="cpu", budget=666_599), window=101)
     loader = Loader(corpus.load(device="cpu", budget=666_600), window=101)
     assert next(iter(loader))[0].shape == (256, 101 * 16)
+
+
+@pytest.mark.parametrize(
+    "options", [{"select": "boundaries"}, {"stride": 2000}, {"stride": 160, "shuffle": False}, {"stride": 15}], ids=str
+)
+def test_samples_far_apart(device, options):
+    corpus = Corpus.from_arrays([np.arange(200_000)], labels=[np.arange(200_000) // 2000 % 5])
+    streamed, resident = (
+        Loader(corpus.load(device=device, budget=size), window=15, **options) for size in (40_000, None)
+    )
+    assert sorted_samples(streamed) == sorted_samples(resident)
+
+
+def test_small_pieces_of_compressed_matrices_are_read_alone(here):
+    write_compressed(here / "a.ark", dict(zip("abcdefgh", random_sequences([1300] * 8, 40), strict=True)))
+    store = Corpus.open("a.ark").load(device="cpu", budget=1_500_000)
+    read = store.bytes_read
+    list(Loader(store))
+    assert store.bytes_read - read < 1.5 * Path("a.ark").stat().st_size

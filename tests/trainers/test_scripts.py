@@ -25,6 +25,8 @@ LOCAL_ONLY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every address on loopback, on Linux too
     **GLOO_ON_LOOPBACK,
     "RAY_memory_monitor_refresh_ms": "0",
+    "RAY_worker_niceness": "0",  # or other tests starve the workers
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
 }
 
 
@@ -35,7 +37,7 @@ def losses(output):
 def test_ray_trains_on_two_workers(here):
     pytest.importorskip("ray.train")
     config = write_demo(here)
-    config.write_text(config.read_text().replace("store:", "store:\n  budget: 4MiB").replace("window: 15", "window: 3"))
+    config.write_text(config.read_text().replace("store:", "store:\n  budget: 4MiB").replace("window: 15", "stride: 5"))
     with tempfile.TemporaryDirectory() as folder:  # short, as the paths of its sockets must be
         # Without this file, Ray asks the metadata services of several clouds which one it is on.
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")

@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 from streamer.cli.console import print_note, print_result
+from streamer.cli.inputs import refuse_overwriting
 from streamer.cli.inspect.arguments import job_for
 from streamer.cli.inspect.findings import examine
 from streamer.cli.inspect.report import make_report
-from streamer.cli.inspect.starter import refuse_overwriting, write_starter
+from streamer.cli.inspect.starter import write_starter
 from streamer.cli.inspect.summary import summary_lines
 from streamer.config import Job
 

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from streamer.config import Job, read_job
-from streamer.config.job import _anchored, _apply_setting
+from streamer.config.job import anchored, apply_setting
 from streamer.errors import ConfigError
 from streamer.text import decode_text
 
@@ -43,12 +43,12 @@ def job_for(paths: list[str], flags: dict[str, Any], settings: list[str]) -> Job
             raise ConfigError(f"{paths[0]} is a config. Inspect one config at a time, with no other path.")
         for name in options.keys() & {"labels", "speakers", "classes"}:
             if name != "classes" or names_class_file(options[name]):
-                options[name] = _anchored(options[name], os.getcwd())
+                options[name] = anchored(options[name], os.getcwd())
         quoted = [f"corpus.{name}=" + yaml.safe_dump(value, default_style='"') for name, value in options.items()]
         return read_job(paths[0], [*settings, *quoted])
     values: dict[str, Any] = {"corpus": {"frames": _single(paths)}}
     for setting in settings:
-        _apply_setting(values, setting)
+        apply_setting(values, setting)
     if isinstance(values["corpus"], dict):
         values["corpus"] |= options
     return Job.checked(values)

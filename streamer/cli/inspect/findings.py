@@ -1,18 +1,18 @@
 """Opens a corpus without stopping at faults, and gathers all that is wrong with it."""
 
 import os
-import traceback
 import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from streamer.cli.console import progress_bars
-from streamer.cli.inspect.values import check_values
 from streamer.config import Job, Normalize, Transform, read_job
 from streamer.corpus import Contents, Corpus, Ledger
+from streamer.corpus.ledger import NothingUsableError
 from streamer.errors import ConfigError, DataError, DataWarning
-from streamer.store.likeness import _with_classes
+from streamer.store.likeness import with_classes
+from streamer.store.on_host import check_values
 from streamer.store.stages import plan_stages
 
 
@@ -44,8 +44,8 @@ def _examine(job: Job) -> Findings:
         task = bars.add_task("opening", total=None, rate="")
         try:
             contents = _open(job)
-        except DataError as error:
-            findings = _sorted_out(_reasons_behind(error))
+        except NothingUsableError as error:
+            findings = _sorted_out(error.reasons)
             if not findings.faults:
                 raise
             return findings
@@ -72,13 +72,6 @@ def _open(job: Job) -> Contents:
     return Corpus.open(**dict(job.corpus) | {"on_error": "skip"})._contents
 
 
-def _reasons_behind(error: DataError) -> dict[str, str]:
-    """A corpus with nothing usable is refused with one example. The ledger that refused it knows the rest."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    raiser = frame.f_locals.get("self")
-    return raiser.reasons if isinstance(raiser, Ledger) else {}
-
-
 def _sorted_out(reasons: dict[str, str]) -> Findings:
     """A fault's message names its file. The other reasons read like "it has no labels"."""
     left_out = {id: reason for id, reason in reasons.items() if reason.startswith("it ")}
@@ -102,4 +95,4 @@ def _inherit(job: Job, contents: Contents, ledger: Ledger) -> tuple[Contents, tu
         Transform(normalize=Normalize(by=transform.normalize.by)) if transform.normalize else transform
         for transform in job.store.transforms
     )
-    return _with_classes(contents, model, ledger), transforms
+    return with_classes(contents, model, ledger), transforms

@@ -9,27 +9,20 @@ from typing import Any
 
 import yaml
 
+from streamer.cli.inputs import refuse_input
 from streamer.cli.inspect.arguments import names_class_file
 from streamer.config import Job
 from streamer.corpus import Contents
-from streamer.errors import ConfigError, counted
+from streamer.errors import counted
 from streamer.writing import replacing
 
 _PATH_OPTIONS = ("frames", "labels", "speakers", "classes", "like", "stats")
 _SPECIFIER = re.compile(r"(?:(?:\w+,)*(?:ark|scp)(?:,\w+)*:)?")
 
 
-def refuse_overwriting(path: Path) -> None:
-    if os.path.lexists(path):
-        raise ConfigError(f"{path} exists. Name another file, or replace it with --force.")
-
-
 def write_starter(path: Path, job: Job, contents: Contents, faults: int) -> None:
-    folder, inputs = os.path.dirname(os.path.abspath(path)), [file.path for file in contents.records.files]
-    values = _relocated(job.model_dump(exclude_unset=True), folder, inputs)
-    if os.path.exists(path) and os.path.realpath(path) in map(os.path.realpath, inputs):
-        raise ConfigError(f"{path} is part of the corpus, and is never replaced. Name another file.")
-
+    refuse_input(path, job, contents)
+    values = _relocated(job.model_dump(exclude_unset=True), os.path.dirname(os.path.abspath(path)))
     lines = [
         f"# From `streamer inspect`: {counted(len(contents.records), 'sequence')}, "
         f"{counted(int(contents.starts[-1]), 'frame')} of {counted(contents.records[0].width, 'feature')}.",
@@ -61,17 +54,16 @@ def _block(name: str, options: dict[str, Any]) -> list[str]:
     return text.splitlines()
 
 
-def _relocated(value: Any, folder: str, inputs: list[str], option: str = "") -> Any:
-    """The options with their paths as seen from `folder`. Those paths are added to `inputs`."""
+def _relocated(value: Any, folder: str, option: str = "") -> Any:
+    """The options with their paths as seen from `folder`."""
     is_path = option in _PATH_OPTIONS and (option != "classes" or names_class_file(value))
     if isinstance(value, dict) and option not in _PATH_OPTIONS:
-        return {name: _relocated(inner, folder, inputs, name) for name, inner in value.items()}
+        return {name: _relocated(inner, folder, name) for name, inner in value.items()}
     if isinstance(value, tuple | list) and option != "classes":
-        return [_relocated(entry, folder, inputs, option) for entry in value]
+        return [_relocated(entry, folder, option) for entry in value]
     if not is_path or not isinstance(value, str) or "://" in value:
         return value
     path = os.path.expanduser(_SPECIFIER.sub("", value, count=1))
-    inputs += [path] if os.path.exists(path) else glob.glob(path, recursive=True)
     return _SPECIFIER.findall(value)[0] + _relative(path, folder)
 
 

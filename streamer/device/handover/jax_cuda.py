@@ -4,6 +4,7 @@ JAX lets go of a borrowed buffer as soon as the last computation on it is queued
 memory that comes back is held until a computation queued after that moment has finished.
 """
 
+import threading
 from collections import deque
 from collections.abc import Iterable
 from functools import cache
@@ -13,6 +14,7 @@ import cupy
 import jax
 
 from streamer.device.base import Array
+from streamer.device.cuda import CACHE_EMPTIERS
 from streamer.device.handover.base import BatchForm
 from streamer.device.handover.cupy_cuda import CupyHandover, CupySlab
 from streamer.errors import DeviceError
@@ -23,15 +25,23 @@ class _Quarantine:
         self.returned: deque[Any] = deque()
         self._held: list[Any] = []
         self._marker = jax.device_put(0, device)
+        self._lock = threading.Lock()
+        CACHE_EMPTIERS.append(self.empty)
 
     def free(self) -> None:
         """Waits only if memory came back twice before JAX caught up."""
-        if self._held and (self.returned or self._marker.is_ready()):
-            self._marker.block_until_ready()
-            self._held.clear()
-        if self.returned:
-            self._held = [self.returned.popleft() for _ in range(len(self.returned))]
-            self._marker = self._marker + 1
+        with self._lock:
+            if self._held and (self.returned or self._marker.is_ready()):
+                self._marker.block_until_ready()
+                self._held = []
+            if self.returned:
+                self._held += [self.returned.popleft() for _ in range(len(self.returned))]
+                self._marker = self._marker + 1
+
+    def empty(self) -> None:
+        self.free()
+        self._marker.block_until_ready()
+        self.free()
 
 
 @cache

@@ -1,15 +1,20 @@
-"""HDF5 files, RETURNN's among them. Contiguous datasets are read as plain bytes, outside h5py's global lock."""
+"""HDF5 files, packs and RETURNN's among them. Contiguous datasets are read as plain bytes, outside h5py's lock."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from streamer.formats.files import File, Session
-from streamer.formats.hdf5 import returnn
+from streamer.formats.hdf5 import pack, returnn
+from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.hdf5.walking import Walker
 from streamer.formats.layouts import scan_members
 from streamer.formats.records import Fault, Record
 from streamer.formats.request import Request
+from streamer.text import as_name
 
 NAME = "HDF5"
+# A dataset an id, whatever its name.
+SCORES_FORMAT = "streamer-scores"
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -21,4 +26,12 @@ def matches(head: bytes) -> bool:
 
 def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
     members = Walker(session, request).members(file)
+    with reporting(f"{file.path} is damaged: can't read its attributes"):
+        attributes = open_root(session, file).attrs
+        # Those of variable length are left alone in other files, since damage in them can hang HDF5.
+        format = as_name(attributes["format"]) if "format" in attributes and "version" in attributes else None
+    if format == pack.FORMAT and (request.key or request.role).strip("/") == request.role:
+        return pack.scan(session, file, members, request)
+    if format == SCORES_FORMAT and request.key is None:
+        request = replace(request, key="/")
     return (returnn.scan if returnn.LENGTHS in members else scan_members)(session, file, members, request)

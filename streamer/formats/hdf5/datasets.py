@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from streamer.formats.files import File, Session, absolute, is_file, require_byt
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.labels import name_array
 from streamer.formats.limits import Allowance
-from streamer.formats.records import Codec, Record
+from streamer.formats.records import BLOCK_BYTES, Codec, Record
 from streamer.formats.request import Request
 from streamer.formats.targets import Targets
 from streamer.text import decode_word
@@ -47,6 +48,17 @@ class _Dataset(Codec):
 
     address: Address
     transposed: bool
+    # Of the chunks in which it is filtered, or 0 if it isn't.
+    chunk_rows: int = 0
+
+    @property
+    def is_costly(self) -> bool:
+        return self.chunk_rows > 0
+
+    def blocks(self, session: Session, record: Record) -> Iterator[NDArray[Any]]:
+        step = max(BLOCK_BYTES // (4 * record.stored_width * max(self.chunk_rows, 1)), 1) * max(self.chunk_rows, 1)
+        for start in range(0, record.stored_rows, step):
+            yield self.read(session, record, start, min(start + step, record.stored_rows))
 
     def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
         with reporting(f"can't read dataset {decode_word(self.address.path)!r}"):
@@ -84,6 +96,7 @@ class Dataset:
         plan = dataset.id.get_create_plist()
         self._problem = _storage_problem(dataset, plan)
         chunk = plan.get_chunk() if plan.get_layout() == h5py.h5d.CHUNKED else (0,)
+        self._filtered_chunk = chunk if plan.get_nfilters() else (0,)
         self._size = max(math.prod(self.shape), math.prod(chunk)) * dataset.dtype.itemsize
         self._sources = dataset.virtual_sources() if plan.get_layout() == h5py.h5d.VIRTUAL else None
         self._sources = self._sources and [(source.file_name, source.dset_name) for source in self._sources]
@@ -109,7 +122,9 @@ class Dataset:
             record = Record.whole(id, file, raw_codec(dtype, transposed and min(shape) > 1), offset, shape)
             require_bytes(file, offset, self._size)
             return record
-        record = Record.whole(id, file, _Dataset(self._address, transposed), 0, shape)
+        record = Record.whole(
+            id, file, _Dataset(self._address, transposed, self._filtered_chunk[-transposed]), 0, shape
+        )
         if self._sources:
             self._origin.allowance.grant(sum(map(self._source_size, self._sources)))
         self._origin.allowance.spend(self._size, "the file")

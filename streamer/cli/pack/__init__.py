@@ -1,0 +1,86 @@
+"""`streamer pack`."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+
+from streamer.cli.console import print_result, progress_bars
+from streamer.cli.inputs import refuse_input, refuse_overwriting
+from streamer.cli.pack.writer import append_statistics, write_pack
+from streamer.config import Job, Normalize, Transform
+from streamer.corpus import Contents, Corpus, Ledger
+from streamer.errors import ConfigError, counted, format_bytes
+from streamer.formats.hdf5.pack import Fitted
+from streamer.formats.remote import is_url
+from streamer.store.on_host import check_values
+from streamer.store.stages import plan_stages
+from streamer.writing import replacing
+
+# For fitting the statistics, unless the config has a budget.
+DEFAULT_BUDGET = 256 << 20
+
+_GLOBAL = (Transform(normalize=Normalize(by="global")),)
+
+
+def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
+    if is_url(str(output).replace(":/", "://", 1)) or output.is_dir():
+        raise ConfigError(f"{output}: expected the name of a local file to write.")
+    if not force:
+        refuse_overwriting(output)
+    with progress_bars() as bars:
+        task = bars.add_task("opening", total=None, rate="")
+        contents = Corpus.open(**dict(job.corpus))._contents
+        refuse_input(output, job, contents, config)
+        plan_stages(_fitted_transforms(job), contents)  # finds a wrong option before the long part
+
+        def stage(title: str) -> Callable[[int], None]:
+            bars.reset(task, description=title, total=int(contents.starts[-1]))
+            return lambda rows: bars.advance(task, rows)
+
+        contents = _sound_part(contents, stage("checking"))
+        with replacing(output, overwrite=force) as temporary:
+            write_pack(temporary.name, contents, stage("writing"))
+            stage("fitting statistics")
+            statistics = _fit(temporary.name, job, lambda done, total: bars.update(task, completed=done, total=total))
+            append_statistics(temporary.name, statistics)
+    print_result(
+        f"packed {counted(len(contents.records), 'sequence')}, {counted(int(contents.starts[-1]), 'frame')} "
+        f"into {output} ({format_bytes(os.path.getsize(output))})"
+    )
+
+
+def _sound_part(contents: Contents, advance: Callable[[int], None]) -> Contents:
+    ledger = Ledger(contents.on_error)
+    check_values(contents.records, "float32", ledger, advance)
+    sound = np.flatnonzero([id not in ledger.reasons for id in contents.records.ids])
+    ledger.conclude(len(sound))
+    return replace(contents.take(sound), skipped={}) if ledger.reasons else contents
+
+
+def _fitted_transforms(job: Job) -> tuple[Transform, ...]:
+    """The config's, as far as the last normalisation whose statistics depend on this corpus alone."""
+    own = list(takewhile(lambda step: step.normalize is None or step.normalize.stats is None, job.store.transforms))
+    while own and own[-1].normalize is None:
+        own.pop()
+    return tuple(own)
+
+
+def _fit(path: str, job: Job, progress: Callable[[int, int], object]) -> list[Fitted]:
+    """From the pack itself, which also reads it back against its checksums."""
+    corpus, found = Corpus.open(path), {}
+    for transforms in filter(None, [_fitted_transforms(job), _GLOBAL]):
+        if transforms is _GLOBAL and ((), "global") in found:
+            break
+        options = {"device": job.store.device, "budget": job.store.budget or DEFAULT_BUDGET, "transforms": transforms}
+        with corpus.load(progress=progress, **options) as store:
+            assert store.stats is not None
+            descriptions = [stage.describe() for stage in plan_stages(transforms, corpus._contents)]
+            places = [number for number, transform in enumerate(transforms) if transform.normalize]
+            for number, moments in zip(places, store.stats.stages, strict=True):
+                after, arrays = tuple(descriptions[:number]), (moments.count, moments.mean, moments.variance)
+                found[after, moments.by] = Fitted(moments.by, after, moments.names, arrays)
+    return list(found.values())
