@@ -4,6 +4,8 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from pydantic import Field, field_validator
@@ -38,7 +40,8 @@ def read_job(path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
     path = os.fspath(path)
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            # In pieces, since one read would allocate the limit.
+            data = b"".join(islice(iter(partial(file.read, 1 << 16), b""), (MAX_FILE_BYTES >> 16) + 1))
     except OSError as error:
         raise ConfigError(f"can't read the config {path}: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:

@@ -154,6 +154,26 @@ def test_other_damage_is_refused_at_open(packed, path):
         Corpus.open("corpus.h5")
 
 
+@pytest.mark.parametrize("odd", [None, 7, "word", [], [-1, 2], [[0.5, 1]], ["a", "a", "a"]], ids=str)
+def test_any_missing_or_odd_part_gives_data_or_a_data_error(packed, odd):
+    with h5py.File("corpus.h5") as file:
+        file.visit((paths := []).append)
+        parts = [(path, None) for path in paths] + [(path, name) for path in ["/", *paths] for name in file[path].attrs]
+    refused = 0
+    for path, attribute in parts:
+        shutil.copy("corpus.h5", "odd.h5")
+        with h5py.File("odd.h5", "r+") as file:
+            holder, name = (file[path].attrs, attribute) if attribute else (file, path)
+            del holder[name]
+            if odd is not None:
+                holder[name] = odd
+        try:
+            assert_identical(stored(Corpus.open("odd.h5").load(device="cpu", budget=BUDGET))["a"], SEQUENCES["a"])
+        except DataError:
+            refused += 1
+    assert refused > len(parts) / 2
+
+
 def test_a_later_version_is_refused(packed):
     with h5py.File("corpus.h5", "r+") as file:
         file.attrs["version"] = 2

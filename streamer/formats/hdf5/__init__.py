@@ -28,7 +28,6 @@ def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fa
     members = Walker(session, request).members(file)
     with reporting(f"{file.path} is damaged: can't read its attributes"):
         attributes = open_root(session, file).attrs
-        # Those of variable length are left alone in other files, since damage in them can hang HDF5.
         format = as_name(attributes["format"]) if "format" in attributes and "version" in attributes else None
     if format == pack.FORMAT and (request.key or request.role).strip("/") == request.role:
         return pack.scan(session, file, members, request)
