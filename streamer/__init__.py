@@ -4,6 +4,7 @@ from streamer.corpus import Corpus
 from streamer.errors import ConfigError, DataError, DataWarning, DeviceError, StreamerError
 from streamer.loader import Loader, average_predictions
 from streamer.scores import write_scores
+from streamer.service import attach
 from streamer.store import Statistics, Store
 
 __version__ = "0.1.0"
@@ -18,6 +19,7 @@ __all__ = [
     "Statistics",
     "Store",
     "StreamerError",
+    "attach",
     "average_predictions",
     "write_scores",
 ]

@@ -18,6 +18,7 @@ from streamer.cli.demo import write_demo
 from streamer.cli.interrupts import quiet_interrupts
 from streamer.cli.run import run_job
 from streamer.config import read_job
+from streamer.service import require_linux
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -141,6 +142,47 @@ def _pack(
     from streamer.cli.pack import pack_job
 
     pack_job(read_job(config, _with_flags(settings, {"store.device": device})), config, output, force)
+
+
+@app.command("serve")
+def _serve(
+    config: Config,
+    name: Annotated[str, typer.Option(help="What trainers attach to: letters, digits, '.', '_' and '-'.")],
+    device: DeviceName = None,
+    settings: Settings = None,
+) -> None:
+    """Load a corpus once, and hold it for trainers to attach to. Linux only.
+
+    Example: streamer serve train.yaml --name train
+    """
+    require_linux()
+    from streamer.cli.service import serve_job
+
+    serve_job(read_job(config, _with_flags(settings, {"store.device": device})), name)
+
+
+@app.command("status")
+def _status(as_json: AsJson = False) -> None:
+    """List the servers, with their sizes, devices and attached processes."""
+    require_linux()
+    from streamer.cli.service import show_status
+
+    show_status(as_json)
+
+
+@app.command("stop")
+def _stop(
+    name: Annotated[str, typer.Argument(help="The server's name.")],
+    force: Annotated[bool, typer.Option("--force", help="Don't wait for attached processes.")] = False,
+) -> None:
+    """End a server, once its trainers have detached.
+
+    Example: streamer stop train
+    """
+    require_linux()
+    from streamer.cli.service import stop_server
+
+    stop_server(name, force)
 
 
 @app.command("schema")

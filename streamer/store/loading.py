@@ -8,7 +8,7 @@ import numpy as np
 
 from streamer.config import StoreOptions
 from streamer.corpus import Contents, Corpus, Ledger
-from streamer.device import select_device
+from streamer.device import Device, select_device
 from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import Sources, kernels_for
 from streamer.sampling.chunks import least_rows
@@ -26,7 +26,8 @@ from streamer.store.workbench import Recipe
 from streamer.threads import Pool
 
 
-def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None) -> Store:
+def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None, device: Device | None = None) -> Store:
+    """`device` stands in for the one that the options name."""
     if progress and not callable(progress):
         raise ConfigError(f"progress: expected a function of (done, total), found {progress!r}.")
     progress = progress or (lambda done, total: None)
@@ -34,7 +35,7 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None)
     ledger = Ledger(contents.on_error)
     if options.like is not None:
         contents, transforms = inherit(contents, options, ledger)
-    device = select_device(options.device)
+    device = device or select_device(options.device)
     kernels, bytes_read = kernels_for(device), Tally()
     budget = options.budget or default_budget(device)
     readable, spooled, loaded = contents.records, False, None

@@ -1,0 +1,100 @@
+"""`streamer serve`, `status` and `stop`."""
+
+import json
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from streamer.cli.console import print_note, print_result, progress_bars
+from streamer.cli.interrupts import INTERRUPTED_STATUS
+from streamer.config import Job, StoreOptions, read_job
+from streamer.corpus import Corpus
+from streamer.errors import StreamerError, counted, format_bytes
+from streamer.loader.from_config import load_job
+from streamer.service.client import Connection, NoServerError
+from streamer.service.directory import Directory, checked_name
+from streamer.service.offer import Offer, load_offer
+from streamer.service.protocol import Summary
+from streamer.service.server import Server, waiting_note
+
+# How long one suspended server can delay the listing.
+STATUS_SECONDS = 2.0
+COMMAND_CHARACTERS = 100
+
+
+def serve_job(job: Job, name: str) -> None:
+    server, started = Server(checked_name(name)), time.perf_counter()
+
+    def announce(summary: Summary) -> None:
+        print_result(f"{name} is ready: {_in_words(dict(summary))}, loaded in {time.perf_counter() - started:.2f} s")
+
+    server.run(lambda: _load(job), announce)
+    if server.interrupted:
+        raise SystemExit(INTERRUPTED_STATUS)
+
+
+def _load(job: Job) -> Offer:
+    with progress_bars() as bars:
+        task = bars.add_task("loading", total=None, rate="")
+
+        def progress(done: int, total: int) -> None:
+            bars.update(task, completed=done, total=total, rate=f"{done:,} frames")
+
+        options = dict(job.store)
+        corpus = Corpus.open(**dict(job.corpus))
+        if isinstance(path := options["like"], str):
+            options["like"] = load_job(read_job(path, [f"store.device={job.store.device}"]), progress)
+            options["like"].close()
+        return load_offer(corpus, StoreOptions.checked(options), progress)
+
+
+def _in_words(store: dict[str, Any]) -> str:
+    return (
+        f"{counted(store['sequences'], 'sequence')}, {store['frames']:,} frames of {store['dim']} {store['dtype']} "
+        f"({format_bytes(store['bytes'])}) on {store['device']}"
+    )
+
+
+def show_status(as_json: bool) -> None:
+    with closing(Directory()) as directory:
+        servers = [server for name in directory.names() if (server := _status_of(name))]
+    if as_json:
+        print_result(json.dumps({"servers": servers}))
+        return
+    if not servers:
+        print_note(f"no server is running in {directory.path}")
+    for server in servers:
+        process = f" (process {server['pid']})" if server["pid"] else ""
+        detail = _in_words(server) if server["device"] else server["error"]
+        print_result(f"{server['name']}{process} is {server['state']}{f': {detail}' if detail else ''}")
+        for trainer in server["attached"]:
+            print_result(f"  attached: process {trainer['pid']} {trainer['command'] or '':.{COMMAND_CHARACTERS}}")
+
+
+def _status_of(name: str) -> dict[str, Any] | None:
+    server: dict[str, Any] = {"name": name, "state": "unreachable", "pid": None}
+    server |= dict.fromkeys(Summary.model_fields) | {"attached": [], "error": None}
+    try:
+        with closing(Connection(name, "status", patience=STATUS_SECONDS)) as connection:
+            reply = connection.reply
+    except NoServerError:
+        return None
+    except StreamerError as error:
+        return server | {"error": str(error)}
+    attached = [{"pid": pid, "command": _command_of(pid)} for pid in reply.attached]
+    return server | dict(reply.store or ()) | {"state": reply.state, "pid": connection.server.pid, "attached": attached}
+
+
+def _command_of(pid: int) -> str | None:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" ").decode(errors="replace").strip()
+    return None
+
+
+def stop_server(name: str, force: bool) -> None:
+    with closing(Connection(checked_name(name), "stop", force)) as connection:
+        if connection.reply.attached and not force:
+            print_note(waiting_note(name, connection.reply.attached))
+        connection.wait_for_end()
+    print_note(f"{name} has stopped")

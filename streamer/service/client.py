@@ -1,0 +1,109 @@
+"""A connection to a server."""
+
+import os
+import socket
+import weakref
+from contextlib import closing, suppress
+from typing import Literal
+
+from streamer.errors import ConfigError, StreamerError, examples, suggestion
+from streamer.service.directory import Directory
+from streamer.service.protocol import MAX_MESSAGE_BYTES, VERSION, Peer, ProtocolError, Reply, Request
+
+REPLY_SECONDS = 30.0
+MAX_DESCRIPTORS = 2
+
+_sockets: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
+
+
+def _leave_to_parent() -> None:
+    """A forked child's copies would keep its parent attached, even after that has been killed."""
+    for inherited in list(_sockets):
+        inherited.close()
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
+
+
+class NoServerError(ConfigError):
+    pass
+
+
+class Connection:
+    """Makes one request. Its `descriptors` came with the `reply`, and are open until `close_descriptors`."""
+
+    def __init__(
+        self,
+        name: str,
+        command: Literal["attach", "status", "stop"],
+        force: bool = False,
+        patience: float | None = None,
+    ) -> None:
+        self._socket = socket.socket(socket.AF_UNIX)
+        _sockets.add(self._socket)
+        self.descriptors: list[int] = []
+        try:
+            self._socket.settimeout(patience or REPLY_SECONDS)
+            self.reply = self._ask(name, Request(version=VERSION, command=command, force=force))
+        except BaseException:
+            self.close()
+            raise
+
+    def _ask(self, name: str, request: Request) -> Reply:
+        try:
+            self._connect(name)
+            self.server = Peer.of(self._socket)
+            if self.server.uid != os.geteuid():
+                raise StreamerError(f"the server {name!r} belongs to user {self.server.uid}, not to this one.")
+            self._socket.sendall(request.encode(), socket.MSG_NOSIGNAL)
+            reply = Reply.decode(self._receive())
+        except (TimeoutError, BlockingIOError):
+            raise StreamerError(f"the server {name!r} doesn't answer. Is its process suspended?") from None
+        except ConnectionError:
+            raise NoServerError(f"the server {name!r} ended before it answered.") from None
+        except OSError as error:
+            raise StreamerError(f"can't reach the server {name!r}: {error.strerror}.") from None
+        except ProtocolError as error:
+            raise ProtocolError(f"can't understand the server {name!r}: {error}.") from None
+        if reply.error is not None:
+            raise ProtocolError(f"the server {name!r} refused the request: {reply.error}.")
+        return reply
+
+    def _connect(self, name: str) -> None:
+        with closing(Directory()) as directory:
+            try:
+                self._socket.connect(directory.address(name))
+            except (FileNotFoundError, ConnectionRefusedError):
+                directory.remove_if_stale(name)
+                others = [other for other in directory.names() if other != name]
+                hint = suggestion(name, others) or (f" It has {examples(others)}." if others else "")
+                raise NoServerError(
+                    f"there is no server named {name!r} in {directory.path}.{hint} "
+                    f"`streamer serve CONFIG --name {name}` starts one."
+                ) from None
+
+    def _receive(self) -> bytes:
+        received = b""
+        while b"\n" not in received and len(received) <= MAX_MESSAGE_BYTES:
+            data, descriptors, _, _ = socket.recv_fds(self._socket, MAX_MESSAGE_BYTES, MAX_DESCRIPTORS)
+            self.descriptors += descriptors
+            if not data:
+                raise ConnectionResetError
+            received += data
+        return received.partition(b"\n")[0]
+
+    def wait_for_end(self) -> None:
+        self._socket.settimeout(None)
+        with suppress(ConnectionError):
+            while self._socket.recv(MAX_MESSAGE_BYTES):
+                pass
+
+    def close_descriptors(self) -> None:
+        while self.descriptors:
+            os.close(self.descriptors.pop())
+
+    def close(self) -> None:
+        self.close_descriptors()
+        with suppress(OSError):  # also ends the copies in children that C code has forked
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()

@@ -1,0 +1,102 @@
+"""The control messages: one line of JSON to the server, and one back.
+
+The connection then stays open. A trainer's lasts for as long as it is attached, and that of `stop` until the
+server has ended.
+"""
+
+import socket
+import struct
+from typing import Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from streamer.errors import StreamerError
+
+# Also that of the tables in `description`.
+VERSION = 1
+MAX_MESSAGE_BYTES = 64 << 10
+
+_CREDENTIALS = struct.Struct("iII")
+
+
+class ProtocolError(StreamerError):
+    pass
+
+
+class Peer(NamedTuple):
+    # 0 for a process that this one can't see, as in another container.
+    pid: int
+    uid: int
+
+    @classmethod
+    def of(cls, connection: socket.socket) -> Self:
+        """As the kernel knows it."""
+        pid, uid, _ = _CREDENTIALS.unpack(
+            connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        )
+        return cls(pid, uid)
+
+
+class Part(BaseModel):
+    # Unknown keys are ignored, so that adding one needs no new version.
+    model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
+
+
+class Message(Part):
+    version: int
+
+    def encode(self) -> bytes:
+        return self.model_dump_json().encode() + b"\n"
+
+    @classmethod
+    def decode(cls, line: bytes) -> Self:
+        if len(line) > MAX_MESSAGE_BYTES:
+            raise ProtocolError(f"the message is over the limit of {MAX_MESSAGE_BYTES:,} bytes")
+        try:
+            if (version := Message.model_validate_json(line).version) != VERSION:
+                raise ProtocolError(
+                    f"the message has protocol version {version!s:.20}, not {VERSION}. Use one release of streamer "
+                    "for the server and its clients"
+                )
+            return cls.model_validate_json(line)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"])) or "its text"
+            raise ProtocolError(f"the message is invalid in {place}: {problem['msg']}") from None
+
+
+class Request(Message):
+    command: Literal["attach", "status", "stop"]
+    force: bool = False
+
+
+class Summary(Part):
+    """What `streamer status` says of a store."""
+
+    device: str
+    # The GPU's PCI address, since its number depends on each process's CUDA_VISIBLE_DEVICES.
+    gpu: str | None
+    bytes: int = Field(ge=1)
+    sequences: int = Field(ge=1)
+    frames: int = Field(ge=1)
+    dim: int = Field(ge=1)
+    dtype: Literal["float32", "float16", "bfloat16"]
+
+
+class Handles(Part):
+    """CUDA's names for a store's allocations, in hexadecimal."""
+
+    frames: str = Field(pattern="^[0-9a-f]{128}$")
+    labels: str | None = Field(pattern="^[0-9a-f]{128}$")
+
+
+class Reply(Message):
+    """A `ready` one to `attach` carries descriptors: that of the tables, then on a CPU that of the frames."""
+
+    state: Literal["loading", "ready", "stopping"]
+    # Why the request was refused.
+    error: str | None = None
+    # Process ids.
+    attached: list[int] = Field(default_factory=list)
+    store: Summary | None = None
+    handles: Handles | None = None

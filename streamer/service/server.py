@@ -1,0 +1,92 @@
+"""A server's life: it takes a name, loads, serves, and waits for its trainers before it ends."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+
+from streamer.errors import StreamerError
+from streamer.service.control import Control
+from streamer.service.directory import Directory
+from streamer.service.offer import Offer
+from streamer.service.protocol import Summary
+from streamer.threads import Pool, result_of
+
+logger = logging.getLogger("streamer")
+
+
+class _Abandoned(BaseException):
+    """Breaks off the loading."""
+
+
+class Server:
+    """The main thread loads and takes the signals. Another answers clients, while the corpus loads too."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._control = name, Control(self._on_stop)
+        self._loading = False
+        # Whether Ctrl-C ended it.
+        self.interrupted = False
+
+    def run(self, load: Callable[[], Offer], on_ready: Callable[[Summary], object]) -> None:
+        control = self._control
+        with (
+            closing(control),
+            self._taking_signals(),
+            closing(Directory()) as directory,
+            directory.listening(self._name) as listener,
+            Pool("control") as pool,
+        ):
+            answering = pool.submit(control.run, listener)
+            try:
+                self._load(load)
+                if control.offer and not control.stopping:
+                    on_ready(control.offer.summary)
+            except BaseException:
+                control.stop(force=True)
+                raise
+            finally:
+                result_of(answering)
+
+    def _load(self, load: Callable[[], Offer]) -> None:
+        try:
+            self._loading = True
+            if not self._control.stopping:
+                self._control.offer = load()
+            self._loading = False
+        except BaseException:  # compiled code may turn `_Abandoned` into another error
+            self._loading = False
+            if not self._control.stopping:
+                raise
+
+    def _on_stop(self, attached: list[int]) -> None:
+        if self._loading:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        if attached:
+            with suppress(StreamerError, SystemExit):  # the terminal may have gone, which mustn't end the waiting
+                logger.info(waiting_note(self._name, attached))
+
+    def _on_signal(self, number: int, _: object) -> None:
+        # Only Ctrl-C escalates, since supervisors may well send SIGTERM twice.
+        self._control.stop(force=self.interrupted and number == signal.SIGINT)
+        self.interrupted |= number == signal.SIGINT
+        if self._loading:
+            self._loading = False
+            raise _Abandoned
+
+    @contextmanager
+    def _taking_signals(self) -> Iterator[None]:
+        """Those that nohup or a shell's `&` has turned off stay off."""
+        wanted = [number for number in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN]
+        before = {number: signal.signal(number, self._on_signal) for number in (signal.SIGTERM, *wanted)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+def waiting_note(name: str, attached: list[int]) -> str:
+    processes = f"process{'es' * (len(attached) > 1)} {', '.join(map(str, attached))}"
+    return f"{name} is waiting for {processes} to detach. `streamer stop {name} --force` ends it now."
