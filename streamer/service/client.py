@@ -50,23 +50,25 @@ class Connection:
             raise
 
     def _ask(self, name: str, request: Request) -> Reply:
+        server = f"the server {name!r}"
         try:
             self._connect(name)
             self.server = Peer.of(self._socket)
+            server += f" (process {self.server.pid})"
             if self.server.uid != os.geteuid():
-                raise StreamerError(f"the server {name!r} belongs to user {self.server.uid}, not to this one.")
+                raise StreamerError(f"{server} belongs to user {self.server.uid}, not to this one.")
             self._socket.sendall(request.encode(), socket.MSG_NOSIGNAL)
             reply = Reply.decode(self._receive())
         except (TimeoutError, BlockingIOError):
-            raise StreamerError(f"the server {name!r} doesn't answer. Is its process suspended?") from None
+            raise StreamerError(f"{server} doesn't answer. Is it suspended?") from None
         except ConnectionError:
-            raise NoServerError(f"the server {name!r} ended before it answered.") from None
+            raise NoServerError(f"{server} ended before it answered.") from None
         except OSError as error:
-            raise StreamerError(f"can't reach the server {name!r}: {error.strerror}.") from None
+            raise StreamerError(f"can't reach {server}: {error.strerror}.") from None
         except ProtocolError as error:
-            raise ProtocolError(f"can't understand the server {name!r}: {error}.") from None
+            raise ProtocolError(f"can't understand {server}: {error}.") from None
         if reply.error is not None:
-            raise ProtocolError(f"the server {name!r} refused the request: {reply.error}.")
+            raise ProtocolError(f"{server} refused the request: {reply.error}.")
         return reply
 
     def _connect(self, name: str) -> None:

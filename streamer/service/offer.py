@@ -54,12 +54,17 @@ def _refuse_streaming(corpus: Corpus, options: StoreOptions, device: Device) -> 
     transforms = options.like.transforms if isinstance(options.like, Store) else options.transforms
     dim = corpus.dim * math.prod(transform.deltas.order + 1 for transform in transforms if transform.deltas)
     size = corpus.num_frames * row_bytes(corpus._contents.labels, dim, options.dtype)
-    if size > (budget := options.budget or default_budget(device)):
-        raise ConfigError(
-            f"the corpus needs {format_bytes(size)}, over the budget of {format_bytes(budget)} on {device.name}, and "
-            "only a resident store can be served. Raise `store.budget`, store it as float16, or let each trainer "
-            "load the config itself, which streams it."
-        )
+    # Shared host memory is granted at any size, and the lack shows only when the system kills a process.
+    for what, limit, advice in (
+        ("memory", device.total_memory(), "Store it"),
+        ("budget", options.budget or default_budget(device), "Raise `store.budget`, store it"),
+    ):
+        if size > limit:
+            raise ConfigError(
+                f"the corpus needs {format_bytes(size)}, over the {what} of {format_bytes(limit)} on {device.name}, "
+                f"and only a resident store can be served. {advice} as float16, or let each trainer load the corpus "
+                "itself, which streams it within the budget."
+            )
 
 
 def _summary(store: Store, gpu: str | None) -> Summary:

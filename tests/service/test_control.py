@@ -192,7 +192,7 @@ def test_a_server_that_does_not_answer(listen, serve, command, monkeypatch):
     monkeypatch.setattr("streamer.cli.service.STATUS_SECONDS", 0.5)
     serve()
     asleep, awake = command("status").stdout.splitlines()
-    assert asleep.startswith("asleep is unreachable: the server 'asleep' doesn't answer")
+    assert asleep.startswith(f"asleep is unreachable: the server 'asleep' (process {os.getpid()}) doesn't answer")
     assert "is ready" in awake
 
 
@@ -234,6 +234,9 @@ def test_a_corpus_over_the_budget_is_refused_unread(command, here, sockets, monk
     assert "needs 7.422 KiB, over the budget" in result.stderr
     assert "streams it" in result.stderr
     assert not (sockets / "big.sock").exists()
+    monkeypatch.setattr("streamer.device.cpu.CpuDevice.total_memory", lambda self: 5000)
+    result = command("serve", config, "--name", "big", "--device", "cpu", "--set", "store.budget=1GiB")
+    assert "over the memory of 4.883 KiB" in result.stderr
 
 
 @pytest.mark.parametrize("wait", [-1, float("nan"), "5"])

@@ -48,6 +48,9 @@ def test_a_killed_trainer_drops_off_and_stop_waits_for_the_rest(processes, confi
     assert text.startswith(f"train (process {server.pid}) is ready: 4 sequences")
     assert f"  attached: process {killed.pid} " in text
 
+    if device == "cpu":  # a forked child can use the store, and closing it there leaves the parent attached
+        assert killed.ask("in_children(1, lambda: store, digest, int)") == [(expected, 0)]
+        assert killed.pid in status("train").attached
     child = killed.ask("fork_sleeper()")
     killed.kill()
     until_attached("train", os.getpid())
