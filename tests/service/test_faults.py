@@ -2,13 +2,17 @@
 
 import json
 import os
+import resource
 import signal
+import socket
 import subprocess
+from contextlib import ExitStack, closing
 
 import pytest
 
 import streamer
 from streamer import ConfigError, StreamerError
+from streamer.service.directory import Directory
 from tests.service.processes import (
     PATIENCE,
     descriptors,
@@ -129,6 +133,17 @@ def test_200_rounds_of_attach_and_kill_leave_the_server_flat(processes, config, 
     assert growth < 256 << 10
     server.terminate()
     assert server.wait(PATIENCE) == 0
+
+
+def test_a_server_short_of_descriptors_drops_the_silent(processes, config):
+    server = processes.server(config, "short")
+    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (descriptors(server.pid) + 5,) * 2)
+    with ExitStack() as stack, closing(Directory()) as directory:
+        silent = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(30)]
+        for connection in silent:
+            connection.connect(directory.address("short"))
+        with streamer.attach("short"):
+            assert status("short").attached == [os.getpid()]
 
 
 LOADS_WHEN_TOLD = """

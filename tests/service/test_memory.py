@@ -120,3 +120,28 @@ def test_detaching_waits_for_queued_kernels(processes, config, load_privately):
     trainer.tell("[None for _ in loader] and sys.exit()")
     assert (trainer.wait(PATIENCE), server.wait(PATIENCE)) == (0, 0)
     assert trainer.stderr.read() == b""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("ending", ["killed", "forced"])
+def test_a_server_that_ends_under_running_kernels(processes, config, ending):
+    import cupy
+
+    server = processes.server(config, ending, "cuda")
+    with streamer.attach(ending) as store:
+        loader = Loader(store, window=201, batch_size=4096, targets="none")
+
+        def epoch_sum():
+            return sum(x.view(np.int32).sum(dtype=np.int64) for x in loader)
+
+        expected = int(epoch_sum())
+        sums = [epoch_sum() for _ in range(5)]
+        assert not cupy.cuda.get_current_stream().done
+        if ending == "killed":
+            server.kill()
+        else:
+            Connection(ending, "stop", force=True).close()
+        while server.poll() is None:
+            sums.append(epoch_sum())
+        sums.append(epoch_sum())
+        assert {int(value) for value in sums} == {expected}
