@@ -19,13 +19,16 @@ from streamer.store import Statistics, Store
 from streamer.store.statistics import Moments
 
 _MOMENTS = ("count", "mean", "variance")
+# The fields of `Contents` that may be long: lists and dicts, and tuples.
+_VALUES = ("speakers", "skipped")
+_NAMES = ("class_names", "columns", "other_files")
 
 
 def describe(store: Store) -> dict[str, object]:
     """The entries of the tables."""
     contents, stages = store.corpus._contents, store.stats.stages if store.stats else ()
     table = contents.records.table.copy()
-    table["file"] = table["codec"] = 0
+    table["codec"] = 0
     entries: dict[str, object] = {
         "store": {
             "transforms": [_plain(transform) for transform in store.transforms],
@@ -39,7 +42,8 @@ def describe(store: Store) -> dict[str, object]:
         },
         "ids": contents.records.ids,
         "records": table,
-        **{name: getattr(contents, name) for name in ("starts", "class_names", "speakers", "skipped", "columns")},
+        "paths": [file.path for file in contents.records.files],
+        **{name: getattr(contents, name) for name in ("starts", *_VALUES, *_NAMES)},
     }
     if contents.labels is not None:
         entries["labels"] = contents.labels
@@ -79,24 +83,23 @@ def _moments(tables: Tables, number: int, by: Any) -> Moments:
 
 
 def _contents(tables: Tables, facts: dict[str, Any], name: str) -> Contents:
-    records = _LateRecords([], [File(name, 0, 0)], [_Served(name)], tables.array("records"))
+    records = _LateRecords([], [], [_Served(name)], tables.array("records"))
     records.formats = tuple(facts["formats"])
+    records.defer(ids=partial(tables.value, "ids"), files=lambda: [File(path, 0, 0) for path in tables.value("paths")])
     contents = _LateContents(
-        records=records.defer(ids=partial(tables.value, "ids")),
+        records=records,
         labels=tables.array("labels") if "labels" in tables else None,
         num_classes=facts["num_classes"],
         class_names=None,
         speakers=None,
         skipped={},
         on_error=facts["on_error"],
-        columns=tables.names("columns"),
         skipped_columns=facts["skipped_columns"],
     )
     vars(contents)["starts"] = tables.array("starts")
     return contents.defer(
-        class_names=partial(tables.names, "class_names"),
-        speakers=partial(tables.value, "speakers"),
-        skipped=partial(tables.value, "skipped"),
+        **{field: partial(tables.value, field) for field in _VALUES},
+        **{field: partial(tables.names, field) for field in _NAMES},
     )
 
 
@@ -120,10 +123,12 @@ class _Late:
         vars(self)["_makers"] = makers
         return self
 
-    def __getattr__(self, name: str) -> Any:
-        if (make := vars(self).get("_makers", {}).get(name)) is None:
-            raise AttributeError(name)
-        return vars(self).setdefault(name, make())
+    def __getattribute__(self, name: str) -> Any:
+        """Not `__getattr__`, which a field's default would come before."""
+        own = super().__getattribute__("__dict__")
+        if name not in own and name in own.get("_makers", ()):
+            own[name] = own["_makers"][name]()
+        return super().__getattribute__(name)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in [*vars(self), *vars(self).get("_makers", ())] if name[0] != "_"}

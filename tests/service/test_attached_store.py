@@ -86,6 +86,7 @@ def test_it_knows_all_that_a_private_store_does(served, attached):
         ours, theirs = (getattr(store.corpus._contents, field.name) for store in (attached, private))
         assert type(ours) is type(theirs)
         np.testing.assert_equal(ours, theirs, field.name)
+    assert attached.corpus._contents.sources == private.corpus._contents.sources
     assert attached.corpus.split(0.5, "speaker")[1].ids == private.corpus.split(0.5, "speaker")[1].ids
 
 
