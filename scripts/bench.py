@@ -18,6 +18,7 @@ from benchmark.workloads import WORKLOADS
 CPU_PARTS = {
     "cpu": "Microseconds a batch on the CPU",
     "opening": "Opening an archive of 12-frame sequences",
+    "service": "Attaching to a served store, on the GPU if there is one",
 }
 GPU_PARTS = {
     "batches": "Microseconds a batch on the GPU",
@@ -52,6 +53,10 @@ def measure(part: str, args: argparse.Namespace) -> Figures:
         from benchmark.streaming import streaming
 
         return streaming(args.gigabytes)
+    if part == "service":
+        from benchmark.service import service
+
+        return service(args.gigabytes)
     if part == "engine":
         from benchmark.engine import engine_figures
 
@@ -72,7 +77,7 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--no-peers", action="store_true", help="time only streamer in `batches` and `cpu`")
     parser.add_argument("--threads", nargs="+", type=int, help="for `cpu`; by default 1, 2, 4, ... up to the cores")
-    parser.add_argument("--gigabytes", type=float, default=4.2, help="float32 frames for `loading` and `streaming`")
+    parser.add_argument("--gigabytes", type=float, default=4.2, help="float32 frames in `loading` and `service`")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--chart", help="draw `batches` to this picture")
     args = parser.parse_args()

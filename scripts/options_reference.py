@@ -2,7 +2,8 @@
 
 import json
 
-from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, StoreOptions
+from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize
+from streamer.config.job import StoreBlock
 
 INTRODUCTION = """\
 # Options
@@ -16,7 +17,7 @@ In a YAML file, paths are relative to that file. Unknown and duplicate keys, tag
 SECTIONS = {
     "A YAML file": Job,
     "`corpus`, or `Corpus.open`": CorpusOptions,
-    "`store`, or `corpus.load`": StoreOptions,
+    "`store`, or `corpus.load`": StoreBlock,
     "The transform `{deltas: ...}`, where a number is the `order`": Deltas,
     "The transform `{normalize: ...}`, where a word is `by`": Normalize,
     "`loader`, or `Loader`": LoaderOptions,

@@ -59,8 +59,8 @@ def train_on_worker(settings: dict) -> None:
 def train(config: str, workers: int, epochs: int | None, use_gpu: bool, results: str) -> ray.train.Result:
     job = read_job(config)
     settings = {
-        "corpus": streamer.Corpus.open(**dict(job.corpus)),
-        "store": dict(job.store),
+        "corpus": streamer.Corpus.open(**job.corpus_options()),
+        "store": job.store_options(),
         "loader": dict(job.loader),
         "epochs": epochs or job.epochs,
     }

@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, StoreOptions, Transform
+from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, Transform
+from streamer.config.job import StoreBlock
 from streamer.config.options import MAX_CLASSES
 
 Schema = dict[str, Any]
@@ -74,11 +75,11 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (CorpusOptions, "columns"): [_NAME, _list_of(_NAME, minItems=1), _NULL],
     (CorpusOptions, "label_column"): [_NAME, _list_of(_NAME, minItems=1), _NULL],
     (CorpusOptions, "id_column"): [_NAME, _NULL],
-    (StoreOptions, "device"): [{"enum": ["auto", "cpu", "cuda"]}, _text(r"cuda:[0-9]{1,4}")],
-    (StoreOptions, "transforms"): lambda typed: [typed, _NULL],
-    (StoreOptions, "dtype"): _with_torch_names,
-    (StoreOptions, "budget"): [{"type": "number", "minimum": 1}, _SIZE, _NULL],
-    (StoreOptions, "like"): [_PATH, _NULL],
+    (StoreBlock, "device"): [{"enum": ["auto", "cpu", "cuda"]}, _text(r"cuda:[0-9]{1,4}")],
+    (StoreBlock, "transforms"): lambda typed: [typed, _NULL],
+    (StoreBlock, "dtype"): _with_torch_names,
+    (StoreBlock, "budget"): [{"type": "number", "minimum": 1}, _SIZE, _NULL],
+    (StoreBlock, "like"): [_PATH, _NULL],
     (Transform, "deltas"): lambda typed: [typed, _shorthand(Deltas, "order")],
     (Transform, "normalize"): lambda typed: [typed, _shorthand(Normalize, "by")],
     (Normalize, "stats"): [_PATH, _NULL],
@@ -108,6 +109,12 @@ class _Generator(GenerateJsonSchema):
         if model is Transform:
             result["oneOf"] = [
                 {"required": [name], "properties": {name: {"not": _NULL}}} for name in model.model_fields
+            ]
+        if model is Job:
+            attached = {"type": "object", "required": ["attach"], "properties": {"attach": {"not": _NULL}}}
+            result["anyOf"] = [
+                {"required": ["corpus"], "properties": {"corpus": {"not": _NULL}}},
+                {"required": ["store"], "properties": {"store": attached}},
             ]
         return result
 

@@ -8,10 +8,9 @@ from typing import Any
 
 from streamer.cli.console import print_note, print_result, progress_bars
 from streamer.cli.interrupts import INTERRUPTED_STATUS
-from streamer.config import Job, StoreOptions, read_job
-from streamer.corpus import Corpus
+from streamer.config import Job
 from streamer.errors import StreamerError, counted, format_bytes
-from streamer.loader.from_config import load_job
+from streamer.loader.from_config import open_job
 from streamer.service.client import Connection, NoServerError
 from streamer.service.directory import Directory, checked_name
 from streamer.service.offer import Offer, load_offer
@@ -41,12 +40,7 @@ def _load(job: Job) -> Offer:
         def progress(done: int, total: int) -> None:
             bars.update(task, completed=done, total=total, rate=f"{done:,} frames")
 
-        options = dict(job.store)
-        corpus = Corpus.open(**dict(job.corpus))
-        if isinstance(path := options["like"], str):
-            options["like"] = load_job(read_job(path, [f"store.device={job.store.device}"]), progress)
-            options["like"].close()
-        return load_offer(corpus, StoreOptions.checked(options), progress)
+        return load_offer(*open_job(job, progress), progress)
 
 
 def _in_words(store: dict[str, Any]) -> str:

@@ -6,24 +6,32 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from streamer.config.corpus_options import CorpusOptions
 from streamer.config.options import LoaderOptions, StoreOptions
 from streamer.config.validation import Integer, Options
 from streamer.config.yaml_reader import parse_yaml
-from streamer.errors import ConfigError
+from streamer.errors import ConfigError, examples
 from streamer.text import decode_text
 
 MAX_FILE_BYTES = 16 << 20
 
 
+class StoreBlock(StoreOptions):
+    attach: str | None = Field(
+        None,
+        description="In YAML only: the name of a store that `streamer serve` holds, in place of the `corpus` block "
+        "and the other options here.",
+    )
+
+
 class Job(Options):
     version: Integer = Field(1, ge=1, le=1, description="The version of this file's layout.")
-    corpus: CorpusOptions = Field(description="The options of `Corpus.open`.")
-    store: StoreOptions = Field(default_factory=StoreOptions, description="The options of `corpus.load`.")
+    corpus: CorpusOptions | None = Field(None, description="The options of `Corpus.open`. Required without `attach`.")
+    store: StoreBlock = Field(default_factory=StoreBlock, description="The options of `corpus.load`.")
     loader: LoaderOptions = Field(default_factory=LoaderOptions, description="The options of `Loader`.")
     epochs: Integer = Field(1, ge=0, description="How many epochs `streamer run` streams.")
 
@@ -31,6 +39,26 @@ class Job(Options):
     @classmethod
     def _allow_empty_block(cls, value: Any) -> Any:
         return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _need_one_source(self) -> Self:
+        if self.store.attach is None and self.corpus is None:
+            raise ValueError("corpus: this is required, unless the store is attached with `store: {attach: NAME}`")
+        others = ["corpus"] * (self.corpus is not None) + sorted(self.store.model_fields_set - {"attach", "device"})
+        if self.store.attach is not None and others:
+            raise ValueError(f"store.attach takes the server's store as it is, so leave out {examples(others)}")
+        return self
+
+    def corpus_options(self) -> dict[str, Any]:
+        if self.corpus is None:
+            raise ConfigError(
+                f"this config attaches to the store {self.store.attach!r}, but one with a `corpus` block is needed "
+                "here. Use the server's config."
+            )
+        return dict(self.corpus)
+
+    def store_options(self) -> dict[str, Any]:
+        return {name: getattr(self.store, name) for name in StoreOptions.model_fields}
 
 
 def read_job(path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:

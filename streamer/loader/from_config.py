@@ -3,21 +3,42 @@
 import os
 from collections.abc import Callable
 
-from streamer.config import Job, read_job
+from streamer.config import Job, StoreOptions, read_job
 from streamer.corpus import Corpus
 from streamer.errors import ConfigError
 from streamer.store import Store
 
+Progress = Callable[[int, int], object] | None
 
-def load_job(job: Job, progress: Callable[[int, int], object] | None = None, within: tuple[str, ...] = ()) -> Store:
+
+def load_job(job: Job, progress: Progress = None, within: tuple[str, ...] = ()) -> Store:
     """`within` holds the configs whose `like` led here."""
-    options = dict(job.store)
-    corpus = Corpus.open(**dict(job.corpus))
+    if job.store.attach is not None:
+        return _attach(job.store.attach, job.store.device)
+    corpus, options = open_job(job, progress, within)
+    return corpus.load(progress=progress, **dict(options))
+
+
+def open_job(job: Job, progress: Progress = None, within: tuple[str, ...] = ()) -> tuple[Corpus, StoreOptions]:
+    """The corpus, and the options to load it with, whose `like` has become a store."""
+    corpus, options = Corpus.open(**job.corpus_options()), job.store_options()
     if isinstance(path := options["like"], str):
-        model = read_job(path, [f"store.device={job.store.device}"])
+        model = read_job(path)
         if os.path.realpath(path) in within:
             raise ConfigError(f"{path}: `store.like` leads back to this file.")
+        if model.store.attach is None:
+            model = read_job(path, [f"store.device={job.store.device}"])
         # Only its statistics and classes are needed, and those outlive the frames.
         options["like"] = load_job(model, progress, (*within, os.path.realpath(path)))
         options["like"].close()
-    return corpus.load(progress=progress, **options)
+    return corpus, StoreOptions.checked(options)
+
+
+def _attach(name: str, device: str) -> Store:
+    from streamer.service import attach  # a shortcut to the layer above
+
+    store = attach(name)
+    if device not in ("auto", store.device, store.device.partition(":")[0]):
+        store.close()
+        raise ConfigError(f"the store {name!r} is served on {store.device}, not {device}. Leave `device` out.")
+    return store

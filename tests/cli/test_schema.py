@@ -56,6 +56,7 @@ def test_the_examples_are_accepted(here):
     write_demo(here)
     for path in [*here.glob("*.yaml"), *EXAMPLES]:
         VALIDATOR.validate(yaml.safe_load(path.read_text()))
+    VALIDATOR.validate({"store": {"attach": "train"}})
 
 
 @pytest.mark.parametrize("model", PLACES, ids=lambda model: model.__name__)

@@ -159,3 +159,26 @@ def test_dense_labels_half_precision_and_like(processes, tmp_path, device, load_
         assert_same_statistics(attached.stats, private.stats)
         assert_same_statistics(*(store.transforms[0].normalize.stats for store in (attached, private)))
         assert attached.transforms[1] == private.transforms[1]
+
+
+def test_a_config_attaches_in_place_of_its_corpus(served, command, here):
+    (here / "job.yaml").write_text(f"store: {{attach: {served.name}}}\nloader: {{window: 3, seed: 2}}")
+    assert_same_batches(Loader.from_yaml("job.yaml"), Loader(served.private, window=3, seed=2))
+    report = json.loads(command("run", "job.yaml", "--json", "--device", served.device).stdout)
+    assert report["epochs"][0]["samples"] == served.private.num_frames
+    assert "is served on" in command("run", "job.yaml", "--device", "cuda:7").stderr
+    for arguments in (["inspect"], ["pack", "-o", "a.h5"], ["serve", "--name", "again"]):
+        result = command(*arguments, "job.yaml")
+        assert (result.returncode, "Use the server's config" in result.stderr) == (2, True)
+    assert command("preview", "job.yaml").returncode == 0
+
+    np.save("test.npy", np.ones((4, served.private.corpus.dim)))
+    (here / "test.yaml").write_text("corpus: {frames: test.npy, speakers: {test: a}}\nstore: {like: job.yaml}")
+    assert_identical(Loader.from_yaml("test.yaml").store.stats.mean, served.private.stats.mean)
+
+
+@pytest.mark.parametrize("text", ["store: {attach: a, dtype: float16}", "store: {attach: a}\ncorpus: {frames: f}"])
+def test_attaching_excludes_what_describes_a_store(here, text):
+    (here / "job.yaml").write_text(text)
+    with pytest.raises(ConfigError, match=r"as it is, so leave out '(dtype|corpus)'"):
+        Loader.from_yaml("job.yaml")

@@ -69,7 +69,7 @@ def _examine(job: Job) -> Findings:
 
 
 def _open(job: Job) -> Contents:
-    return Corpus.open(**dict(job.corpus) | {"on_error": "skip"})._contents
+    return Corpus.open(**job.corpus_options() | {"on_error": "skip"})._contents
 
 
 def _sorted_out(reasons: dict[str, str]) -> Findings:

@@ -33,7 +33,7 @@ def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
         refuse_overwriting(output)
     with progress_bars() as bars:
         task = bars.add_task("opening", total=None, rate="")
-        contents = Corpus.open(**dict(job.corpus))._contents
+        contents = Corpus.open(**job.corpus_options())._contents
         refuse_input(output, job, contents, config)
         plan_stages(_fitted_transforms(job), contents)  # finds a wrong option before the long part
 
