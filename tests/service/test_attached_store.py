@@ -167,10 +167,9 @@ def test_a_config_attaches_in_place_of_its_corpus(served, command, here):
     report = json.loads(command("run", "job.yaml", "--json", "--device", served.device).stdout)
     assert report["epochs"][0]["samples"] == served.private.num_frames
     assert "is served on" in command("run", "job.yaml", "--device", "cuda:7").stderr
-    for arguments in (["inspect"], ["pack", "-o", "a.h5"], ["serve", "--name", "again"]):
+    for arguments in (["inspect"], ["preview"], ["pack", "-o", "a.h5"], ["serve", "--name", "again"]):
         result = command(*arguments, "job.yaml")
         assert (result.returncode, "Use the server's config" in result.stderr) == (2, True)
-    assert command("preview", "job.yaml").returncode == 0
 
     np.save("test.npy", np.ones((4, served.private.corpus.dim)))
     (here / "test.yaml").write_text("corpus: {frames: test.npy, speakers: {test: a}}\nstore: {like: job.yaml}")

@@ -15,6 +15,7 @@ _FORMATS = ("png", "svg", "pdf")
 
 def write_preview(job: Job, path: Path, id: str | None, start: int) -> None:
     # What can be refused is, before a long wait for the frames.
+    job.corpus_options()  # the picture needs the files
     if (format := path.suffix[1:].lower()) not in _FORMATS:
         raise ConfigError(f"{path}: expected a name that ends in .png, .svg or .pdf.")
     if not path.parent.is_dir():
