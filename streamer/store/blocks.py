@@ -99,6 +99,10 @@ class BlockPlan:
         return finished
 
     @cached_property
+    def block_of_read(self) -> NDArray[np.int64]:
+        return np.searchsorted(self.firsts, self.reads[:, 0], side="right") - 1
+
+    @cached_property
     def blocks(self) -> list[Block]:
         tables = np.split(self.table, self.firsts[1:])
         reads = np.split(self.reads, np.searchsorted(self.reads[:, 0], self.firsts[1:]))

@@ -1,6 +1,7 @@
 """Moves a chunk from local files to a GPU with no Python on the way, so that serving it isn't held up.
 
-Each thread runs a table of calls: read a block into its pinned buffer, upload it, unpack it, wait, and again.
+Each thread runs a table of calls: read a block into one of its two pinned buffers, queue its upload and unpacking,
+and go on with the other. So no thread spins waiting for the GPU, which would slow a consumer on the same core.
 This needs Linux, and imports CuPy and Numba.
 """
 
@@ -22,7 +23,7 @@ from streamer.formats import Session
 from streamer.formats.files import File
 from streamer.formats.remote import is_url
 from streamer.kernels.cuda import CudaKernels
-from streamer.kernels.foreign_calls import ANY_RESULT, INT_RESULT, SIZE_RESULT, calls, run_calls
+from streamer.kernels.foreign_calls import ANY_RESULT, INT_RESULT, SIZE_RESULT, Calls, calls, run_calls
 from streamer.store.blocks import TABLE_ROW_BYTES, BlockPlan
 from streamer.store.pieces import Integers, starts_of
 from streamer.store.reader import Advance, FrameReader, Report
@@ -51,53 +52,59 @@ class DirectReader(FrameReader):
 
     def _move_directly(self, plan: BlockPlan, work: Array, pool: Pool, advance: Advance) -> list[int]:
         """Returns the numbers of the blocks that need decoding on the host, or that failed."""
-        reads, files, stagings = plan.reads, self._records.files, self._stagings[: len(plan.sizes)]
-        libc, driver = _libraries()
+        stagings = self._stagings[: len(plan.sizes)]
+        lanes = -(-len(stagings) // 2)
+        staging_of, block_of_read = np.arange(len(plan.sizes)) % len(stagings), plan.block_of_read
         with ExitStack() as sessions:
-            places = np.full((len(files), 2), -1)
-            for number in np.unique(reads[:, 4]).tolist():
-                places[number] = _locate(sessions.enter_context(Session()), files[number])
-            descriptors, starts = places[reads[:, 4]].T
-            block_of_read = np.searchsorted(plan.firsts, reads[:, 0], side="right") - 1
-            lanes = np.arange(len(plan.firsts)) % len(stagings)
-            lanes[block_of_read[(descriptors < 0) | (reads[:, 5] < 0)]] = -1
-
-            host, twin, stream = np.array([staging.addresses for staging in stagings])[lanes].T
-            kernel, grids, threads, arguments = self._kernels.unpack_launches(
-                twin, plan.counts, plan.rows, work, plan.width
-            )
-            pointers = arguments.ctypes.data + 8 * np.arange(arguments.size).reshape(arguments.shape)
-            lists, tables = _row_addresses(pointers), _row_addresses(plan.table)[plan.firsts]
-            into, sizes = host[block_of_read] + reads[:, 2], reads[:, 3]
-            table_bytes, as_is = plan.counts * TABLE_ROW_BYTES, plan.finished_blocks(work.shape[1])
-            in_work = work.data.ptr + starts_of(plan.rows) * work.strides[0]
-            to, skipped = np.where(as_is, in_work, twin), as_is * table_bytes
-            steps = [
-                calls(libc.pread, SIZE_RESULT, sizes, descriptors, into, sizes, starts + reads[:, 5]),
-                calls(libc.memcpy, ANY_RESULT, 0, host, tables, table_bytes),
-                calls(driver.cuMemcpyHtoDAsync_v2, INT_RESULT, 0, to, host + skipped, plan.sizes - skipped, stream),
-                calls(driver.cuLaunchKernel, INT_RESULT, 0, kernel, grids, 1, 1, threads, 1, 1, 0, stream, lists)[
-                    ~as_is
-                ],
-                calls(driver.cuStreamSynchronize, INT_RESULT, 0, stream),
-            ]
-            each = np.arange(len(lanes))
-            blocks = np.concatenate([block_of_read, each, each, each[~as_is], each])
-            order = np.lexsort((blocks, lanes[blocks]))
-            table, cuts = np.concatenate(steps)[order], np.searchsorted(lanes[blocks[order]], range(len(stagings) + 1))
+            places = np.full((len(self._records.files), 2), -1)
+            for number in np.unique(plan.reads[:, 4]).tolist():
+                places[number] = _locate(sessions.enter_context(Session()), self._records.files[number])
+            descriptors, starts = places[plan.reads[:, 4]].T
+            lane_of = staging_of % lanes
+            lane_of[block_of_read[(descriptors < 0) | (plan.reads[:, 5] < 0)]] = -1
+            addresses = np.array([staging.addresses for staging in stagings])
+            table, blocks, _pointed_to = self._calls(plan, work, addresses[staging_of], descriptors, starts)
+            order = np.lexsort((blocks, lane_of[blocks]))
+            table, cuts = table[order], np.searchsorted(lane_of[blocks[order]], range(lanes + 1))
+            waits = calls(_libraries()[1].cuStreamSynchronize, INT_RESULT, 0, addresses[:, 2])
 
             def run_lane(lane: int) -> bool:
-                if lane == len(stagings) - 1:
+                if lane == lanes - 1:
                     advance(0)
-                with self._device.aside(), stagings[lane].in_use:
-                    if not (done := bool(run_calls(table[cuts[lane] : cuts[lane + 1]], pool.stop_flag))):
-                        cupy.cuda.runtime.streamSynchronize(stagings[lane].addresses[2])  # it may have just launched
-                    return done
+                with self._device.aside(), ExitStack() as held:
+                    for staging in stagings[lane::lanes]:
+                        held.enter_context(staging.in_use)
+                    done = run_calls(table[cuts[lane] : cuts[lane + 1]], pool.stop_flag)
+                    return bool(run_calls(waits[lane::lanes].copy(), np.zeros(1, bool)) and done)
 
-            moved = np.array([*pool.map(run_lane, range(len(stagings))), False])[lanes]
-        self._count(int(sizes[moved[block_of_read]].sum()))
+            moved = np.array([*pool.map(run_lane, range(lanes)), False])[lane_of]
+        self._count(int(plan.reads[moved[block_of_read], 3].sum()))
         left: list[int] = np.flatnonzero(~moved).tolist()
         return left
+
+    def _calls(
+        self, plan: BlockPlan, work: Array, addresses: Integers, descriptors: Integers, starts: Integers
+    ) -> tuple[Calls, Integers, object]:
+        """The calls, in order within each block; the block of each; and arrays that must outlive them."""
+        (libc, driver), (host, twin, stream) = _libraries(), addresses.T
+        kernel, grids, threads, arguments = self._kernels.unpack_launches(
+            twin, plan.counts, plan.rows, work, plan.width
+        )
+        pointers = arguments.ctypes.data + 8 * np.arange(arguments.size).reshape(arguments.shape)
+        into, sizes = host[plan.block_of_read] + plan.reads[:, 2], plan.reads[:, 3]
+        table_bytes, as_is = plan.counts * TABLE_ROW_BYTES, plan.finished_blocks(work.shape[1])
+        in_work = work.data.ptr + starts_of(plan.rows) * 4 * work.shape[1]
+        to, skipped, each = np.where(as_is, in_work, twin), as_is * table_bytes, np.arange(len(host))
+        launch = (kernel, grids, 1, 1, threads, 1, 1, 0, stream, _row_addresses(pointers))
+        steps = [
+            calls(driver.cuStreamSynchronize, INT_RESULT, 0, stream),
+            calls(libc.pread, SIZE_RESULT, sizes, descriptors, into, sizes, starts + plan.reads[:, 5]),
+            calls(libc.memcpy, ANY_RESULT, 0, host, _row_addresses(plan.table)[plan.firsts], table_bytes),
+            calls(driver.cuMemcpyHtoDAsync_v2, INT_RESULT, 0, to, host + skipped, plan.sizes - skipped, stream),
+            calls(driver.cuLaunchKernel, INT_RESULT, 0, *launch)[~as_is],
+        ]
+        blocks = np.concatenate([each, plan.block_of_read, each, each, each[~as_is]])
+        return np.concatenate(steps), blocks, (arguments, pointers)
 
 
 def copy_runs(source: NDArray[Any], first: Integers, stop: Integers, destination: Array, pool: Pool) -> None:

@@ -1,5 +1,6 @@
 """Moves frames from files to the device. Each thread has a staging buffer, so reads and uploads overlap."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -23,6 +24,8 @@ BLOCK_BYTES = 16 << 20
 READ_BYTES_A_THREAD = 128 << 10
 # When memory is short, there are fewer threads rather than blocks below this.
 LEAST_BLOCK_BYTES = 1 << 20
+# The consumer is at work while a chunk is read.
+STREAMING_BUFFERS_A_CORE = 0.75
 # Requests spend their time waiting, so many go at once, whatever their size.
 REMOTE_THREADS = 16
 LEAST_REMOTE_BLOCK_BYTES = 32 << 10
@@ -48,8 +51,8 @@ class FrameReader:
         self._block_bytes, self._is_bounded = BLOCK_BYTES, memory is not None
         if memory is not None:
             least = LEAST_REMOTE_BLOCK_BYTES if self._remote else LEAST_BLOCK_BYTES
-            if not self._remote:  # the consumer is at work meanwhile
-                self._threads -= self._threads // 4
+            if not self._remote:
+                self._threads = math.ceil(self._threads * STREAMING_BUFFERS_A_CORE)
             self._threads = min(self._threads, max(memory // least, 1))
             self._block_bytes = min(max(memory // self._threads, LEAST_REMOTE_BLOCK_BYTES), BLOCK_BYTES)
 

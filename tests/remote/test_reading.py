@@ -109,3 +109,15 @@ def test_other_protocols(here):
     assert_holds(Corpus.open(f"zip://*.npy::file://{here}/all.zip.npz"), SEQUENCES)
     fsspec.filesystem("memory").put("all.zip.npz", "/test/all.npz")
     assert_holds(Corpus.open("memory://test"), SEQUENCES)
+
+
+def test_streaming_survives_broken_answers_and_reports_a_dead_server(npy_folder, s3):
+    loader = Loader(Corpus.open(npy_folder).load(device="cpu", budget=90_000), shuffle=False, batch_size=5000)
+    s3.ranges.clear()
+    s3.faults += ["drop", "short", None, "cut"]
+    np.testing.assert_array_equal(next(iter(loader)), np.concatenate(list(SEQUENCES.values())))
+    assert (loader.store.resident, s3.faults) == (False, [])
+    assert max(s3.ranges) < 36_000
+    s3.faults += ["drop"] * 100
+    with pytest.raises(DataError, match=rf"can't read {npy_folder}/.\.npy after 5 attempts"):
+        list(loader)
