@@ -28,5 +28,7 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
+	# Older ones take many minutes to find a boto3 that suits s3fs.
+	.venv/bin/pip install --quiet --upgrade pip
 	.venv/bin/pip install --quiet --editable '.[dev$(if $(GPU_EXTRA),$(comma)$(GPU_EXTRA))]' torch==2.13.0 $(COMPILER)
 	touch $@
