@@ -1,19 +1,17 @@
 """Byte access to local, remote and converted files, which notices when one is cut or changed."""
 
-import errno
-import gzip
 import io
 import os
 import stat
-import threading
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, BinaryIO, Self, TypeVar
 
 from streamer.errors import DataError
-from streamer.formats import remote
-from streamer.formats.limits import Allowance
+from streamer.formats import gzipped, remote
+from streamer.formats.locations import stem_of, suffix_of
+from streamer.formats.offsets import OffsetStream, read_at
 from streamer.formats.spool import Extent, Spool
 
 Kept = TypeVar("Kept")
@@ -25,19 +23,6 @@ HEAD_BYTES = 4096
 REMOTE_WINDOW_BYTES = 256 << 10
 # Opening a named pipe would otherwise hang until something writes to it.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
-
-
-_seeking = threading.Lock()
-
-
-def _seek_and_read(descriptor: int, targets: tuple[memoryview], offset: int) -> int:
-    with _seeking, io.FileIO(descriptor, closefd=False) as stream:
-        stream.seek(offset)
-        return stream.readinto(targets[0])
-
-
-# Windows has no preadv.
-_read_at = getattr(os, "preadv", _seek_and_read)
 
 
 @dataclass(eq=False, slots=True)
@@ -62,21 +47,6 @@ class File:
     @property
     def suffix(self) -> str:
         return suffix_of(self.path)
-
-
-def _name_of(path: str) -> str:
-    return (remote.innermost(path)[1] if "::" in path else path).rpartition("/")[2]
-
-
-def stem_of(path: str) -> str:
-    name = _name_of(path).removesuffix(".gz")
-    return name.rpartition(".")[0] or name
-
-
-def suffix_of(path: str) -> str:
-    """In lower case, with its dot, and not counting `.gz`."""
-    _, dot, suffix = _name_of(path).lower().removesuffix(".gz").rpartition(".")
-    return dot and dot + suffix
 
 
 @dataclass(eq=False, slots=True)
@@ -136,8 +106,8 @@ class Session:
         """Meet a file for the first time, and get its first bytes. A gzip file is inflated."""
         file = self._file = File(path, *self._open_path(path))
         head = self._load_window(file, 0, HEAD_BYTES)
-        if inflate and head.startswith(b"\x1f\x8b\x08"):
-            file = self.convert(file, _inflate)
+        if inflate and head.startswith(gzipped.SIGNATURE):
+            file = self.convert(file, gzipped.inflate)
             head = self.peek(file, 0, HEAD_BYTES)
         return file, head
 
@@ -176,7 +146,7 @@ class Session:
         """For libraries that want a file object. It is valid until the session moves to another file."""
         if file.is_plain:
             return self.keep(file, "stream", None, lambda: io.FileIO(self._descriptor, closefd=False))
-        return io.BufferedReader(_Stream(self, file), REMOTE_WINDOW_BYTES)
+        return io.BufferedReader(OffsetStream(partial(self.read_into, file), file.size), REMOTE_WINDOW_BYTES)
 
     def read_into(self, file: File, offset: int, target: memoryview) -> None:
         if file is not self._file:
@@ -189,7 +159,7 @@ class Session:
             target[:] = remote.read(file.path, offset, len(target))
             return
         try:
-            while (count := _read_at(descriptor, (target,), start + offset)) < len(target):
+            while (count := read_at(descriptor, (target,), start + offset)) < len(target):
                 if not count:
                     raise DataError(f"{file.path} is truncated: it ends at byte {offset:,}")
                 target, offset = target[count:], offset + count
@@ -232,48 +202,3 @@ def require_bytes(file: File, offset: int, size: int) -> None:
             f"{file.path} is truncated: expected {size:,} bytes at byte {offset:,}, "
             f"found {max(0, file.size - offset):,}. Write or copy the file again"
         )
-
-
-def is_file(path: str) -> bool:
-    return remote.is_file(path) if remote.is_url(path) else os.path.isfile(path)
-
-
-def absolute(path: str, folder: str = "") -> str:
-    """A path or URL, resolved against a folder that may be a URL too."""
-    path = path if remote.is_url(path) else os.path.join(folder, path)
-    return remote.normalised(path) if remote.is_url(path) else os.path.abspath(path)
-
-
-class _Stream(io.RawIOBase):
-    def __init__(self, session: Session, file: File) -> None:
-        self._session, self._file, self._position = session, file, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._file.size)[whence]
-        if position < 0:
-            raise OSError(errno.EINVAL, "seek before the start of the file")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        target = memoryview(buffer).cast("B")[: max(self._file.size - self._position, 0)]
-        self._session.read_into(self._file, self._position, target)
-        self._position += len(target)
-        return len(target)
-
-
-def _inflate(session: Session, file: File, out: BinaryIO) -> None:
-    allowance = Allowance(file.size)
-    with gzip.GzipFile(fileobj=session.stream(file)) as source:
-        try:
-            while piece := source.read(1 << 20):
-                allowance.spend(len(piece), file.path)
-                out.write(piece)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise DataError(f"{file.path} is a truncated or damaged gzip file: {error}") from None

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from streamer.errors import DataError, counted
 from streamer.formats import label_files, tables
-from streamer.formats.files import stem_of, suffix_of
 from streamer.formats.htk import parameters
+from streamer.formats.locations import stem_of, suffix_of
 from streamer.formats.request import Request
 
 _BINARY = {".npy", ".npz", ".h5", ".hdf5", ".hdf", ".mat", ".ark", *parameters.SUFFIXES}

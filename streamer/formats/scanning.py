@@ -9,7 +9,8 @@ from itertools import islice
 from streamer.errors import DataError
 from streamer.formats import folders
 from streamer.formats.detection import CONTAINERS, detect, is_binary_data
-from streamer.formats.files import Session, stem_of
+from streamer.formats.files import Session
+from streamer.formats.locations import stem_of
 from streamer.formats.paths import expand_paths
 from streamer.formats.records import Fault, Record, Records
 from streamer.formats.request import Findings, Request

@@ -4,7 +4,8 @@ import os
 from dataclasses import replace
 
 from streamer.errors import DataError
-from streamer.formats.files import HEAD_BYTES, File, Session, absolute, is_file
+from streamer.formats.files import HEAD_BYTES, File, Session
+from streamer.formats.locations import absolute, is_file
 from streamer.formats.records import Fault, Record
 from streamer.formats.request import Request
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streamer import ConfigError, Corpus, DataError
-from streamer.formats import files
+from streamer.formats import files, offsets
 from tests.support.helpers import assert_holds, named_sequences
 
 FRAMES = named_sequences()
@@ -32,7 +32,7 @@ def test_a_corpus_pickles_without_its_frames(folder):
 
 
 def test_systems_without_preadv(folder, monkeypatch):
-    monkeypatch.setattr(files, "_read_at", files._seek_and_read)
+    monkeypatch.setattr(files, "read_at", offsets._seek_and_read)
     assert_holds(Corpus.open(folder), FRAMES)
 
 

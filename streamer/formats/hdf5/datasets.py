@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import check_type, raw_codec
-from streamer.formats.files import File, Session, absolute, is_file, require_bytes
+from streamer.formats.files import File, Session, require_bytes
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.labels import name_array
 from streamer.formats.limits import Allowance
+from streamer.formats.locations import absolute, is_file
 from streamer.formats.records import BLOCK_BYTES, Codec, Record
 from streamer.formats.request import Request
 from streamer.formats.targets import Targets

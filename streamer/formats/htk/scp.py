@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session, stem_of
+from streamer.formats.files import File, Session
 from streamer.formats.htk.parameters import SUFFIXES
+from streamer.formats.locations import stem_of
 from streamer.formats.records import Fault, Record
 from streamer.formats.request import Request
 from streamer.formats.targets import Targets, refuse_command
