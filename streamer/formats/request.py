@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 # A name in the header, or a place counted from 0.
 Column = str | int
@@ -50,6 +50,8 @@ class Request:
     # Whether some of the label files are named after sequences.
     file_a_sequence: bool = False
     findings: Findings = field(default_factory=Findings)
+    # The text tables that gave frames, by path, so that their labels come from the same rows.
+    tables: dict[str, Any] = field(default_factory=dict)
 
     @property
     def key_option(self) -> str:

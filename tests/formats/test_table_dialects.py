@@ -45,7 +45,5 @@ def test_never_silently_misread(here, rows, delimiter, mark, quoting, names, tit
         except DataError:
             assert not is_plain
             return
-    # Unless a header rules it out, `1,5` and `Mon 1,5` are just as well two columns.
-    is_ambiguous = mark == "," and (names != "abcd" if delimiter == " " else not (names or text or rows[0][1:]))
-    if is_plain or not (is_ambiguous or any("took" in str(warning.message) for warning in caught)):
+    if is_plain or not any("took" in str(warning.message) for warning in caught):
         np.testing.assert_array_equal(frames, np.array(rows, float).astype(np.float32), strict=True)

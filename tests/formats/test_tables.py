@@ -90,7 +90,10 @@ def test_tables_as_people_save_them(here, request, form, name):
     ("text", "expected"),
     [
         ("1,2\n3,4.5\n", [[1, 2], [3, 4.5]]),
-        ("0,1\n2,3\n", [[0, 1], [2, 3]]),
+        ("0,1\n2,-3\n", [[0, 1], [2, -3]]),
+        ("0, 1\n2, 3\n", [[0, 1], [2, 3]]),
+        ("x\n1,500\n2,125\n", [1.5, 2.125]),
+        ("0,1,2\n3,4,5\n6,7,8\n9,10,11\n12,13,14", np.arange(15).reshape(5, 3)),
         ("1,5;2\n3;4,25\n", [[1.5, 2], [3, 4.25]]),
         ("1,500;2,125\n3,000;4,250\n", [[1.5, 2.125], [3, 4.25]]),
         ("1,5 2\n3,0 4,25\n", [[1.5, 2], [3, 4.25]]),
@@ -106,7 +109,7 @@ def test_tables_as_people_save_them(here, request, form, name):
         ("0,1,label\n0.5,2,1\n3,4,0", [[0.5, 2, 1], [3, 4, 0]]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*took the numbers")
+@pytest.mark.filterwarnings("ignore:.*took the (numbers|commas for decimal)")
 def test_with_no_options_a_file_is_one_sequence(here, text, expected):
     assert_holds(Corpus.open(write(text)), {"t": expected})
 
@@ -126,6 +129,9 @@ def test_with_no_options_a_file_is_one_sequence(here, text, expected):
         ("Date,y\n1,2\n3,4", "'Date' holds numbers"),
         ("x,y\n1,2\n,\n3,4", "line 3: left out an empty row"),
         ("0,1\n1.0,2.0\n3.0,4.0", "line 1: took the numbers for the names"),
+        (",0,1\n0,1,2\n1,3,4", "line 1: took the numbers for the names"),
+        ("1,2\n3,4", "line 1: took the comma in '1,2' for a delimiter"),
+        ("12:00 1,0 2,0\n12:01 3,0 4,0", "such as '12:00'"),
         ("at,x,y\nMon,1,2\nTue,3,4\n\nTotal,4,6\n", "line 5: left out the row 'Total'"),
     ],
 )
@@ -165,6 +171,8 @@ def test_given_columns_keep_their_order_and_warn_of_nothing(here):
         ('x,t\n1,a\n2,"b\n3,c\n4,d', {}, "line 3: a quote"),
         ('x,y\n1,"1,200"\n2,300', {}, "'1,200' at line 2, column 'y' is ambiguous"),
         ("x;y\n1,5;1.200\n2,5;300", {}, "'1.200' at line 2, column 'y' is ambiguous"),
+        ('x\n"1,200"\n300', {}, "'1,200' at line 2, column 'x' is ambiguous"),
+        ("#DIV/0!,#DIV/0!\n1,2\n3,4", {}, "line 1, column '0', found '#DIV/0!'"),
         ("x,y\n", {}, "1 empty"),
         ("Some words\nand more", {}, "no column of numbers"),
         ("speed,y\n1,2", {"columns": ["sped"]}, "no column 'sped' for `columns`.*Did you mean 'speed'"),
@@ -179,6 +187,23 @@ def test_faults_name_their_place(here, text, options, message):
     with pytest.raises(DataError, match=message) as caught:
         Corpus.open(write(text), **options)
     assert "t.csv" in str(caught.value) or "empty" in message
+
+
+def test_places_settle_that_a_comma_is_a_delimiter(here):
+    assert_holds(Corpus.open(write("1,2\n3,4"), columns=[0, 1]), {"t": [[1, 2], [3, 4]]})
+
+
+@pytest.mark.parametrize(("header", "row"), [("400,410,420", "0.5,1.5,2.5"), ("0,1,2", "7,5,6")])
+def test_a_first_row_that_may_be_a_header_of_numbers(here, header, row):
+    write(f"{header}\n" + f"{row}\n" * 4)
+    with pytest.warns(DataWarning, match=f"took '{header}' for a row"):
+        assert Corpus.open("t.csv").num_frames == 5
+    assert Corpus.open("t.csv", columns=header.split(",")).num_frames == 4
+
+
+def test_labels_come_from_the_same_rows_as_the_frames(here):
+    corpus = Corpus.open(write("10,20,30\n1,2,0\n3,4,1\n"), columns=["10", "20"], label_column=2)
+    assert (corpus["t"][0].tolist(), labels_of(corpus)) == ([[1, 2], [3, 4]], {"t": [0, 1]})
 
 
 def test_a_faulty_cell_costs_only_its_sequence(here, tiny_blocks):

@@ -12,10 +12,10 @@ import pyarrow.csv
 
 from streamer.errors import DataError, counted
 from streamer.formats.files import File, Session
-from streamer.formats.limits import MAX_LINE_BYTES, check_shape
+from streamer.formats.limits import MAX_LINE_BYTES, MAX_WIDTH, check_shape
 from streamer.formats.request import Column
 from streamer.formats.tables.dialect import SAMPLE_LINES, Dialect, Sniffer
-from streamer.formats.tables.numbers import marks_of, parse_numbers, trimmed
+from streamer.formats.tables.numbers import marks_of, parse_numbers
 from streamer.formats.tables.rows import split_lines
 from streamer.formats.tables.table import Block, Cells
 from streamer.formats.texts import text_blocks
@@ -39,7 +39,8 @@ class Delimited:
             lines += text.split("\n", SAMPLE_LINES)[:-1]
             if len(lines) >= SAMPLE_LINES or sum(map(len, lines)) > MAX_LINE_BYTES // 4:
                 break
-        check_shape(0, max((line.count(delimiter) for line in lines for delimiter in ",;\t|"), default=0))
+        long = (line for line in lines if len(line) > MAX_WIDTH)
+        check_shape(0, max((line.count(delimiter) for line in long for delimiter in ",;\t|"), default=0))
         try:
             sniffer = Sniffer(lines[:SAMPLE_LINES], named)
         except csv.Error as error:
@@ -161,7 +162,7 @@ class Delimited:
             return "" if marks_of(example) else f"it holds text, such as {example!r}"  # `1,234` is a fault
         if not len(filled):
             return None
-        if trimmed(cells[filled[0] : filled[0] + 1])[0].as_py().lower() in ("true", "false"):
+        if cells[int(filled[0])].as_py().strip(" \t\0").lower() in ("true", "false"):
             return "it holds true and false"
         if column == 0 and any(self.names) and self.names[0] in ("", "Unnamed: 0") and (values[filled] % 1 == 0).all():
             return "it has no name, like the numbers of the rows"

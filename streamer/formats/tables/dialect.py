@@ -8,12 +8,13 @@ from typing import NamedTuple
 from streamer.errors import DataError, counted
 from streamer.formats.labels import USUAL_NAMES
 from streamer.formats.request import Column
-from streamer.formats.tables.numbers import marks_of
-from streamer.formats.tables.rows import Row, body_of, choose_delimiter, count_kinds, filled_rows
+from streamer.formats.tables.numbers import marks_of, may_be_names
+from streamer.formats.tables.rows import Row, body_of, choose_delimiter, count_kinds, decimal_commas, filled_rows
 from streamer.text import folded
 
 # Enough for the longest preambles that instruments write.
 SAMPLE_LINES = 300
+_COMPARED_ROWS = 12
 
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)?")
 
@@ -34,6 +35,7 @@ class Sniffer:
         self.notes: dict[str, tuple[int, str]] = {}
         self._lines, self._is_by_place = lines, bool(named) and not any(isinstance(name, str) for name in named)
         self._names = {folded(name) for name in named if isinstance(name, str)}
+        self._has_places = any(isinstance(name, int) for name in named)
         self._delimiter = choose_delimiter(lines)
         rows = filled_rows(lines, self._delimiter)
         if self._delimiter == "," and self._is_one_column(rows):
@@ -43,7 +45,10 @@ class Sniffer:
             raise DataError("it has no rows")
         self._width = width = len(self._body[0].cells)
         # A header may differ from the rows by a delimiter at its end.
-        self._rows = [row if any(row.cells[width:]) else row._replace(cells=row.cells[:width]) for row in rows]
+        self._rows = rows
+        for row in rows:
+            if len(row.cells) > width and not any(row.cells[width:]):
+                del row.cells[width:]
         self._numeric = list(filter(self._is_numeric, range(width)))
 
     def dialect(self) -> Dialect:
@@ -53,6 +58,7 @@ class Sniffer:
             self._check_titles(rows[: start - 1], header)
         else:
             self._check_for_ragged_rows(rows[:start], rows[start])
+            self._check_for_other_readings([row for row in rows[start:] if self._fits(row)])
         while header and start < len(rows) and self._is_units(rows[start]):
             self._note("units", rows[start], "left out a row of text below the header")
             start += 1
@@ -132,7 +138,8 @@ class Sniffer:
         numbered = [column for column in self._numeric if marks_of(first.cells[column])]
         if not rest or [first.cells[column] for column in numbered] != list(map(str, range(max(len(numbered), 1)))):
             return None
-        has_names = len(numbered) > 1 and first.kinds(self._numeric)["text"]
+        has_index = not first.cells[0] and all(row.cells[0] for row in rest)
+        has_names = has_index or (len(numbered) > 1 and first.kinds(self._numeric)["text"])
         are_floats = not any(row.cells[column].lstrip("-").isdigit() for row in rest for column in numbered)
         if not has_names and not (are_floats and (len(numbered) > 1 or len(rest) >= 10)):
             return None
@@ -153,9 +160,23 @@ class Sniffer:
                 found = counted(len(row.cells), "cell")
                 raise DataError(f"line {row.line + 1} has {found}, but line {first.line + 1} has {self._width}")
 
+    def _check_for_other_readings(self, rows: list[Row]) -> None:
+        """Of a table that has no header to settle them."""
+        lines = [self._lines[row.line] for row in rows]
+        if self._delimiter == "," and not self._has_places and decimal_commas(lines):
+            advice = "If it is a decimal mark, add a header. If not, `columns=[0, 1]` says so"
+            self._note("separator", rows[0], f"took the comma in {lines[0][:40]!r} for a delimiter. {advice}")
+        if may_be_names([[row.cells[column] for column in self._numeric] for row in rows[:_COMPARED_ROWS]]):
+            advice = "If it is the header, give its names as text in `columns`"
+            self._note("numbers", rows[0], f"took {lines[0][:40]!r} for a row. {advice}")
+
     def _decimal_mark(self, header: Row | None) -> str | None:
         cells = [row.cells[column] for row in self._body if row != header for column in self._numeric]
+        if "," not in "".join(cells):
+            return "." if any(marks_of(cell) == "." for cell in cells if "." in cell) else None
         marks = Counter(marks_of(cell) for cell in cells if "," in cell or "." in cell)
-        if marks[","] > marks["."] or (not marks["."] and self._delimiter == ";" and "," in "".join(cells)):
+        # Semicolons go with decimal commas. A single column has shown none, unless its commas were reported.
+        has_semicolons = self._delimiter == ";" and (self._width > 1 or "commas" in self.notes)
+        if marks[","] > marks["."] or (not marks["."] and has_semicolons):
             return ","
         return "." if marks["."] else None

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,22 @@ def marks_of(cell: str) -> str:
     """The decimal marks with which a cell is a number: none, one or both."""
     cell = cell.replace(MINUS_SIGN, "-")
     return ("." if _PATTERNS["."].match(cell) else "") + ("," if _PATTERNS[","].match(cell) else "")
+
+
+def may_be_names(rows: list[list[str]]) -> bool:
+    """Whether the first row rises as channels or wavelengths do, and is unlike the rows below it."""
+    first, *rest = rows
+    if len(first) < 3 or len(rest) < 4 or not _rises(first):
+        return False
+    if all(map(str.isdecimal, first)) and not any(cell.lstrip("-").isdecimal() for row in rest for cell in row):
+        return True
+    return (len(first) >= 8 or first == list(map(str, range(len(first))))) and not any(map(_rises, rest))
+
+
+def _rises(cells: list[str]) -> bool:
+    with suppress(ValueError):
+        return all(a < b for a, b in pairwise(float(cell.replace(",", ".")) for cell in cells))
+    return False
 
 
 class Numbers(NamedTuple):

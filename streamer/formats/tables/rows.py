@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from streamer.formats.tables.numbers import MISSING, marks_of
@@ -14,6 +15,10 @@ _DELIMITERS = "\t;|,"
 _COMMENT = re.compile(r"#+(?: +|$)")
 # Excel's hint of the delimiter, and the fence around what was copied from Markdown.
 _NOT_TABLE = re.compile(r'"?sep=.?"?[,;\t]*$|```')
+_MARKS = ("#", "sep=", '"sep=', "```")
+_QUOTED = re.compile(r'"[^"]*"')
+# A spreadsheet's failed formulas stand for numbers, so a row of them is no header.
+_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 
 
 class Row(NamedTuple):
@@ -27,7 +32,7 @@ class Row(NamedTuple):
 
 
 def _kind(cell: str) -> str:
-    if cell.lower() in MISSING:
+    if cell.lower() in MISSING or cell in _ERRORS:
         return "missing"
     return "number" if cell.lstrip("-").replace(".", "", 1).isdigit() or marks_of(cell) else "text"
 
@@ -53,7 +58,7 @@ def split_lines(lines: list[str], delimiter: str, strict: bool = False) -> Itera
 
 def filled_rows(lines: list[str], delimiter: str) -> list[Row]:
     """A comment is a row too, since a header may be written as one."""
-    bare = ["" if _NOT_TABLE.match(line) else line[_comment_mark(line) :] for line in lines]
+    bare = [_unmarked(line) if line.startswith(_MARKS) else line for line in lines]
     return [
         Row(line, [cell.strip(" \t\0") for cell in cells], bare[line] != lines[line])
         for line, cells in split_lines(bare, delimiter)
@@ -61,8 +66,23 @@ def filled_rows(lines: list[str], delimiter: str) -> list[Row]:
     ]
 
 
+def _unmarked(line: str) -> str:
+    return "" if _NOT_TABLE.match(line) else line[_comment_mark(line) :]
+
+
 def _comment_mark(line: str) -> int:
     return match.end() if (match := _COMMENT.match(line)) else 0
+
+
+def decimal_commas(lines: Iterable[str]) -> int:
+    """The most commas in a line, if spaces set off each of them within a number, as in `Mon 1,5 2,25`. Otherwise 0."""
+    counts = [0]
+    for line in lines:
+        words = [word for word in _QUOTED.sub("_", line).split() if "," in word]
+        if not all("," in marks_of(word) and word.strip(",") == word for word in words):
+            return 0
+        counts.append(len(words))
+    return max(counts)
 
 
 def body_of(rows: list[Row]) -> list[Row]:
@@ -75,8 +95,8 @@ def body_of(rows: list[Row]) -> list[Row]:
 
 def choose_delimiter(lines: list[str]) -> str:
     """The one that gives the most numbers. A single column gets one that it doesn't hold."""
-    last = [line for line in lines if line.strip() and not _NOT_TABLE.match(line) and not _comment_mark(line)]
-    last = last[-_BODY_ROWS:]
+    filled = (line for line in reversed(lines) if line.strip() and _unmarked(line) == line)
+    last = list(islice(filled, _BODY_ROWS))[::-1]
     # The numbers a row, and the rows that fit.
     scores: dict[str, tuple[float, int]] = {}
     for delimiter in _DELIMITERS + " ":
@@ -87,7 +107,9 @@ def choose_delimiter(lines: list[str]) -> str:
             score = kinds["number"] / len(later), len(body)
             if delimiter != " " or not scores:
                 scores[delimiter] = score
-            elif _spaces_win(score, scores, kinds["text"] > 0):
+            elif _spaces_win(score, scores, kinds["text"] > 0) or (
+                scores.keys() == {","} and decimal_commas(last[row.line] for row in later) > 1
+            ):
                 return delimiter
     return max(scores, key=lambda each: scores[each][0], default=";" if any("," in line for line in last) else ",")
 

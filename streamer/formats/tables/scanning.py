@@ -34,7 +34,13 @@ def _open(session: Session, file: File, request: Request, is_parquet: bool) -> T
 
         return Parquet.open(session, file)
     named = (*as_tuple(request.columns), *as_tuple(request.label_column), *as_tuple(request.id_column))
-    return Delimited.open(session, file, named, request.findings.notes)
+    if request.role == "labels" and not request.labels_apart and file.path in request.tables:
+        known: Table = request.tables.pop(file.path)
+        return known
+    table = Delimited.open(session, file, named, request.findings.notes)
+    if request.role == "frames":
+        request.tables[file.path] = table
+    return table
 
 
 def _scan(session: Session, file: File, table: Table, request: Request) -> list[Record | Fault]:
