@@ -66,10 +66,15 @@ class JoinOptions(Options):
             if not 1 <= value <= MAX_CLASSES:
                 raise ValueError(f"expected a count from 1 to {MAX_CLASSES:,}, found {value}")
             return int(value)
-        if isinstance(value, Iterable) and not isinstance(value, Mapping | set | frozenset):
+        if isinstance(value, Iterable) and not isinstance(value, Mapping | set | frozenset | bytes):
             names = tuple(value)
             if any(name is None for name in names):
                 raise ValueError("a name is missing. In YAML, put the name null in quotes")
+            for name in names:
+                if np.iterable(name) and not isinstance(name, str | bytes):
+                    raise ValueError(
+                        f"expected a name, found {reprlib.repr(name)}. In YAML, put a name with : or [ in quotes"
+                    )
             return tuple(map(as_name, names))
         raise ValueError(f"expected a count, a list of names or a file of names, found {value!r}")
 

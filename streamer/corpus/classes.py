@@ -34,6 +34,29 @@ def resolve_classes(option: Classes) -> Classes:
     return names
 
 
+def choose_classes(option: Classes, stored: Classes) -> Classes:
+    """`stored` is what the labels' file says of them, as a pack does."""
+    if option == "sorted" and stored is not None:
+        option = tuple(sorted(stored)) if isinstance(stored, tuple) else stored
+    return resolve_classes(stored if option is None else option)
+
+
+def renumbering(stored: Classes, classes: Classes) -> NDArray[np.int32] | None:
+    """The new id of each stored class, if `classes` has their names in other places. Other names only rename them."""
+    if not isinstance(stored, tuple) or not isinstance(classes, tuple):
+        return None
+    ids = {composed(name): number for number, name in enumerate(classes)}
+    places = [ids.get(composed(name)) for name in stored]
+    if all(place in (None, number) for number, place in enumerate(places)):
+        return None
+    if lacking := [name for name, place in zip(stored, places, strict=True) if place is None]:
+        raise DataError(
+            f"the labels are stored with the classes {examples(stored)}, but `classes` has them in another order and "
+            f"lacks {examples(lacking)}. List them all, or leave `classes` out."
+        )
+    return np.array(places, np.int32)
+
+
 def look_alikes(names: Collection[str]) -> list[str]:
     """Two names that differ as a typo would. Shorter ones may be phones, which do differ by their case."""
     seen: dict[str, str] = {}
@@ -49,7 +72,10 @@ class LabelEncoder:
     The majority decides, so that a typo is a fault of its sequence and doesn't change what the others mean.
     """
 
-    def __init__(self, labels: Collection[NDArray[Any]], classes: Classes, from_text: bool) -> None:
+    def __init__(
+        self, labels: Collection[NDArray[Any]], classes: Classes, from_text: bool, new_ids: NDArray[np.int32] | None
+    ) -> None:
+        self._new_ids = new_ids
         self.names = classes if isinstance(classes, tuple) else None
         # Text has no types. Its numbers are names if the classes have such names.
         self._all_names = from_text and any(map(_INTEGER.fullmatch, self.names or ()))
@@ -126,7 +152,7 @@ class LabelEncoder:
         return encoded
 
     def _encode_ids(self, labels: NDArray[Any]) -> NDArray[np.int32]:
-        limit = self.count or MAX_CLASSES
+        limit = (self.count or MAX_CLASSES) if self._new_ids is None else len(self._new_ids)
         if labels.dtype.kind not in "iu" or labels.min() < 0 or int(labels.max()) >= limit:
             values = labels.astype(np.float64)
             valid = ((values >= 0) & (values < limit) & (values == np.floor(values))) | (values == IGNORED_LABEL)
@@ -136,7 +162,8 @@ class LabelEncoder:
                     f"label {labels[frame]} at frame {frame} is out of range: expected a whole number from 0 to "
                     f"{limit - 1:,}, or {IGNORED_LABEL} to ignore the frame. Correct the labels or `classes`"
                 )
-        return labels.astype(np.int32, copy=False)
+        ids = labels.astype(np.int32, copy=False)
+        return ids if self._new_ids is None else np.where(ids < 0, ids, self._new_ids[ids.clip(0)])
 
 
 def _distinct_words(labels: NDArray[Any]) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamer.config.corpus_options import JoinOptions
 from streamer.corpus import gaps
-from streamer.corpus.classes import look_alikes, resolve_classes
+from streamer.corpus.classes import choose_classes, look_alikes
 from streamer.corpus.contents import Contents
 from streamer.corpus.labelling import align, encode, read_labels
 from streamer.corpus.ledger import Ledger
@@ -23,7 +23,7 @@ def join(
     findings: Findings,
     frame_period: float | None = None,
 ) -> Contents:
-    classes = resolve_classes(findings.classes if options.classes is None else options.classes)
+    classes = choose_classes(options.classes, findings.classes)
     if labels is None and classes is not None:
         raise ConfigError("`classes` is given, but there are no `labels`.")
     ledger = Ledger(options.on_error)
@@ -33,9 +33,8 @@ def join(
 
     labelled, rows = None, frames.rows[kept]
     if labels is not None and kept:
-        labelled = align(
-            frames, labels, read_labels(frames, kept, labels, classes, frame_period, ledger), options, ledger
-        )
+        found = read_labels(frames, kept, labels, classes, frame_period, sum(options.label_trim), ledger)
+        labelled = align(frames, labels, found, options, ledger)
         kept, rows = [each.source for each in labelled], np.array([each.labels.rows for each in labelled], np.int64)
     records = frames.take(np.array(kept, np.int64), 0, rows)
     if options.missing == "split":
@@ -43,7 +42,7 @@ def join(
 
     joined, count, names = None, None, None
     if labels is not None and labelled:
-        survivors, joined, count, names = encode(records.ids, labels, labelled, classes, ledger)
+        survivors, joined, count, names = encode(records.ids, labels, labelled, classes, findings.classes, ledger)
         records, kept = records.take(survivors, 0, records.rows[survivors]), [kept[i] for i in survivors.tolist()]
     if classes == "sorted" and (alike := look_alikes(names or ())):
         findings.notes["alike"] = f"the classes {examples(alike)} differ only in spelling. Is one of them a typo?"

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config.corpus_options import JoinOptions
-from streamer.corpus.classes import Classes, LabelEncoder
+from streamer.corpus.classes import Classes, LabelEncoder, renumbering
 from streamer.corpus.ledger import Ledger
 from streamer.corpus.matching import match_ids
 from streamer.errors import ConfigError, DataError, counted, format_bytes
@@ -23,7 +23,13 @@ class Labelled(NamedTuple):
 
 
 def read_labels(
-    frames: Records, kept: list[int], labels: Records, classes: Classes, period: float | None, ledger: Ledger
+    frames: Records,
+    kept: list[int],
+    labels: Records,
+    classes: Classes,
+    period: float | None,
+    markers: int,
+    ledger: Ledger,
 ) -> list[Labelled]:
     numbers = _find_labels(frames, kept, labels, ledger)
     soft_width = _soft_width(labels, list(numbers.values()), classes)
@@ -31,7 +37,8 @@ def read_labels(
     with Session() as session:
         for index, number in numbers.items():
             record = labels[number]
-            timing = Timing(lengths[index], period or frames.codecs[codecs[index]].period or DEFAULT_PERIOD)
+            own_period = period or frames.codecs[codecs[index]].period or DEFAULT_PERIOD
+            timing = Timing(lengths[index], own_period, markers, isinstance(classes, str | tuple))
             try:
                 if record.codec.is_sparse:
                     if not soft_width:
@@ -139,11 +146,14 @@ class Encoded(NamedTuple):
     class_names: tuple[str, ...] | None
 
 
-def encode(ids: list[str], labels: Records, aligned: list[Labelled], classes: Classes, ledger: Ledger) -> Encoded:
+def encode(
+    ids: list[str], labels: Records, aligned: list[Labelled], classes: Classes, stored: Classes, ledger: Ledger
+) -> Encoded:
+    """`stored` are the classes that the labels' file declares."""
     # For posteriors, `classes` has given the width.
     classes = None if _are_sparse(labels, [each.number for each in aligned]).any() else classes
     from_text = all(codec.is_text for codec in {labels.codecs[i] for i in set(labels.table["codec"][labels.rows > 0])})
-    encoder = LabelEncoder([each.labels.values for each in aligned], classes, from_text)
+    encoder = LabelEncoder([each.labels.values for each in aligned], classes, from_text, renumbering(stored, classes))
     encoded = {}
     for place, (id, (_, number, values)) in enumerate(zip(ids, aligned, strict=True)):
         try:

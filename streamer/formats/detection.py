@@ -83,6 +83,8 @@ def _kind_of_text(session: Session, file: File, head: bytes, request: Request) -
     suffix, for_labels = file.suffix, request.role == "labels"
     if mlf.matches(head):
         return mlf
+    if for_labels and label_files.is_list(head, request):
+        return label_files
     if ark.starts_with_bracket(head) and (for_labels or suffix not in tables.TEXT_SUFFIXES):
         return ark
     if suffix == ".scp":

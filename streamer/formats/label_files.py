@@ -11,6 +11,7 @@ from streamer.formats.htk import segments
 from streamer.formats.labels import USUAL_NAMES, Labels, Timing
 from streamer.formats.records import Codec, Fault, Record
 from streamer.formats.request import Request
+from streamer.formats.tables import TEXT_SUFFIXES
 from streamer.formats.texts import read_text
 from streamer.text import decode_text, is_number, numbered_lines
 
@@ -19,17 +20,33 @@ HTK_SUFFIXES = (".lab", ".rec", ".phn")
 
 _HEADERS = USUAL_NAMES - {"y"} | {"class", "start end label"}
 _COMMA = re.compile(r"\s*[,;]\s*")
+# As Python, NumPy and JSON write a list. Not `[SOS] a [EOS]`, whose brackets belong to the labels.
+_LIST_START = re.compile(r"""\s*\[(?:\s*["']|\s*[-\d.]+,|[-\d][^\]]*\]?\s*\Z)""")
+_LIST = re.compile(r"""\s*\[((?:'[^']*'|"[^"]*"|[^\[\]'"])*+)\]\s*""")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|[^\s,]+""")
 
 
-def _lines(text: str) -> list[segments.Line]:
+def _lines(text: str, file: File) -> list[segments.Line]:
     """In a single line, `#` is a label and starts no comment."""
-    lines = numbered_lines(text)
-    return [(number, line.split()) for number, line in lines if len(lines) == 1 or not line.startswith("# ")]
+    lines, split = numbered_lines(text), str.split if "\t" not in text or file.suffix in HTK_SUFFIXES else _words
+    return [(number, split(line)) for number, line in lines if len(lines) == 1 or not line.startswith("# ")]
+
+
+def _words(line: str) -> list[str]:
+    """Between tabs, as Audacity writes segments, a name may have spaces."""
+    cells = [cell.strip() for cell in line.split("\t")]
+    return cells if segments.has_times(cells) and cells[2][:1].isalpha() else line.split()
+
+
+def is_list(head: bytes, request: Request) -> bool:
+    """Whether this is one sequence's labels in brackets, and no Kaldi vector or posterior."""
+    is_own = request.file_a_sequence or len(request.lengths) == 1
+    return is_own and bool(_LIST_START.match(decode_text(head)))
 
 
 def holds_one_sequence(file: File, head: bytes, request: Request) -> bool:
     """Whether this is such a file, and not a Kaldi archive, whose lines start with an id."""
-    rows = [words for _, words in _lines(decode_text(head))]
+    rows = [words for _, words in _lines(decode_text(head), file)]
     if not rows:
         return request.file_a_sequence
     if all(len(row) == 1 for row in rows):
@@ -50,24 +67,35 @@ class _Text(Codec):
     is_text = True
 
     def read_labels(self, session: Session, record: Record, timing: Timing) -> Labels:
-        lines = _lines(read_text(session, record.file))
+        text = read_text(session, record.file)
+        if _LIST_START.match(text) and (listed := _LIST.fullmatch(text)):
+            return Labels.of_words(list(map(segments.unquoted, _QUOTED.findall(listed[1]))))
+        lines = _lines(text, record.file)
         rows = [words for _, words in lines]
-        # `target` may also be the first frame's class.
-        if 1 < len(rows) != timing.frames and " ".join(rows[0]).lower() in _HEADERS and rows.count(rows[0]) == 1:
+        if _has_header(rows, record.file, timing):
             del lines[0], rows[0]
         if _are_segments(rows, record.file, timing):
             return segments.to_labels(lines, timing)
         if len(rows) == 1:
             line = " ".join(rows[0]).strip(",;")
-            is_list = line.count(",") + line.count(";") >= max(len(rows[0]) - 1, 1)
-            return Labels.of_words(_COMMA.split(line) if is_list else rows[0])
+            has_commas = line.count(",") + line.count(";") >= max(len(rows[0]) - 1, 1)
+            return Labels.of_words(list(map(segments.unquoted, _COMMA.split(line) if has_commas else rows[0])))
         if all(len(row) == 1 for row in rows) or not any(is_number(word) for row in rows for word in row[:1]):
-            return Labels.of_words([" ".join(row) for row in rows])
+            return Labels.of_words([segments.unquoted(" ".join(row)) for row in rows])
         for number, words in lines:
             if len(words) != len(rows[0]):
                 raise DataError(f"line {number} has {len(words)} labels, but the first has {len(rows[0])}")
         cells = Labels.of_words([word for row in rows for word in row])
         return Labels(cells.by_frame(cells.values).reshape(len(rows), -1))
+
+
+def _has_header(rows: list[list[str]], file: File, timing: Timing) -> bool:
+    """`target` may also be the first frame's class. In a CSV file, any name is a header if it is one line too many."""
+    if len(rows) in (0, 1, timing.frames) or rows.count(rows[0]) > 1:
+        return False
+    name = segments.unquoted(" ".join(rows[0]))
+    is_extra = file.suffix in TEXT_SUFFIXES and len(rows) == timing.frames + timing.markers + 1
+    return name.lower() in _HEADERS or (is_extra and not is_number(rows[0][0]))
 
 
 def _are_segments(rows: list[list[str]], file: File, timing: Timing) -> bool:

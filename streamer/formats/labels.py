@@ -15,11 +15,15 @@ USUAL_NAMES = frozenset({"labels", "label", "targets", "target", "alignment", "a
 
 
 class Timing(NamedTuple):
-    """Of the frames, for labels that are given by time."""
+    """Of the frames, for labels that are given by time; and what else tells how a text of labels is meant."""
 
     frames: int
     # Seconds from one frame to the next.
     period: float
+    # How many labels `label_trim` drops.
+    markers: int
+    # Whether `classes` has, or infers, names.
+    has_names: bool
 
 
 class Labels(NamedTuple):

@@ -63,6 +63,15 @@ def test_a_pack_is_the_same_corpus(source, packed, device):
         assert ours.state_dict() == theirs.state_dict()
 
 
+def test_classes_in_another_order_renumber_the_labels(source, packed):
+    for classes, ids in (("sorted", [1, 0]), (["new", "unused", "aa", "sil"], [3, 2]), (["p", "q", "r"], [0, 1])):
+        corpus = Corpus.open("corpus.h5", classes=classes)
+        assert labels_of(corpus) == {id: [ids[label] for label in old] for id, old in labels_of(source).items()}
+        assert corpus.class_names == (["aa", "sil", "unused"] if classes == "sorted" else classes)
+    with pytest.raises(DataError, match="another order and lacks 'unused'"):
+        Corpus.open("corpus.h5", classes=["aa", "sil"])
+
+
 def test_plain_h5py_reads_it(packed):
     with h5py.File("corpus.h5") as file:
         assert dict(file.attrs) == {"format": "streamer-pack", "version": 1}

@@ -179,3 +179,9 @@ def test_nan_is_no_name():
         labelled(np.array(["a", np.nan], object), classes="sorted")
     with pytest.raises(DataError, match="'b': it has no speaker"):
         labelled([0], [0], speakers=["s", np.nan])
+
+
+@pytest.mark.parametrize("classes", [[{"a": "b"}], [["a", "b"]], b"ab"])
+def test_classes_that_are_no_names(classes):
+    with pytest.raises(ConfigError, match="classes: expected a"):
+        labelled([0], classes=classes)

@@ -80,3 +80,38 @@ def test_two_named_files_pair_up(here, text):
     np.save("X.npy", np.arange(3))
     (here / "y.txt").write_text(text)
     assert labels_of(Corpus.open("X.npy", labels="y.txt")) == {"X": [0, 1, 1]}
+
+
+@pytest.mark.parametrize(
+    ("text", "suffix"),
+    [
+        ("0.0\t0.01\tslow run\n0.01\t0.03\tslow walk\n", ".txt"),
+        ("['slow run', 'slow walk', 'slow walk']", ".txt"),
+        ('[\n  "slow run",\n  "slow walk",\n  "slow walk"\n]\n', ".txt"),
+        ("gait\nslow run\nslow walk\nslow walk\n", ".csv"),
+        ('"x"\n"slow run"\n"slow walk"\n"slow walk"\n', ".csv"),
+    ],
+    ids=["Audacity", "Python", "JSON", "pandas", "R"],
+)
+def test_names_as_other_programs_write_them(here, text, suffix):
+    corpus = corpus_of({"a": text}, suffix=suffix, classes="sorted", length_tolerance=1)
+    assert (labels_of(corpus), corpus.class_names) == ({"a": [0, 1, 1]}, ["slow run", "slow walk"])
+
+
+def test_lists_of_numbers(here):
+    assert labels_of(corpus_of({"a": "[0, 1, 1]", "b": "[1 0\n 0 2]"})) == {"a": [0, 1, 1], "b": [1, 0, 0, 2]}
+
+
+def test_a_start_marker_is_no_header(here):
+    corpus = corpus_of({"a": "SOS\nx\ny\ny"}, suffix=".csv", classes="sorted", label_trim=(1, 0))
+    assert labels_of(corpus) == {"a": [0, 1, 1]}
+
+
+@pytest.mark.parametrize(("classes", "expected"), [(None, [7, 4, 4]), (9, [7, 4, 4]), (["x", "y"], [0, 1, 1])])
+def test_a_fourth_column_has_the_ids_unless_there_is_a_state_list(here, classes, expected):
+    assert labels_of(corpus_of({"a": "0 1 'x' 7\n1 3 y 4"}, suffix=".lab", classes=classes)) == {"a": expected}
+
+
+def test_whole_scores_are_no_ids(here):
+    with pytest.raises(DataError, match="the labels hold names"):
+        corpus_of({"a": "0 1 x 0\n1 3 y 0"}, suffix=".lab")

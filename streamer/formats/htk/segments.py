@@ -26,7 +26,7 @@ def to_labels(lines: Sequence[Line], timing: Timing) -> Labels:
         for number, words in lines:
             if len(words) > 1 and is_number(words[0]):
                 raise DataError(f"line {number}: expected a start, an end and a label, found {_shown(words)}")
-        return Labels.of_words([_unquoted(words[0]) for _, words in lines])
+        return Labels.of_words([unquoted(words[0]) for _, words in lines])
     for number, words in lines:
         if not has_times(words):
             raise DataError(f"line {number}: expected a start, an end and a label, found {_shown(words)}")
@@ -41,8 +41,16 @@ def to_labels(lines: Sequence[Line], timing: Timing) -> Labels:
             f": expected it to start at frame {expected[place]:,}, found frames {starts[place]:,} to {ends[place]:,}. "
             "Label every frame; -100 marks those to ignore"
         )
-    names = Labels.of_words([_unquoted(words[2]) for _, words in lines])
+    column = 3 if not timing.has_names and _has_ids([words for _, words in lines]) else 2
+    names = Labels.of_words([unquoted(words[column]) for _, words in lines])
     return names.at(np.repeat(names.by_frame(np.arange(len(names.values))), ends - starts))
+
+
+def _has_ids(rows: list[list[str]]) -> bool:
+    """CNTK's form for use without a state list: `start end name id`. Unlike a score, an id goes with its name."""
+    if not all(len(row) == 4 and row[3].isdecimal() and not is_number(row[2]) for row in rows):
+        return False
+    return len({(row[2], row[3]) for row in rows}) == len({row[2] for row in rows}) == len({row[3] for row in rows})
 
 
 def _frames(times: NDArray[np.float64], timing: Timing) -> NDArray[np.int64]:
@@ -63,8 +71,8 @@ def _frames(times: NDArray[np.float64], timing: Timing) -> NDArray[np.int64]:
     return np.asarray(frames.clip(-1), np.int64)
 
 
-def _unquoted(word: str) -> str:
-    return word[1:-1] if len(word) > 2 and word[0] == word[-1] == '"' else word
+def unquoted(word: str) -> str:
+    return word[1:-1] if len(word) > 2 and word[0] == word[-1] and word[0] in "\"'" else word
 
 
 def _shown(words: Sequence[str]) -> str:
