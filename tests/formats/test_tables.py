@@ -263,6 +263,15 @@ def test_a_folder_of_tables_with_a_table_of_classes(here):
             Corpus.open("runs")
 
 
+@pytest.mark.parametrize(
+    "text", ["x,y\n1.5,2\n", "x;y\n1,5;2\n", "x,y\nm,s\n1.5,2\n", "Run 2\nx,y\n1.5,2\n", "y,x\n2,1.5\n"]
+)
+@pytest.mark.filterwarnings("ignore:.*left out a row of text")
+def test_a_later_table_may_have_another_dialect(here, text):
+    files = [write("x,y\n0.5,1\n", "a.csv"), write(text + text.splitlines(True)[-1] * 9, "b.csv")]
+    assert_holds(Corpus.open(files), {"a": [[0.5, 1]], "b": [[1.5, 2]] * 10})
+
+
 def test_a_long_table_is_neither_held_nor_pickled(here, monkeypatch):
     monkeypatch.setattr("streamer.formats.texts.BLOCK_BYTES", 1 << 15)
     frames = random_sequences([1000], 16)[0]

@@ -1,5 +1,6 @@
 """Finds the columns that options name, and picks the features by default."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -83,7 +84,11 @@ def default_features(session: Session, table: Table, taken: Sequence[int], reque
     """The numeric columns, in the order of the first table."""
     findings = request.findings
     candidates = [column for column in range(len(table.names)) if column not in taken]
-    reasons = table.reasons_to_skip(session, candidates) if candidates else {}
+    # The first table's features are features here too, whatever they hold.
+    titles = Counter(title(table, column) for column in range(len(table.names)))
+    settled = {name for name in findings.columns or () if titles[name] == 1}
+    unsettled = [column for column in candidates if title(table, column) not in settled]
+    reasons = table.reasons_to_skip(session, unsettled) if unsettled else {}
     features = numeric = [column for column in candidates if column not in reasons]
     if findings.columns is not None and findings.columns != tuple(title(table, column) for column in numeric):
         finder = Finder(table)

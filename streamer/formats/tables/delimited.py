@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,6 +21,7 @@ from streamer.formats.tables.rows import split_lines
 from streamer.formats.tables.table import Block, Cells
 from streamer.formats.texts import text_blocks
 
+_CONFIRMING_ROWS = 4
 _SPACES = re.compile(r"[ \t]+")
 _TOTAL = re.compile(r'[\s,;|"]*((?:grand )?totals?|sum|summe|gesamt|mean|average)[:"]*[\s,;|]', re.IGNORECASE)
 
@@ -33,7 +35,10 @@ class Delimited:
     row_noun = "line"
 
     @classmethod
-    def open(cls, session: Session, file: File, named: Sequence[Column], notes: dict[str, str]) -> Self:
+    def open(
+        cls, session: Session, file: File, named: Sequence[Column], notes: dict[str, str], likely: Dialect | None
+    ) -> Self:
+        """`likely` is the dialect of the table before."""
         lines: list[str] = []
         for text in text_blocks(session, file):
             lines += text.split("\n", SAMPLE_LINES)[:-1]
@@ -42,10 +47,10 @@ class Delimited:
         long = (line for line in lines if len(line) > MAX_WIDTH)
         check_shape(0, max((line.count(delimiter) for line in long for delimiter in ",;\t|"), default=0))
         try:
-            sniffer = Sniffer(lines[:SAMPLE_LINES], named)
+            sniffer = _confirm(likely, lines, named) or Sniffer(lines[:SAMPLE_LINES], named)
         except csv.Error as error:
             raise _unreadable(error, 1) from None
-        dialect = sniffer.dialect()
+        dialect = sniffer.dialect
         check_shape(0, len(dialect.names))
         for kind, (line, note) in sniffer.notes.items():
             notes.setdefault(kind, f"{file.path}, line {line}: {note}.")
@@ -167,6 +172,17 @@ class Delimited:
         if column == 0 and any(self.names) and self.names[0] in ("", "Unnamed: 0") and (values[filled] % 1 == 0).all():
             return "it has no name, like the numbers of the rows"
         return ""
+
+
+def _confirm(likely: Dialect | None, lines: list[str], named: Sequence[Column]) -> Sniffer | None:
+    """A few lines do if they show the same header and dialect, which matters in a folder of small tables."""
+    if likely is None or not all(likely.names):
+        return None
+    with suppress(DataError, csv.Error):
+        sniffer = Sniffer(lines[: likely.preamble + _CONFIRMING_ROWS], named)
+        if sniffer.dialect == likely:
+            return sniffer
+    return None
 
 
 def _unreadable(error: csv.Error, first_line: int) -> DataError:

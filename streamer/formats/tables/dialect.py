@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from streamer.errors import DataError, counted
@@ -51,6 +52,7 @@ class Sniffer:
                 del row.cells[width:]
         self._numeric = list(filter(self._is_numeric, range(width)))
 
+    @cached_property
     def dialect(self) -> Dialect:
         rows, header = self._rows, self._find_header() or self._find_numbered_header()
         start = rows.index(header) + 1 if header else next(place for place, row in enumerate(rows) if self._fits(row))

@@ -37,7 +37,8 @@ def _open(session: Session, file: File, request: Request, is_parquet: bool) -> T
     if request.role == "labels" and not request.labels_apart and file.path in request.tables:
         known: Table = request.tables.pop(file.path)
         return known
-    table = Delimited.open(session, file, named, request.findings.notes)
+    before = next(reversed(request.tables.values()), None)
+    table = Delimited.open(session, file, named, request.findings.notes, before and before.dialect)
     if request.role == "frames":
         request.tables[file.path] = table
     return table
