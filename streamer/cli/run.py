@@ -21,8 +21,8 @@ def run_job(job: Job, as_json: bool) -> None:
     store = loader.store
     if not as_json:
         print_result(
-            f"loaded {counted(len(store.corpus), 'sequence')}, {store.num_frames:,} frames of {store.dim} features "
-            f"({format_bytes(store.nbytes)}) on {store.device} in {load_seconds:.2f} s"
+            f"loaded {counted(len(store.corpus), 'sequence')}, {counted(store.num_frames, 'frame')} of "
+            f"{counted(store.dim, 'feature')} ({format_bytes(store.nbytes)}) on {store.device} in {load_seconds:.2f} s"
         )
 
     epochs = []
@@ -31,8 +31,9 @@ def run_job(job: Job, as_json: bool) -> None:
         epoch = _stream_epoch(loader, f"epoch {number}/{job.epochs}")
         epochs.append(epoch)
         if not as_json:
+            batches = "1 batch" if epoch["batches"] == 1 else f"{epoch['batches']:,} batches"
             print_result(
-                f"epoch {number}: {epoch['samples']:,} samples in {epoch['batches']:,} batches, "
+                f"epoch {number}: {counted(epoch['samples'], 'sample')} in {batches}, "
                 f"{epoch['seconds'] * 1e3:,.1f} ms, {epoch['samples'] / epoch['seconds']:,.0f} samples/s, "
                 f"{format_bytes(store.bytes_read - bytes_before)} read from files"
             )

@@ -47,6 +47,10 @@ def test_json_is_all_that_stdout_holds(config, device):
     assert result.stderr.startswith("warning: 1 sequence gave no sample")
 
 
+def test_one_batch_is_singular(command, config):
+    assert "13 samples in 1 batch, " in command("run", config, "--set", "loader.batch_size=13").stdout
+
+
 def test_a_terminal_gets_progress_bars(config):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "streamer", "run", os.path.abspath(config), "--device", "cpu"]

@@ -51,6 +51,8 @@ def test_the_report(inspect, sound):
         "sequences": 3,
         "frames": 9,
         "dim": 2,
+        "columns": None,
+        "skipped_columns": {},
         "lengths": {"min": 2, "p5": 2, "median": 3, "p95": 4, "max": 4, "mean": 3},
         "values": {"min": -1.5, "max": 7},
         "labels": {
@@ -126,6 +128,15 @@ def test_values_are_checked_a_piece_at_a_time(inspect, monkeypatch, save):
         "NaN at frame 100010, column 3"
     ]
     assert (report["frames"], report["values"]) == (200_001, {"min": 0, "max": 5})
+
+
+def test_every_column_of_a_table_is_named(command, inspect):
+    words = [f"word{number}" for number in range(9)]  # more than the warning names
+    Path("t.csv").write_text(f",{','.join(words)},x,y\n" + "".join(f"{n},{'a,' * 9}1.5,{n}\n" for n in range(4)))
+    report = inspect("t.csv")
+    assert (report["columns"], list(report["skipped_columns"])[1:]) == (["x", "y"], words)
+    assert "numbers of the rows" in next(iter(report["skipped_columns"].values()))
+    assert "columns    'x', 'y'\n" in command("inspect", "t.csv").stdout
 
 
 def test_a_fault_that_shows_only_when_read(inspect):

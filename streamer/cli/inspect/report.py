@@ -19,7 +19,7 @@ def make_report(findings: Findings, store: StoreOptions) -> Report:
     report: Report = {
         "formats": list(findings.formats),
         **dict.fromkeys(["files", "sequences", "frames"], 0),
-        **dict.fromkeys(["dim", "lengths", "values", "labels", "speakers", "memory"]),
+        **dict.fromkeys(["dim", "columns", "skipped_columns", "lengths", "values", "labels", "speakers", "memory"]),
         "faults": findings.faults,
         "left_out": findings.left_out,
         "warnings": list(findings.warnings),
@@ -34,6 +34,8 @@ def make_report(findings: Findings, store: StoreOptions) -> Report:
         "sequences": len(corpus),
         "frames": corpus.num_frames,
         "dim": corpus.dim,
+        "columns": corpus.columns,
+        "skipped_columns": corpus.skipped_columns,
         "lengths": dict(zip(["min", "p5", "median", "p95", "max"], spread, strict=True), mean=float(lengths.mean())),
         "values": dict(zip(["min", "max"], findings.value_range, strict=True)),
         "labels": _labels(corpus),

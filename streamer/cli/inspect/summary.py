@@ -10,7 +10,7 @@ from streamer.cli.inspect.report import Report
 from streamer.errors import counted, examples, format_bytes
 
 LINE_WIDTH, TITLE_WIDTH, NAME_WIDTH = 100, 11, 24
-# With more classes or speakers than this, only the extremes are listed.
+# With more classes or speakers than this, only the extremes are listed; of columns, only so many.
 MOST_LISTED, EXTREMES_LISTED = 64, 5
 
 
@@ -33,6 +33,7 @@ def _describe(report: Report) -> dict[str, list[str]]:
         "format": [f"{', '.join(report['formats'])}; frames in {counted(report['files'], 'file')}"],
         "sequences": [f"{report['sequences']:,}"],
         "frames": [f"{report['frames']:,} of {counted(report['dim'], 'feature')}"],
+        "columns": [examples(report["columns"], MOST_LISTED)] if report["columns"] else [],
         "lengths": [lengths.format(**report["lengths"])],
         "values": ["{min:.6g} to {max:.6g}".format(**report["values"])],
         "labels": _labels(report["labels"]),
