@@ -19,6 +19,8 @@ from streamer.service.server import Server, waiting_note
 
 # How long one suspended server can delay the listing.
 STATUS_SECONDS = 2.0
+# How long `stop` waits for the process of a server that has given up its store and its name.
+EXIT_SECONDS = 10.0
 COMMAND_CHARACTERS = 100
 
 
@@ -91,4 +93,15 @@ def stop_server(name: str, force: bool) -> None:
         if connection.reply.attached and not force:
             print_note(waiting_note(name, connection.reply.attached))
         connection.wait_for_end()
+    deadline = time.monotonic() + EXIT_SECONDS
+    while _is_running(connection.server.pid) and time.monotonic() < deadline:
+        time.sleep(0.01)
     print_note(f"{name} has stopped")
+
+
+def _is_running(pid: int) -> bool:
+    """A process that has exited is listed until its parent asks, as a zombie with one thread."""
+    with suppress(OSError):
+        facts = Path(f"/proc/{pid}/status").read_bytes()
+        return not (b"\nState:\tZ" in facts and b"\nThreads:\t1\n" in facts)
+    return False

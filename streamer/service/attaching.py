@@ -47,7 +47,7 @@ def _attach_again(name: str, dtype: str, fingerprint: dict[str, object]) -> Stor
 
 
 def attach_store(name: str, wait: float) -> Store:
-    if not isinstance(wait, Real) or not float(wait) >= 0:
+    if isinstance(wait, bool) or not isinstance(wait, Real) or not float(wait) >= 0:
         raise ConfigError(f"wait: expected seconds, from 0, found {wait!r}.")
     connection = _when_ready(checked_name(name), time.monotonic() + wait)
     try:

@@ -114,6 +114,7 @@ class Directory:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 yield
             finally:
+                fcntl.flock(lock, fcntl.LOCK_UN)  # closing isn't enough, if another thread has forked meanwhile
                 os.close(lock)
 
     @contextmanager

@@ -5,8 +5,10 @@ import fcntl
 import math
 import mmap
 import os
+import re
 import weakref
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,9 @@ from streamer.errors import DeviceError, format_bytes
 
 HUGE_PAGE_BYTES = 2 << 20
 
-_SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
+# A Python built for old systems, as conda's is, lacks these names and `os.memfd_create`.
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_GET_SEALS = 1, 2, 1033, 1034
+_SEALS = 0b1111  # against writing, growing, shrinking and further seals
 _MAP_FIXED, _MAP_NORESERVE, _MADV_COLLAPSE = 0x10, 0x4000, 25
 
 # Python's own `mmap` can't choose an address.
@@ -26,6 +30,13 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
 _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def available_bytes() -> int | None:
+    with suppress(OSError):
+        if match := re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text()):
+            return int(match[1]) << 10
+    return None
 
 
 def whole_pages(size: int) -> int:
@@ -69,9 +80,11 @@ class SharedFile:
     """A file in memory, with no name in any directory. It is freed with its last descriptor and mapping."""
 
     def __init__(self, size: int) -> None:
+        self.descriptor: int = _libc.memfd_create(b"streamer", _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
+        if self.descriptor < 0:
+            raise _cannot_map(size, ctypes.get_errno())
+        weakref.finalize(self, os.close, self.descriptor)
         try:
-            self.descriptor = os.memfd_create("streamer", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-            weakref.finalize(self, os.close, self.descriptor)
             os.ftruncate(self.descriptor, whole_pages(size))
         except OSError as error:
             raise _cannot_map(size, error.errno or 0) from None
@@ -87,14 +100,14 @@ class SharedFile:
         """From now on, no process can change or cut it."""
         self._mapping.map(self.descriptor, shared=False)
         try:
-            fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, _SEALS)
+            fcntl.fcntl(self.descriptor, _F_ADD_SEALS, _SEALS)
         except OSError as error:
             raise DeviceError(f"can't seal the shared memory: {error.strerror}.") from None
 
 
 def is_sealed(descriptor: int) -> bool:
     with suppress(OSError):
-        return fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & _SEALS == _SEALS
+        return fcntl.fcntl(descriptor, _F_GET_SEALS) & _SEALS == _SEALS
     return False
 
 

@@ -9,7 +9,7 @@ from streamer.device import Device, select_device
 from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import Sources
 from streamer.service.description import describe
-from streamer.service.host_memory import SharedFile, SharingCpu
+from streamer.service.host_memory import SharedFile, SharingCpu, available_bytes
 from streamer.service.protocol import Handles, Summary
 from streamer.service.tables import write_tables
 from streamer.store import Store, load_store
@@ -55,11 +55,14 @@ def _refuse_streaming(corpus: Corpus, options: StoreOptions, device: Device) -> 
     dim = corpus.dim * math.prod(transform.deltas.order + 1 for transform in transforms if transform.deltas)
     size = corpus.num_frames * row_bytes(corpus._contents.labels, dim, options.dtype)
     # Shared host memory is granted at any size, and the lack shows only when the system kills a process.
+    # What is free is an estimate, too low with ZFS, so a given budget overrules it.
+    free = available_bytes() if device.index is None and not options.budget else None
     for what, limit, advice in (
         ("memory", device.total_memory(), "Store it"),
         ("budget", options.budget or default_budget(device), "Raise `store.budget`, store it"),
+        ("free memory", free, "Stop another server, set `store.budget` to try anyway, store it"),
     ):
-        if size > limit:
+        if limit is not None and size > limit:
             raise ConfigError(
                 f"the corpus needs {format_bytes(size)}, over the {what} of {format_bytes(limit)} on {device.name}, "
                 f"and only a resident store can be served. {advice} as float16, or let each trainer load the corpus "

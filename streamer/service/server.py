@@ -2,9 +2,12 @@
 
 import logging
 import signal
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import Any
 
 from streamer.errors import StreamerError
 from streamer.service.control import Control
@@ -12,6 +15,8 @@ from streamer.service.directory import Directory
 from streamer.service.offer import Offer
 from streamer.service.protocol import Summary
 from streamer.threads import Pool, result_of
+
+RETRY_SECONDS = 0.1
 
 logger = logging.getLogger("streamer")
 
@@ -61,8 +66,9 @@ class Server:
                 raise
 
     def _on_stop(self, attached: list[int]) -> None:
-        if self._loading:
+        while self._loading:  # callbacks and finalizers swallow `_Abandoned`
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+            time.sleep(RETRY_SECONDS)
         if attached:
             with suppress(StreamerError, SystemExit):  # the terminal may have gone, which mustn't end the waiting
                 logger.info(waiting_note(self._name, attached))
@@ -71,8 +77,7 @@ class Server:
         # Only Ctrl-C escalates, since supervisors may well send SIGTERM twice.
         self._control.stop(force=self.interrupted and number == signal.SIGINT)
         self.interrupted |= number == signal.SIGINT
-        if self._loading:
-            self._loading = False
+        if self._loading and not isinstance(sys.exception(), _Abandoned):  # else it is cleaning up already
             raise _Abandoned
 
     @contextmanager
@@ -80,9 +85,17 @@ class Server:
         """Those that nohup or a shell's `&` has turned off stay off."""
         wanted = [number for number in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN]
         before = {number: signal.signal(number, self._on_signal) for number in (signal.SIGTERM, *wanted)}
+        report = sys.unraisablehook
+
+        def report_others(swallowed: Any) -> None:
+            if swallowed.exc_type is not _Abandoned:
+                report(swallowed)
+
+        sys.unraisablehook = report_others
         try:
             yield
         finally:
+            sys.unraisablehook = report
             for number, handler in before.items():
                 signal.signal(number, handler)
 

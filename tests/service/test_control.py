@@ -1,5 +1,6 @@
 """The directory, the protocol and unruly peers, with the server's loop in a thread."""
 
+import fcntl
 import json
 import os
 import socket
@@ -15,6 +16,7 @@ from streamer import ConfigError, DeviceError, StreamerError
 from streamer.config import StoreOptions
 from streamer.service import client, control
 from streamer.service.directory import Directory, default_path
+from streamer.service.host_memory import available_bytes
 from streamer.service.offer import Offer, load_offer
 from streamer.service.protocol import MAX_MESSAGE_BYTES, Handles, Peer
 from tests.service.processes import PATIENCE, descriptors, status, until, write_config
@@ -100,6 +102,14 @@ def test_a_directory_beyond_the_limit_of_socket_paths(monkeypatch, tmp_path, ser
     serve("n" * 64)
     assert len(streamer.attach("n" * 64).corpus) == 4
     assert (path / ("n" * 64 + ".sock")).is_socket()
+
+
+def test_a_child_forked_under_the_lock_does_not_keep_it(processes, sockets):
+    parent = processes.trainer()
+    parent.ask("from streamer.service.directory import Directory")
+    parent.ask("with Directory()._locked(): fork_sleeper()")
+    with (sockets / "lock").open() as lock:
+        assert fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
 
 
 def test_stale_sockets_are_removed_and_other_files_kept(sockets, serve, command):
@@ -239,7 +249,15 @@ def test_a_corpus_over_the_budget_is_refused_unread(command, here, sockets, monk
     assert "over the memory of 4.883 KiB" in result.stderr
 
 
-@pytest.mark.parametrize("wait", [-1, float("nan"), "5"])
+def test_a_corpus_over_the_free_memory_is_refused_unless_it_has_a_budget(monkeypatch):
+    assert 1 << 20 < available_bytes() < os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    monkeypatch.setattr("streamer.service.offer.available_bytes", lambda: 100)
+    with pytest.raises(ConfigError, match=r"over the free memory of 100 B.*streams it"):
+        load_offer(random_corpus(), StoreOptions(device="cpu"))
+    assert load_offer(random_corpus(), StoreOptions(device="cpu", budget="1GiB")).summary.bytes > 100
+
+
+@pytest.mark.parametrize("wait", [-1, float("nan"), "5", True])
 def test_a_wrong_wait(wait):
     with pytest.raises(ConfigError, match="wait: expected seconds"):
         streamer.attach("train", wait=wait)

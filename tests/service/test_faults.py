@@ -105,7 +105,7 @@ def test_trainers_outlive_their_server_and_its_name_is_free(
     second, other = streamer.attach("mortal"), digest(load_privately(other_config, device))
     assert (digest(first), digest(second)) == (expected, other)
     assert command("stop", "mortal", "--force").returncode == 0
-    assert server.wait(PATIENCE) == 0
+    assert server.poll() == 0
     assert (digest(first), digest(second)) == (expected, other)
     first.close()
     second.close()
@@ -146,10 +146,33 @@ def test_a_server_short_of_descriptors_drops_the_silent(processes, config):
             assert status("short").attached == [os.getpid()]
 
 
+LIKE_CONDA = """
+import fcntl, os
+for module in (fcntl, os):
+    for name in [name for name in vars(module) if "SEAL" in name or name.startswith(("memfd", "MFD_"))]:
+        delattr(module, name)
+import streamer.cli
+streamer.cli.main()
+"""
+
+
+def test_a_python_built_without_memfd_can_serve(processes, config, load_privately):
+    server = processes.start("-c", LIKE_CONDA, "serve", config, "--name", "conda", "--device", "cpu")
+    assert "is ready" in server.line()
+    with streamer.attach("conda") as store:
+        assert digest(store) == digest(load_privately(config))
+
+
 LOADS_WHEN_TOLD = """
 import sys, streamer.cli, streamer.cli.service as service
-load = service._load
-service._load = lambda job: load(job) if sys.stdin.readline() else None
+class Deaf:
+    def __del__(self):  # swallows an exception, as the compiler's callbacks do
+        sys.stdin.readline()
+def load_when_told(job, load=service._load):
+    Deaf()
+    sys.stdin.readline()
+    return load(job)
+service._load = load_when_told
 streamer.cli.main()
 """
 
@@ -163,10 +186,10 @@ def test_a_loading_server_answers(processes, config, command, outcome):
     assert "still loading" in trainer.line(trainer.stderr)
     assert f"{outcome} (process {server.pid}) is loading\n" in command("status").stdout
     if outcome == "loaded":
-        server.tell("")
+        server.tell("\n")
         assert trainer.answer() == 4
     else:
-        assert command("stop", outcome).returncode == 0
-        assert server.wait(PATIENCE) == 0
-        assert server.stdout.read() == b""
+        stop = processes.command("stop", outcome)
+        assert (stop.wait(PATIENCE), server.poll()) == (0, 0)
+        assert (server.stdout.read(), server.stderr.read()) == (b"", b"")
         assert "'stopped'" in trainer.answer()
