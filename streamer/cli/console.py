@@ -45,8 +45,14 @@ def _print(lines: Iterable[str], stream: TextIO | None) -> None:
 
 
 class _Notes(logging.Handler):
+    """Says nothing twice running, as each load of a command would say which device it chose."""
+
+    _last = ""
+
     def emit(self, record: logging.LogRecord) -> None:
-        print_note(record.getMessage())
+        if (message := record.getMessage()) != self._last:
+            self._last = message
+            print_note(message)
 
 
 def show_library_notes() -> None:

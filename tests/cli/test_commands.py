@@ -51,6 +51,11 @@ def test_one_batch_is_singular(command, config):
     assert "13 samples in 1 batch, " in command("run", config, "--set", "loader.batch_size=13").stdout
 
 
+def test_two_loads_name_their_device_once(command, config, here):
+    (here / "test.yaml").write_text(f"corpus: {{frames: f.npz}}\nstore: {{like: {config}}}")
+    assert command("run", "test.yaml").stderr.count("device 'auto' chose") == 1
+
+
 def test_a_terminal_gets_progress_bars(config):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "streamer", "run", os.path.abspath(config), "--device", "cpu"]
