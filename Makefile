@@ -14,7 +14,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/streamer demo
 
 test: .venv/installed
-	OPENBLAS_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 8
+	OPENBLAS_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/installed
 	.venv/bin/ruff check .
@@ -26,9 +26,9 @@ lint: .venv/installed
 	.venv-demo/bin/pip install --quiet --editable '.$(if $(GPU_EXTRA),[$(GPU_EXTRA)])'
 	touch $@
 
+# An older pip takes many minutes to find a boto3 that suits s3fs.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	# Older ones take many minutes to find a boto3 that suits s3fs.
 	.venv/bin/pip install --quiet --upgrade pip
 	.venv/bin/pip install --quiet --editable '.[dev$(if $(GPU_EXTRA),$(comma)$(GPU_EXTRA))]' torch==2.13.0 $(COMPILER)
 	touch $@

@@ -25,7 +25,7 @@ READ_BYTES_A_THREAD = 128 << 10
 # When memory is short, there are fewer threads rather than blocks below this.
 LEAST_BLOCK_BYTES = 1 << 20
 # The consumer is at work while a chunk is read.
-STREAMING_BUFFERS_A_CORE = 0.75
+STREAMING_BUFFERS_A_CORE = 1.0
 # Requests spend their time waiting, so many go at once, whatever their size.
 REMOTE_THREADS = 16
 LEAST_REMOTE_BLOCK_BYTES = 32 << 10
