@@ -4,14 +4,15 @@ import logging
 import time
 import weakref
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import NDArray
 
 from streamer.device import Device, numpy_type, select_device
 from streamer.errors import ConfigError, DataError, DeviceError, StreamerError
-from streamer.kernels import Sources, kernels_for
+from streamer.kernels import Kernels, Sources, kernels_for
 from streamer.service.client import Connection, NoServerError
 from streamer.service.description import restore
 from streamer.service.directory import checked_name
@@ -31,6 +32,14 @@ class AttachedStore(Store):
     """It stays attached for as long as its frames are referenced: until `close`, or while a feed holds them."""
 
     _name: str
+
+    def __post_init__(self) -> None:
+        del self._kernels
+
+    @cached_property  # type: ignore[misc]
+    def _kernels(self) -> Kernels:  # type: ignore[override]
+        """Left to the first loader, since importing Numba takes many times as long as attaching."""
+        return kernels_for(self._device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as for a spawned process, attaches by itself."""
@@ -100,7 +109,7 @@ def _build(name: str, connection: Connection) -> Store:
         resident=True,
         nbytes=summary.bytes,
         _device=device,
-        _kernels=kernels_for(device),
+        _kernels=cast(Kernels, None),
         _frames=sources,
         _bytes_read=Tally(),
         _name=name,

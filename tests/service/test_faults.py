@@ -40,6 +40,7 @@ def test_a_killed_trainer_drops_off_and_stop_waits_for_the_rest(processes, confi
     server = processes.server(config, "train", device)
     assert server.announcement.startswith("train is ready: 4 sequences, 200 frames of 3 float32 (2.734 KiB) on c")
     assert killed.ask("store = streamer.attach('train')") is None
+    assert killed.ask("'numba' in sys.modules") is False
     store, expected = streamer.attach("train"), digest(load_privately(config, device))
     assert killed.ask("digest(store)") == expected
 
