@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from streamer import Corpus, DataWarning, Loader
+from streamer.cli.inspect.arguments import is_config
 from streamer.config import read_job
 from tests.support.helpers import ROOT, named_sequences
 
@@ -184,6 +185,12 @@ def test_content_tells_a_config_from_data(inspect, sound):
     for path in ("sub/settings", "sub/job.json", "data.yaml"):
         report = inspect(path, "--labels", "l.txt", "--classes", "no,1.10,null")
         assert (report["frames"], report["labels"]["class_names"]) == (9, ["no", "1.10", "null"])
+
+
+@pytest.mark.parametrize(("frames", "expected"), [("[[1, 2]]", False), ("[-1.5]", False), ('["a.npy"]', True)])
+def test_json_lines_of_frames_are_no_config(here, frames, expected):
+    Path("lines").write_text(f'{{"id": "a", "frames": {frames}}}\n')
+    assert is_config("lines") == expected
 
 
 @pytest.mark.parametrize(

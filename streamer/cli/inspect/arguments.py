@@ -14,7 +14,9 @@ from streamer.text import decode_text
 _SNIFFED_BYTES = 64 << 10
 _PREAMBLE = re.compile(r"(?:\s|[#%`].*|---)*+")
 _FIRST_KEY = re.compile(r"""\{|["']?[\w-]+["']?[ \t]*:""")
-_OWN_KEY = re.compile(r"""\b(?:(?:corpus|store|loader)["']?[ \t]*:[ \t]*(?:$|[{#&*!])|frames["']?[ \t]*:\s+\D)""", re.M)
+_BLOCK_KEY = re.compile(r"""\b(?:corpus|store|loader)["']?[ \t]*:[ \t]*(?:$|[{#&*!])""", re.M)
+# Not a list of rows or numbers, as JSON data has.
+_FRAMES_KEY = re.compile(r"""\bframes["']?[ \t]*:\s++(?!\[\s*[-\[\d])\D""")
 
 
 def is_config(path: str) -> bool:
@@ -28,7 +30,7 @@ def is_config(path: str) -> bool:
         return False
     if "\0" in text or not _FIRST_KEY.match(_PREAMBLE.sub("", text, count=1)):
         return False
-    return bool(_OWN_KEY.search(text)) or path.lower().endswith((".yaml", ".yml"))
+    return bool(_BLOCK_KEY.search(text) or _FRAMES_KEY.search(text)) or path.lower().endswith((".yaml", ".yml"))
 
 
 def job_for(paths: list[str], flags: dict[str, Any], settings: list[str]) -> Job:
