@@ -1,5 +1,5 @@
-# Spoken digits as Kaldi features and alignments. Paths are relative to this file; these expect the
-# data in a folder `shared` beside the checkout.
+# The Free Spoken Digit Dataset as Kaldi features and alignments, which don't come with the project.
+# Paths are relative to this file; these expect the data in a folder `shared` beside the checkout.
 version: 1
 
 corpus:
