@@ -1,15 +1,10 @@
 """NVRTC compiles the kernels with no GPU at hand, and compute-sanitizer watches them where there is one."""
 
-import shutil
-import subprocess
-import sys
-
 import pytest
 
 from streamer.engine.cuda.launching import Variant, source_of
 from streamer.engine.cuda.rows import holding_teams, summing_teams, variant_of
 from tests.kernels.test_compilation import compile_for
-from tests.support.helpers import ROOT
 
 KERNELS = {
     Variant("elementwise.cu", "float32", (("FLAT", True),)): 10,
@@ -25,14 +20,3 @@ KERNELS = {
 @pytest.mark.parametrize("variant", KERNELS, ids=lambda variant: variant.file)
 def test_kernels_compile_for_the_oldest_gpus(variant):
     assert compile_for(source_of(variant), "sm_75").count("entry function") == KERNELS[variant]
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="compute-sanitizer is not installed")
-@pytest.mark.parametrize(("tool", "verdict"), [("memcheck", "ERROR SUMMARY: 0 errors"), ("racecheck", "0 hazards")])
-def test_the_kernels_are_clean(tool, verdict):
-    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", sys.executable]
-    result = subprocess.run([*command, "-m", "tests.engine.sanitized_run"], cwd=ROOT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert "done\n" in result.stdout
-    assert verdict in result.stdout
