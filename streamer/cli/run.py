@@ -31,7 +31,7 @@ def run_job(job: Job, as_json: bool) -> None:
         epoch = _stream_epoch(loader, f"epoch {number}/{job.epochs}")
         epochs.append(epoch)
         if not as_json:
-            batches = "1 batch" if epoch["batches"] == 1 else f"{epoch['batches']:,} batches"
+            batches = counted(epoch["batches"], "batch", "es")
             print_result(
                 f"epoch {number}: {counted(epoch['samples'], 'sample')} in {batches}, "
                 f"{epoch['seconds'] * 1e3:,.1f} ms, {epoch['samples'] / epoch['seconds']:,.0f} samples/s, "

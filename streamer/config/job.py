@@ -116,14 +116,19 @@ def _anchor_paths(values: dict[str, Any], folder: str) -> None:
                 normalize["stats"] = anchored(normalize["stats"], folder)
 
 
+def split_specifier(value: str) -> tuple[str, str]:
+    """A Kaldi prefix such as `ark:`, or nothing, and the path with `~` expanded."""
+    match = re.match(r"(?:\w+,)*(?:ark|scp)(?:,\w+)*:", value)
+    prefix = match.group() if match else ""
+    return prefix, os.path.expanduser(value[len(prefix) :])
+
+
 def anchored(value: Any, folder: str) -> Any:
     if isinstance(value, list):
         return [anchored(entry, folder) for entry in value]
     if not isinstance(value, str) or not value:
         return value
-    match = re.match(r"(?:\w+,)*(?:ark|scp)(?:,\w+)*:", value)
-    prefix = match.group() if match else ""
-    path = os.path.expanduser(value[len(prefix) :])
+    prefix, path = split_specifier(value)
     if "://" in path:
         return value
     if not os.path.exists(os.path.join(folder, path)):

@@ -12,6 +12,7 @@ from streamer.config.validation import Integer, Options, Real, is_whole, plain_n
 MAX_CLASSES = 1 << 24
 # Kernels hold distances from the anchor in 32 bits.
 MAX_REACH = 1 << 24
+DEVICE_NAME = r"auto|cpu|cuda(:[0-9]{1,4})?"
 
 _BYTE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
@@ -45,7 +46,7 @@ class StoreOptions(Options):
     @field_validator("device", mode="before")
     @classmethod
     def _check_device(cls, value: Any) -> str:
-        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", str(value)):
+        if not re.fullmatch(DEVICE_NAME, str(value)):
             raise ValueError(f"expected 'auto', 'cpu', 'cuda' or 'cuda:N', found {value!r}")
         return str(value)
 

@@ -3,6 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streamer.errors import DataError, counted, examples, warn
 from streamer.formats import Fault
 
@@ -28,6 +31,10 @@ class Ledger:
         if self._raises:
             raise DataError(f"{fault.message.rstrip('.')}. (on_error='skip' leaves faulty sequences out.)")
         self.leave_out(fault.id, "faulty", fault.message)
+
+    def survivors(self, ids: Sequence[str]) -> NDArray[np.int64]:
+        """The places of the ids that weren't left out."""
+        return np.flatnonzero([id not in self.reasons for id in ids])
 
     def conclude(self, survivors: int, notes: Sequence[str] = ()) -> None:
         """Sum up in one warning, with the `notes`, or refuse a corpus with nothing left."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from streamer.config.options import DEVICE_NAME
 from streamer.device import Array, select_device
 from streamer.engine.backends import backend_for
 from streamer.engine.checks import ArrayChecks, Shape, advice, describe, writable
@@ -18,7 +19,7 @@ _DLPACK_CUDA = 2
 
 class Arrays:
     def __init__(self, device: str, dtype: DTypeLike) -> None:
-        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", str(device)):
+        if not re.fullmatch(DEVICE_NAME, str(device)):
             raise ConfigError(f"device: expected 'auto', 'cpu', 'cuda' or 'cuda:N', found {device!r}.")
         type_name = getattr(dtype, "__name__", str(dtype))
         if type_name not in ("float32", "float64"):

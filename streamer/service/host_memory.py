@@ -5,10 +5,8 @@ import fcntl
 import math
 import mmap
 import os
-import re
 import weakref
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,13 +28,6 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
 _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-
-
-def available_bytes() -> int | None:
-    with suppress(OSError):
-        if match := re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text()):
-            return int(match[1]) << 10
-    return None
 
 
 def whole_pages(size: int) -> int:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from streamer.config import StoreOptions
 from streamer.corpus import Corpus
 from streamer.device import Device, select_device
+from streamer.device.cpu import available_memory
 from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import Sources
 from streamer.service.description import describe
-from streamer.service.host_memory import SharedFile, SharingCpu, available_bytes
+from streamer.service.host_memory import SharedFile, SharingCpu
 from streamer.service.protocol import Handles, Summary
 from streamer.service.tables import write_tables
 from streamer.store import Store, load_store
@@ -56,7 +57,7 @@ def _refuse_streaming(corpus: Corpus, options: StoreOptions, device: Device) -> 
     size = corpus.num_frames * row_bytes(corpus._contents.labels, dim, options.dtype)
     # Shared host memory is granted at any size, and the lack shows only when the system kills a process.
     # What is free is an estimate, too low with ZFS, so a given budget overrules it.
-    free = available_bytes() if device.index is None and not options.budget else None
+    free = available_memory() if device.index is None and not options.budget else None
     for what, limit, advice in (
         ("memory", device.total_memory(), "Store it"),
         ("budget", options.budget or default_budget(device), "Raise `store.budget`, store it"),

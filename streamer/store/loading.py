@@ -44,7 +44,7 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None,
         # Starting again without the faulty sequences keeps them out of the statistics too.
         while loaded is None:
             if ledger.reasons:
-                survivors = np.flatnonzero([id not in ledger.reasons for id in readable.ids])
+                survivors = ledger.survivors(readable.ids)
                 if not len(survivors):
                     ledger.conclude(0)
                 contents, readable = contents.take(survivors), readable.take(survivors, 0, readable.rows[survivors])

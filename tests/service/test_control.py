@@ -14,9 +14,9 @@ import pytest
 import streamer
 from streamer import ConfigError, DeviceError, StreamerError
 from streamer.config import StoreOptions
+from streamer.device.cpu import available_memory
 from streamer.service import client, control
 from streamer.service.directory import Directory, default_path
-from streamer.service.host_memory import available_bytes
 from streamer.service.offer import Offer, load_offer
 from streamer.service.protocol import MAX_MESSAGE_BYTES, Handles, Peer
 from tests.service.processes import PATIENCE, descriptors, status, until, write_config
@@ -250,8 +250,8 @@ def test_a_corpus_over_the_budget_is_refused_unread(command, here, sockets, monk
 
 
 def test_a_corpus_over_the_free_memory_is_refused_unless_it_has_a_budget(monkeypatch):
-    assert 1 << 20 < available_bytes() < os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    monkeypatch.setattr("streamer.service.offer.available_bytes", lambda: 100)
+    assert 1 << 20 < available_memory() < os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    monkeypatch.setattr("streamer.service.offer.available_memory", lambda: 100)
     with pytest.raises(ConfigError, match=r"over the free memory of 100 B.*streams it"):
         load_offer(random_corpus(), StoreOptions(device="cpu"))
     assert load_offer(random_corpus(), StoreOptions(device="cpu", budget="1GiB")).summary.bytes > 100

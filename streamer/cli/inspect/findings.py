@@ -4,8 +4,6 @@ import os
 import warnings
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from streamer.cli.console import progress_bars
 from streamer.config import Job, Normalize, Transform, read_job
 from streamer.corpus import Contents, Corpus, Ledger
@@ -61,7 +59,7 @@ def _examine(job: Job) -> Findings:
 
     findings = _sorted_out(contents.skipped | ledger.reasons)
     findings.formats = records.formats
-    usable = np.flatnonzero([id not in ledger.reasons for id in records.ids])
+    usable = ledger.survivors(records.ids)
     if len(usable):
         findings.contents = contents.take(usable) if ledger.reasons else contents
         findings.value_range, findings.stored_dim = value_range, stages[-1].width if stages else records[0].width

@@ -12,12 +12,12 @@ import yaml
 from streamer.cli.inputs import refuse_input
 from streamer.cli.inspect.arguments import names_class_file
 from streamer.config import Job
+from streamer.config.job import split_specifier
 from streamer.corpus import Contents
 from streamer.errors import counted
 from streamer.writing import replacing
 
 _PATH_OPTIONS = ("frames", "labels", "speakers", "classes", "like", "stats")
-_SPECIFIER = re.compile(r"(?:(?:\w+,)*(?:ark|scp)(?:,\w+)*:)?")
 
 
 def write_starter(path: Path, job: Job, contents: Contents, faults: int) -> None:
@@ -63,8 +63,8 @@ def _relocated(value: Any, folder: str, option: str = "") -> Any:
         return [_relocated(entry, folder, option) for entry in value]
     if not is_path or not isinstance(value, str) or "://" in value:
         return value
-    path = os.path.expanduser(_SPECIFIER.sub("", value, count=1))
-    return _SPECIFIER.findall(value)[0] + _relative(path, folder)
+    prefix, path = split_specifier(value)
+    return prefix + _relative(path, folder)
 
 
 def _relative(path: str, folder: str) -> str:

@@ -2,11 +2,8 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
-
-import numpy as np
 
 from streamer.cli.console import print_result, progress_bars
 from streamer.cli.inputs import refuse_input, refuse_overwriting
@@ -56,9 +53,9 @@ def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
 def _sound_part(contents: Contents, advance: Callable[[int], None]) -> Contents:
     ledger = Ledger(contents.on_error)
     check_values(contents.records, "float32", ledger, advance)
-    sound = np.flatnonzero([id not in ledger.reasons for id in contents.records.ids])
+    sound = ledger.survivors(contents.records.ids)
     ledger.conclude(len(sound))
-    return replace(contents.take(sound), skipped={}) if ledger.reasons else contents
+    return contents.take(sound) if ledger.reasons else contents
 
 
 def _fitted_transforms(job: Job) -> tuple[Transform, ...]:

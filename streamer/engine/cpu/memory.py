@@ -1,15 +1,13 @@
 """The host's memory, through NumPy."""
 
-import re
-from contextlib import AbstractContextManager, nullcontext, suppress
-from pathlib import Path
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamer.device import Array, Device
-from streamer.device.cpu import CpuDevice
+from streamer.device.cpu import CpuDevice, available_memory
 from streamer.engine.interface import MemoryInfo
 from streamer.errors import DeviceError
 
@@ -44,11 +42,8 @@ class HostMemory:
         out[...] = source
 
     def info(self) -> MemoryInfo:
-        free = total = self.device.total_memory()
-        with suppress(OSError):  # only Linux tells
-            if match := re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text()):
-                free = min(int(match[1]) << 10, total)
-        return MemoryInfo(free, total)
+        free, total = available_memory(), self.device.total_memory()
+        return MemoryInfo(total if free is None else min(free, total), total)
 
     def free_cache(self) -> None:
         pass
