@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Self, TypeVar
 from streamer.errors import DataError
 from streamer.formats import gzipped, remote
 from streamer.formats.locations import stem_of, suffix_of
-from streamer.formats.offsets import OffsetStream, read_at
+from streamer.formats.offsets import OffsetStream, fetch_at, read_at
 from streamer.formats.spool import Extent, Spool
 
 Kept = TypeVar("Kept")
@@ -104,8 +104,17 @@ class Session:
 
     def open(self, path: str, inflate: bool = True) -> tuple[File, bytes]:
         """Meet a file for the first time, and get its first bytes. A gzip file is inflated."""
-        file = self._file = File(path, *self._open_path(path))
-        head = self._load_window(file, 0, HEAD_BYTES)
+        size, modified = self._open_path(path)
+        file = self._file = File(path, size, modified)
+        try:
+            head = fetch_at(self._descriptor, HEAD_BYTES, 0) if self._descriptor >= 0 else b""
+        except OSError:
+            head = b""
+        if len(head) == (size if size < HEAD_BYTES else HEAD_BYTES):
+            self._window, self._window_start = head, 0
+            self.bytes_read += len(head)
+        else:  # the longer way reads URLs, and names what went wrong
+            head = self._load_window(file, 0, HEAD_BYTES)
         if inflate and head.startswith(gzipped.SIGNATURE):
             file = self.convert(file, gzipped.inflate)
             head = self.peek(file, 0, HEAD_BYTES)
@@ -175,7 +184,7 @@ class Session:
     def peek(self, file: File, offset: int, size: int) -> bytes:
         """Up to `size` bytes, through a window that serves neighbouring headers with one read."""
         start = offset - self._window_start
-        if file is not self._file or start < 0 or len(self._window) < min(start + size, file.size - self._window_start):
+        if file is not self._file or start < 0 or start + size > len(self._window) < file.size - self._window_start:
             least = REMOTE_WINDOW_BYTES if remote.is_url(file.path) else HEAD_BYTES
             return self._load_window(file, offset, max(size, least))[:size]
         return self._window[start : start + size]

@@ -24,6 +24,9 @@ def choose(request: Request, is_data: Callable[[str], bool], folder: str, names:
     if request.frame_files:
         names = [name for name in names if prefix + name not in request.frame_files] or names
 
+    if all(name.endswith(".npy") for name in names):  # these come by the ten thousand
+        return names
+
     binary: list[str] = []
     rest: dict[str, list[str]] = {}
     for name in names:

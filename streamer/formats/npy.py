@@ -35,8 +35,8 @@ def matches(head: bytes) -> bool:
 def parse_header(head: bytes) -> Header:
     if len(head) < 12 or not head.startswith(MAGIC):
         raise DataError("the npy header is truncated or missing")
-    start = 10 if head[6] == 1 else 12
-    return _parse_exact_header(head[: start + int.from_bytes(head[8:start], "little")])
+    size = 10 + head[8] + (head[9] << 8) if head[6] == 1 else 12 + int.from_bytes(head[8:12], "little")
+    return _parse_exact_header(head[:size])
 
 
 # Parsing costs more than reading a small file, and the files of a corpus share few headers.
@@ -59,10 +59,10 @@ def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fa
     try:
         header = parse_header(session.peek(file, 0, HEAD_BYTES))
         check_type(header.dtype, request)
-        end = header.size + header.data_size
-        require_bytes(file, header.size, header.data_size)
-        if end < file.size and matches(session.peek(file, end, len(MAGIC))):
-            raise DataError("several arrays were saved one after another. Save each to its own file, or to an npz")
+        if (end := header.size + header.data_size) != file.size:
+            require_bytes(file, header.size, header.data_size)
+            if matches(session.peek(file, end, len(MAGIC))):
+                raise DataError("several arrays were saved one after another. Save each to its own file, or to an npz")
         yield Record.whole(id, file, header.codec, header.size, header.shape)
     except DataError as error:
         yield Fault.at(file.path, id, error)

@@ -16,8 +16,14 @@ def _seek_and_read(descriptor: int, targets: tuple[memoryview], offset: int) -> 
         return stream.readinto(targets[0])
 
 
-# Windows has no preadv.
+def _seek_and_fetch(descriptor: int, size: int, offset: int) -> bytes:
+    data = bytearray(size)
+    return bytes(data[: _seek_and_read(descriptor, (memoryview(data),), offset)])
+
+
+# Windows has neither.
 read_at = getattr(os, "preadv", _seek_and_read)
+fetch_at = getattr(os, "pread", _seek_and_fetch)
 
 
 class OffsetStream(io.RawIOBase):

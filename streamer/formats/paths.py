@@ -57,7 +57,7 @@ def _expand(entry: str, choose: Chooser) -> list[str]:
 def _list_folder(folder: str) -> list[str]:
     try:
         with os.scandir(folder) as listing:
-            return sorted(item.name for item in listing if (item.is_file() or item.is_symlink()) and not item.is_dir())
+            return sorted(item.name for item in listing if item.is_file() or (item.is_symlink() and not item.is_dir()))
     except OSError as error:
         raise DataError(f"can't list {folder}: {error.strerror}") from None
 

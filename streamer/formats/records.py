@@ -86,9 +86,10 @@ class Record(NamedTuple):
                 f"expected frames by features, found an array of shape {shape}. Store one matrix a sequence"
             )
         rows, width = shape if len(shape) == 2 else (shape[0] if shape else 1, 1)
-        if width > MAX_WIDTH or rows > MAX_ROWS:  # spares a call for each file
+        # The test and `tuple.__new__` each spare a call for each file.
+        if width > MAX_WIDTH or rows > MAX_ROWS:
             check_shape(rows, width)
-        return cls._make((id, file, codec, offset, rows, width, 0, rows if width else 0, 0, width))
+        return tuple.__new__(cls, (id, file, codec, offset, rows, width, 0, rows if width else 0, 0, width))
 
     @classmethod
     def or_fault(cls, id: str, file: File, codec: Codec, offset: int, shape: tuple[int, ...]) -> "Record | Fault":

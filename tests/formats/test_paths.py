@@ -33,6 +33,7 @@ def test_a_corpus_pickles_without_its_frames(folder):
 
 def test_systems_without_preadv(folder, monkeypatch):
     monkeypatch.setattr(files, "read_at", offsets._seek_and_read)
+    monkeypatch.setattr(files, "fetch_at", offsets._seek_and_fetch)
     assert_holds(Corpus.open(folder), FRAMES)
 
 
