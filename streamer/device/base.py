@@ -33,6 +33,21 @@ class Staging(Protocol):
         """Run `consume` on the device's copy of the first `size` bytes, and wait for it."""
 
 
+class Fence(Protocol):
+    """A point in a stream's work."""
+
+    # For the driver's own calls.
+    address: int
+
+    def move_up(self) -> None:
+        """To the end of what the current stream has been given so far."""
+
+    def wait(self) -> None: ...
+
+    def hold_stream(self) -> None:
+        """Make the current stream wait, and not the host."""
+
+
 class Device(Protocol):
     name: str
     # The CUDA device number, or None for the CPU.
@@ -53,10 +68,10 @@ class Device(Protocol):
         """Copy from the host to a contiguous array of the same shape, on the current stream."""
 
     def aside(self) -> AbstractContextManager[object]:
-        """Like `activate`, for the library's own threads, on a stream that waits for no other."""
+        """Like `activate`, for the library's own threads, on a stream that waits for no other unless told to."""
 
-    def fence(self) -> Callable[[], object]:
-        """A function that waits until the current stream has done what it has been given so far."""
+    def fence(self, for_host: bool = True) -> Fence:
+        """After what the current stream has been given so far. One that only streams wait for is cheaper."""
 
     def stagings(self, count: int, size: int) -> Sequence[Staging]: ...
 

@@ -42,6 +42,17 @@ class HostStaging:
         consume(self.host)
 
 
+class HostFence:
+    """The host's work is done when its call returns."""
+
+    address = 0
+
+    def wait(self) -> None:
+        pass
+
+    move_up = hold_stream = wait
+
+
 class CpuDevice:
     name = "cpu"
     index: int | None = None
@@ -76,8 +87,8 @@ class CpuDevice:
 
     aside = activate
 
-    def fence(self) -> Callable[[], object]:
-        return self.synchronize
+    def fence(self, for_host: bool = True) -> HostFence:
+        return HostFence()
 
     def stagings(self, count: int, size: int) -> list[HostStaging]:
         return [HostStaging(size) for _ in range(count)]

@@ -42,6 +42,22 @@ class PinnedStaging:
             self._stream.synchronize()
 
 
+class EventFence:
+    def __init__(self, for_host: bool) -> None:
+        self._event = cupy.cuda.Event(block=for_host, disable_timing=True)
+        self.address: int = self._event.ptr
+        self.move_up()
+
+    def move_up(self) -> None:
+        self._event.record()
+
+    def wait(self) -> None:
+        self._event.synchronize()
+
+    def hold_stream(self) -> None:
+        cupy.cuda.get_current_stream().wait_event(self._event)
+
+
 class CudaDevice:
     def __init__(self, index: int) -> None:
         self.index: int | None = index
@@ -102,11 +118,8 @@ class CudaDevice:
         with self.activate(), _side_stream(self.index):
             yield
 
-    def fence(self) -> Callable[[], object]:
-        event = cupy.cuda.Event(block=True, disable_timing=True)
-        event.record()
-        wait: Callable[[], object] = event.synchronize
-        return wait
+    def fence(self, for_host: bool = True) -> EventFence:
+        return EventFence(for_host)
 
     def stagings(self, count: int, size: int) -> list[PinnedStaging]:
         with self.activate():

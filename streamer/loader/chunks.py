@@ -137,5 +137,5 @@ class Chunks:
             plan.refuse_overflow(peak * order.spec.dropout_scale, order.spec)
             anchors = anchors.shifted(rows - first)
             gather = buffer.in_flight = store._kernels.gather(order.spec, anchors, transient=True)
-            store._device.fence()()
+            store._device.fence().wait()
         return Chunk(order, Source(gather, anchors, buffer.arrays, buffer.note_launch), buffer)

@@ -74,5 +74,5 @@ def build_frames(
             return None
         if stop in unfitted:
             unfitted[stop].finish_fitting()
-    device.fence()()
+    device.fence().wait()
     return frames, Findings(checksums, bench.peak)

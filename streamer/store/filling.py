@@ -2,17 +2,13 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamer.device import Array, Device
 from streamer.errors import DataError
 from streamer.formats import Fault
 from streamer.store.pieces import Integers, Pieces, starts_of
-from streamer.store.reader import FrameReader
+from streamer.store.reader import FrameReader, Runs
 from streamer.store.streaming import STAGING_TWENTIETHS, ChunkBuffer, FrameStream
 from streamer.store.workbench import Workbench
 from streamer.threads import Pool
@@ -24,11 +20,10 @@ class ChunkFiller:
     def __init__(self, stream: FrameStream) -> None:
         self._stream, recipe = stream, stream.recipe
         reader: type[FrameReader] = FrameReader
-        self._copy_runs: Callable[..., None] = partial(_join_and_copy, recipe.device)
         if recipe.device.index is not None and sys.platform == "linux":
-            from streamer.store import direct
+            from streamer.store.direct import DirectReader
 
-            reader, self._copy_runs = direct.DirectReader, direct.copy_runs
+            reader = DirectReader
         staging = stream.budget * STAGING_TWENTIETHS // 20
         self._reader = reader(recipe.readable, recipe.device, recipe.kernels, staging, stream.bytes_read.add)
 
@@ -48,36 +43,23 @@ class ChunkFiller:
         is_whole, checksums = wanted.rows == recipe.readable.rows[sequences], np.zeros(len(rows), np.uint64)
         bench = Workbench(recipe, self._reader, pool, _refuse, is_whole if self._stream.is_checked else None)
 
-        def fill_frames() -> None:
-            for segment in recipe.segments(wanted, rows, None if work is frames else len(work)):
-                np.add.at(checksums, segment.owner, bench.read(segment, work, lambda _: under_way()))
-                bench.transform(len(recipe.stages))
-                if work is not frames:
-                    bench.cast(frames)
+        label_runs = None
+        if recipe.contents.labels is not None:
+            begin = starts[sequences] + held.start
+            apart = begin[1:] != (begin + held.rows)[:-1]
+            runs = begin[np.append(True, apart)], (begin + held.rows)[np.append(apart, True)]
+            label_runs = Runs(np.ascontiguousarray(recipe.contents.labels), *runs, labels)
 
-        def fill_labels() -> None:
-            if recipe.contents.labels is not None:
-                begin = starts[sequences] + held.start
-                apart = begin[1:] != (begin + held.rows)[:-1]
-                runs = begin[np.append(True, apart)], (begin + held.rows)[np.append(apart, True)]
-                self._copy_runs(np.ascontiguousarray(recipe.contents.labels), *runs, labels, pool)
-
-        def aside(job: Callable[[], None]) -> None:
-            with recipe.device.aside():
-                job()
-
-        buffer.wait_for_readers()
-        pool.map(aside, [fill_frames, fill_labels])
+        buffer.follow_readers()
+        for segment in recipe.segments(wanted, rows, None if work is frames else len(work)):
+            np.add.at(checksums, segment.owner, bench.read(segment, work, lambda _: under_way(), label_runs))
+            label_runs = None
+            bench.transform(len(recipe.stages))
+            if work is not frames:
+                bench.cast(frames)
         for sequence in sequences[is_whole & (checksums != self._stream.checksums[sequences])].tolist():
             _refuse(recipe.readable.fault(sequence, "its frames have changed since they were checked or packed"))
         return rows, bench.peak
-
-
-def _join_and_copy(
-    device: Device, source: NDArray[Any], first: Integers, stop: Integers, destination: Array, pool: Pool
-) -> None:
-    joined = np.concatenate([source[a:b] for a, b in zip(first.tolist(), stop.tolist(), strict=True)])
-    device.write(destination[: len(joined)], joined)
 
 
 def _refuse(fault: Fault) -> None:

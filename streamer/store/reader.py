@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamer.device import Array, Device, Staging, usable_cores
 from streamer.errors import DataError
@@ -16,7 +18,7 @@ from streamer.formats import Fault, Records, Session, as_float32
 from streamer.formats.remote import is_url
 from streamer.kernels import Kernels
 from streamer.store.blocks import Block, BlockPlan
-from streamer.store.pieces import Pieces
+from streamer.store.pieces import Integers, Pieces
 from streamer.threads import Pool, result_of
 
 BLOCK_BYTES = 16 << 20
@@ -34,6 +36,15 @@ Jobs = deque[tuple[Block, Future[list[Fault]]]]
 Report = Callable[[Fault], None]
 # Told of rows as they arrive.
 Advance = Callable[[int], object]
+
+
+class Runs(NamedTuple):
+    """Runs of a contiguous host array's rows, which are to lie one after another in `destination`."""
+
+    source: NDArray[Any]
+    first: Integers
+    stop: Integers
+    destination: Array
 
 
 class FrameReader:
@@ -56,15 +67,16 @@ class FrameReader:
             self._threads = min(self._threads, max(memory // least, 1))
             self._block_bytes = min(max(memory // self._threads, LEAST_REMOTE_BLOCK_BYTES), BLOCK_BYTES)
 
-    def read(self, wanted: Pieces, work: Array, pool: Pool, report: Report, advance: Advance) -> None:
-        """Put the pieces into the first columns of `work`, one after another."""
+    def read(
+        self, wanted: Pieces, work: Array, pool: Pool, report: Report, advance: Advance, labels: Runs | None = None
+    ) -> None:
+        """Put the pieces into the first columns of `work`, one after another, once the current stream is idle."""
         plan = self._plan(wanted)
         useful = self._threads if self._remote else 1 + plan.bytes_a_read // READ_BYTES_A_THREAD
         threads = 1 if plan.cuts_unseekable else min(useful, self._threads, len(plan.sizes))
         with self._providing:
             self._provide_stagings(threads, int(plan.sizes.max()))
-        self._device.fence()()  # other streams are about to write what this one may still be reading
-        self._move_blocks(plan, work, threads, pool, report, advance)
+        self._move_blocks(plan, work, threads, pool, report, advance, labels)
 
     def _plan(self, wanted: Pieces) -> BlockPlan:
         block_bytes = self._block_bytes
@@ -81,8 +93,16 @@ class FrameReader:
             self._stagings = self._device.stagings(count, size if count == 1 else max(size, self._block_bytes))
 
     def _move_blocks(
-        self, plan: BlockPlan, work: Array, threads: int, pool: Pool, report: Report, advance: Advance
+        self,
+        plan: BlockPlan,
+        work: Array,
+        threads: int,
+        pool: Pool,
+        report: Report,
+        advance: Advance,
+        labels: Runs | None,
     ) -> None:
+        self._device.fence().wait()  # other streams are about to write what this one may still be reading
         jobs: Jobs = deque((block, Future()) for block in plan.blocks)
         in_order = list(jobs)
         lanes = []
@@ -90,6 +110,8 @@ class FrameReader:
             for staging in self._stagings[:threads]:
                 lanes.append(pool.submit(self._run_lane, plan.pieces, jobs, work, staging, pool))
                 lanes[-1].add_done_callback(partial(_cancel_with, jobs))
+            if labels:
+                self._copy(labels)
             for block, job in in_order:
                 for fault in result_of(job):
                     report(fault)
@@ -99,6 +121,10 @@ class FrameReader:
             wait([lane for lane in lanes if not lane.cancel()])
             raise
         wait([lane for lane in lanes if not lane.cancel()])
+
+    def _copy(self, runs: Runs) -> None:
+        joined = np.concatenate([runs.source[a:b] for a, b in zip(runs.first, runs.stop, strict=True)])
+        self._device.write(runs.destination[: len(joined)], joined)
 
     def _run_lane(self, pieces: Pieces, jobs: Jobs, work: Array, staging: Staging, pool: Pool) -> None:
         with staging.in_use, Session() as session, suppress(IndexError):

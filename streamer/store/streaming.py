@@ -2,13 +2,12 @@
 
 import threading
 import weakref
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.device import ITEM_BYTES, Array, Device, numpy_type
+from streamer.device import ITEM_BYTES, Array, Device, Fence, numpy_type
 from streamer.errors import StreamerError
 from streamer.kernels import Sources
 from streamer.store.builder import WORKSPACE_BYTES
@@ -92,8 +91,8 @@ class ChunkBuffer:
         if recipe.dtype != "float32":
             capacity = recipe.capacity(min(stream.budget * WORKSPACE_TWENTIETHS // 20, WORKSPACE_BYTES))
             self.workspace = recipe.device.empty((capacity, recipe.widths[-1]), np.float32)
-        # For each stream that has read from this buffer, what waits for its last launch.
-        self._fences: dict[object, Callable[[], object]] = {}
+        # For each stream that has read from this buffer, the end of its last launch.
+        self._fences: dict[object, Fence] = {}
         # What else those launches use.
         self.in_flight: object = None
         # Whether another loader has been given it, so that it is never filled again.
@@ -109,8 +108,12 @@ class ChunkBuffer:
         self._arrays = self.workspace = None
 
     def note_launch(self, stream: object) -> None:
-        self._fences[stream] = self._device.fence()
+        if stream in self._fences:
+            self._fences[stream].move_up()
+        else:
+            self._fences[stream] = self._device.fence(for_host=False)
 
-    def wait_for_readers(self) -> None:
+    def follow_readers(self) -> None:
+        """Put the current stream behind them."""
         while self._fences:
-            self._fences.popitem()[1]()
+            self._fences.popitem()[1].hold_stream()

@@ -13,7 +13,7 @@ from streamer.device import Array, Device, numpy_type
 from streamer.formats import Fault, Records, Session
 from streamer.kernels import Kernels
 from streamer.store.pieces import Integers, Pieces, TileSet, group, tile_sets
-from streamer.store.reader import Advance, FrameReader
+from streamer.store.reader import Advance, FrameReader, Runs
 from streamer.store.stages import NormalizeStage, Stage
 from streamer.threads import Pool
 
@@ -106,14 +106,15 @@ class Workbench:
         with np.errstate(over="ignore"):  # which has been reported
             return float(np.uint32(self._peak_bits).view(np.float32).astype(numpy_type(self._recipe.dtype)))
 
-    def read(self, segment: Segment, work: Array, advance: Advance) -> NDArray[np.uint64]:
+    def read(self, segment: Segment, work: Array, advance: Advance, labels: Runs | None = None) -> NDArray[np.uint64]:
         """Returns a checksum for each piece. Those of a sequence's pieces add up to the same however it is cut."""
         self._segment, self._work, self._applied = segment, work, 0
         vars(self).pop("_core", None)
-        self._reader.read(segment.held, work, self._pool, self._report_once, advance)
+        self._reader.read(segment.held, work, self._pool, self._report_once, advance, labels)
         if self._only_checksums is None:
             return self._survey(self._core)
-        chosen = self._only_checksums[segment.owner]
+        if not (chosen := self._only_checksums[segment.owner]).any():
+            return np.zeros(len(chosen), np.uint64)
         return self._survey(self._tiles(segment.core._replace(rows=segment.core.rows * chosen)))
 
     @cached_property

@@ -12,13 +12,13 @@ import pytest
 from streamer import Corpus
 from streamer.device.cpu import CpuDevice
 from streamer.kernels.cuda import CudaKernels
+from streamer.store import direct
 from streamer.store.pieces import Pieces
+from streamer.store.reader import Runs
 from streamer.threads import Pool
 from tests.support.emulation import HostRuntime
 from tests.support.helpers import assert_identical, random_sequences
 from tests.support.kaldi import write_ark, write_compressed
-
-pytest.importorskip("cupy", reason="there is no CuPy")
 
 
 class LazyDriver:
@@ -42,6 +42,8 @@ class LazyDriver:
 
         self.cuMemcpyHtoDAsync_v2, self.cuLaunchKernel = function(copy, 4), function(launch, 11)
         self.cuStreamSynchronize = function(synchronize, 1)
+        self.cuEventSynchronize = self.cuCtxSetCurrent = function(lambda _: None, 1)
+        self.cuCtxGetCurrent = lambda _: None
 
 
 class Staging:
@@ -59,8 +61,6 @@ class Matrix(np.ndarray):
 
 @pytest.fixture
 def read(emulated, monkeypatch):
-    from streamer.store import direct
-
     kernels, device = CudaKernels(HostRuntime()), CpuDevice()
     unpack = kernels._kernel("unpack")
     unpack.kernel, driver = SimpleNamespace(ptr=1), LazyDriver(unpack)
@@ -69,12 +69,12 @@ def read(emulated, monkeypatch):
     monkeypatch.setattr("streamer.store.reader.usable_cores", lambda: 5)
     monkeypatch.setattr("streamer.store.reader.LEAST_BLOCK_BYTES", 1)
 
-    def run(corpus, spare_columns=0):
+    def run(corpus, spare_columns=0, labels=None):
         work, counts, faults = np.zeros((corpus.num_frames, corpus.dim + spare_columns), np.float32), [], []
         reader = direct.DirectReader(corpus._contents.records, device, kernels, 1, counts.append)
         reader._threads = 5
         with Pool("test") as pool:
-            reader.read(Pieces.whole(corpus.lengths), work.view(Matrix), pool, faults.append, lambda rows: None)
+            reader.read(Pieces.whole(corpus.lengths), work.view(Matrix), pool, faults.append, lambda _: None, labels)
         return SimpleNamespace(frames=work[:, : corpus.dim], faults=faults, launches=driver.launches, counts=counts)
 
     return run
@@ -101,6 +101,21 @@ def test_what_the_host_must_decode_goes_the_usual_way(here, read):
     result = read(corpus := Corpus.open("*.ark"))
     assert_identical(result.frames, frames_of(corpus))
     assert result.launches
+
+
+@pytest.mark.parametrize("most_files", [256, 0])
+@pytest.mark.parametrize("shape", [(200_000,), (30_000, 7)])
+def test_runs_of_labels_cross_blocks(here, read, monkeypatch, shape, most_files):
+    monkeypatch.setattr(direct, "MAX_FILES", most_files)
+    monkeypatch.delattr("streamer.store.reader.FrameReader._copy")
+    np.save("a", random_sequences([3000], 8)[0])
+    source = np.random.default_rng(0).integers(1, 1000, shape, np.int16)
+    first, stop = np.array([[3, 4], [9, 9 + 16_383], [17_000, 17_005], [18_000, len(source)]]).T
+    expected, arrived = np.concatenate([source[a:b] for a, b in zip(first, stop, strict=True)]), np.zeros_like(source)
+    result = read(corpus := Corpus.open("a.npy"), labels=Runs(source, first, stop, arrived.view(Matrix)))
+    assert_identical(result.frames, frames_of(corpus))
+    assert_identical(arrived[: len(expected)], expected)
+    assert not arrived[len(expected) :].any()
 
 
 def test_a_file_that_was_cut_is_reported(here, read):
