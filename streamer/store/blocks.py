@@ -17,8 +17,6 @@ from streamer.store.pieces import Pieces, group, starts_of
 
 # Reading over a gap this small, such as a key and a header, is cheaper than another call.
 MAX_GAP = 4096
-# Decoding a part of a compressed matrix on the host is slow, so up to this share of a block is read in vain instead.
-MAX_SURPLUS = 1 / 64
 TABLE_ROW_BYTES = 8 * len(PieceColumn)
 
 
@@ -35,9 +33,12 @@ class Block(NamedTuple):
 
 
 class BlockPlan:
-    """Blocks that carry `wanted` to consecutive rows of a matrix."""
+    """Blocks that carry `wanted` to consecutive rows of a matrix.
 
-    def __init__(self, records: Records, wanted: Pieces, block_bytes: int) -> None:
+    Decoding a part of a compressed matrix on the host is slow, so up to `surplus` bytes are read in vain instead.
+    """
+
+    def __init__(self, records: Records, wanted: Pieces, block_bytes: int, surplus: int) -> None:
         room = block_bytes - MAX_GAP - TABLE_ROW_BYTES
         stored_width = records.table["stored_width"][wanted.sequence]
         self.pieces = pieces = wanted.cut(np.maximum(room // (4 * stored_width), 1))[0]
@@ -50,7 +51,7 @@ class BlockPlan:
         whole_size = compressed_size(packing, stored["stored_rows"], stored["stored_width"])
         # A compressed matrix goes whole, so not when only a small part of it is wanted.
         part_size = compressed_size(packing, pieces.rows, stored["stored_width"])
-        allowed = np.minimum(room, np.maximum(2 * part_size, part_size + block_bytes * MAX_SURPLUS))
+        allowed = np.minimum(room, np.maximum(2 * part_size, part_size + surplus))
         compressed = (packing > Packing.FLOAT32) & (whole_size <= allowed)
         direct = plain | compressed
         offset = np.where(direct, stored["offset"] + plain * first_row * row_bytes, -1)

@@ -6,7 +6,7 @@ This needs Linux, and imports Numba.
 """
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cache, cached_property
 from itertools import pairwise
@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.device import Array
+from streamer.device import Array, Device
 from streamer.errors import DataError
-from streamer.formats import Session
+from streamer.formats import Records, Session
 from streamer.formats.files import File
 from streamer.formats.remote import is_url
+from streamer.kernels import Kernels
 from streamer.kernels.cuda import CudaKernels
 from streamer.kernels.foreign_calls import ANY_RESULT, INT_RESULT, SIZE_RESULT, Calls, calls, row_addresses, run_lanes
 from streamer.store.blocks import TABLE_ROW_BYTES, BlockPlan
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 # They are all open at once.
 MAX_FILES = 256
 BUFFERS_A_LANE = 2
+# Buffers this small stay in the processor's caches, and fill nearly twice as fast as large ones.
+CACHED_BLOCK_BYTES = 2 << 20
 
 
 class Step(NamedTuple):
@@ -47,6 +50,13 @@ class DirectReader(FrameReader):
 
     _kernels: CudaKernels
     _stagings: Sequence["PinnedStaging"]
+
+    def __init__(
+        self, records: Records, device: Device, kernels: Kernels, memory: int | None, count: Callable[[int], None]
+    ) -> None:
+        super().__init__(records, device, kernels, memory, count)
+        if not self._remote:
+            self._block_bytes = min(self._block_bytes, CACHED_BLOCK_BYTES)
 
     def _move_blocks(
         self,

@@ -51,10 +51,10 @@ def starts_of(sizes: Integers) -> Integers:
 def group(sizes: Integers, capacity: int) -> list[slice]:
     """Consecutive groups that each fill at most `capacity`, or hold a single item."""
     ends = np.cumsum(sizes)
+    stops = np.searchsorted(ends, ends - sizes + capacity, side="right")
     groups, first = [], 0
     while first < len(sizes):
-        limit = ends[first] - sizes[first] + capacity
-        stop = max(int(np.searchsorted(ends, limit, side="right")), first + 1)
+        stop = max(stops.item(first), first + 1)
         groups.append(slice(first, stop))
         first = stop
     return groups

@@ -1,6 +1,5 @@
 """Moves frames from files to the device. Each thread has a staging buffer, so reads and uploads overlap."""
 
-import math
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -26,8 +25,8 @@ BLOCK_BYTES = 16 << 20
 READ_BYTES_A_THREAD = 128 << 10
 # When memory is short, there are fewer threads rather than blocks below this.
 LEAST_BLOCK_BYTES = 1 << 20
-# The consumer is at work while a chunk is read.
-STREAMING_BUFFERS_A_CORE = 1.0
+# Of the memory that each thread may use, this part bounds what is read in vain for one piece.
+SURPLUS_PARTS = 64
 # Requests spend their time waiting, so many go at once, whatever their size.
 REMOTE_THREADS = 16
 LEAST_REMOTE_BLOCK_BYTES = 32 << 10
@@ -62,10 +61,9 @@ class FrameReader:
         self._block_bytes, self._is_bounded = BLOCK_BYTES, memory is not None
         if memory is not None:
             least = LEAST_REMOTE_BLOCK_BYTES if self._remote else LEAST_BLOCK_BYTES
-            if not self._remote:
-                self._threads = math.ceil(self._threads * STREAMING_BUFFERS_A_CORE)
             self._threads = min(self._threads, max(memory // least, 1))
             self._block_bytes = min(max(memory // self._threads, LEAST_REMOTE_BLOCK_BYTES), BLOCK_BYTES)
+        self._surplus = self._block_bytes // SURPLUS_PARTS
 
     def read(
         self, wanted: Pieces, work: Array, pool: Pool, report: Report, advance: Advance, labels: Runs | None = None
@@ -83,7 +81,7 @@ class FrameReader:
         if self._remote:
             even_share = 4 * self._width * int(wanted.rows.sum()) // self._threads
             block_bytes = min(block_bytes, max(even_share, LEAST_REMOTE_BLOCK_BYTES))
-        return BlockPlan(self._records, wanted, block_bytes)
+        return BlockPlan(self._records, wanted, block_bytes, self._surplus)
 
     def _provide_stagings(self, count: int, size: int) -> None:
         if self._is_bounded:  # all at once, since freeing device memory waits for the consumer's kernels
