@@ -21,6 +21,7 @@ FEATURES = 40
 LARGE_FILES = 8
 SMALL_FILES = 30_000
 KALDI_FRAMES = 500
+UPLOAD_BYTES = 512 << 20
 
 
 def random_frames(rows: int) -> np.ndarray:
@@ -55,10 +56,10 @@ def _compare(path: Path, peer: Callable[[], torch.Tensor], files: list[Path] | N
     return row
 
 
-def copy_limits(files: list[Path]) -> tuple[float, float]:
+def copy_limits(files: list[Path], block: int = 8 << 20) -> tuple[float, float]:
     """Every core reading into its own pinned buffer, and one large upload from pinned memory."""
-    block, threads = 8 << 20, len(os.sched_getaffinity(0))
-    pinned = torch.empty((max(threads, 64), block), dtype=torch.uint8, pin_memory=True)
+    threads = len(os.sched_getaffinity(0))
+    pinned = torch.empty((max(threads, UPLOAD_BYTES // block), block), dtype=torch.uint8, pin_memory=True)
     descriptors = [os.open(file, os.O_RDONLY) for file in files]
     blocks = [(d, offset) for d in descriptors for offset in range(0, os.fstat(d).st_size, block)]
 

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+import torch
 
 from streamer import Corpus, Loader
-from tests.support.helpers import random_sequences
+from tests.support.helpers import assert_same_batches, random_sequences
+from tests.support.kaldi import write_compressed
 
 pytestmark = pytest.mark.gpu
 
@@ -23,3 +25,23 @@ def test_the_library_allocates_no_more_than_the_budget_over_many_epochs(monkeypa
         pooled.append(pool.total_bytes() - before)
     assert sum(sizes) <= budget
     assert max(pooled) < budget // 8
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_many_lanes_wait_for_a_gpu_that_is_chunks_behind(here, dtype):
+    """Plain, compressed and host-decoded frames in each chunk, with labels that take several blocks."""
+    plain, *others = random_sequences([600_000, 100_000] + [900] * 200, 40)
+    np.save("plain", plain)
+    np.save("double", others.pop(0).astype(np.float64))
+    write_compressed(here / "packed.ark", {f"u{number}": frames for number, frames in enumerate(others)})
+    unlabelled = Corpus.open(files := ["plain.npy", "double.npy", "packed.ark"])
+    corpus = Corpus.open(files, labels=dict(zip(unlabelled.ids, random_sequences(unlabelled.lengths, 9), strict=True)))
+    gpu, cpu = (corpus.load(device=device, budget="64MiB", dtype=dtype) for device in ("cuda", "cpu"))
+    options, batches = {"window": 2, "batch_size": 20_000, "dropout": 0.1}, []
+    assert not gpu.resident
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for batch in Loader(gpu, framework="torch", **options):
+            torch.cuda._sleep(20_000_000)
+            batches.append(batch)
+    torch.cuda.synchronize()
+    assert_same_batches(batches, Loader(cpu, **options))
