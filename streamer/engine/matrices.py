@@ -91,8 +91,10 @@ class MatrixOperations(Arrays):
         self._check.input("values", values, (a.shape[0], len(columns)))
         self._check.apart("a", a, values=values)
         if values.size:
-            distinct, from_the_end = np.unique(columns[::-1], return_index=True)
-            self._kernels.copy_columns(values, a, np.column_stack([len(columns) - 1 - from_the_end, distinct]))
+            # np.unique's stable sort can take as long as a GPU takes to move gigabytes.
+            order = np.argsort(columns)
+            last = np.maximum.reduceat(order, np.flatnonzero(np.diff(columns[order], prepend=-1)))
+            self._kernels.copy_columns(values, a, np.column_stack([last, columns[last]]))
         return a
 
     def _columns(self, indices: Any, width: int) -> NDArray[np.int64]:

@@ -37,6 +37,11 @@ def engine(request, make_engine):
     return make_engine(*request.param.split("-"))
 
 
+@pytest.fixture(params=["float32", "float64"])
+def cuda_engine(request, make_engine, cuda_backend):
+    return make_engine(cuda_backend, request.param)
+
+
 @pytest.fixture(params=["emulated", pytest.param("cuda", marks=GPU)])
 def cuda_backend(request):
     return request.param

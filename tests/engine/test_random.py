@@ -52,6 +52,24 @@ def test_large_and_many_sided_arrays_get_the_numbers_of_a_vector(engine, make_en
         assert_close(engine, getattr(engine, name)(out=poisoned(engine, shape, layout)), expected, slack=50)
 
 
+@pytest.mark.parametrize("shape", [(70, 2), (9, 16), (41, 33), (5, 34), (300, 19), (2, 3, 2, 3, 21)])
+def test_transposed_views_of_any_width_get_the_numbers_of_the_cpu(cuda_engine, make_engine, shape):
+    def results(engine):
+        x = normal(*shape)
+        a, also = place(engine, x.T, "stepped").T, place(engine, x.T, "reversed").T
+        return [
+            engine.rand(out=poisoned(engine, shape, "transposed")),
+            engine.randn(out=poisoned(engine, shape[::-1], "block").T),
+            engine.bernoulli(place(engine, x), out=poisoned(engine, shape, "transposed")),
+            engine.dropout(place(engine, x, "transposed"), 0.25),
+            engine.dropout(a, 0.5, also),
+            also,
+        ]
+
+    for actual, expected in zip(results(cuda_engine), results(make_engine("cpu", cuda_engine.dtype)), strict=True):
+        assert_close(cuda_engine, actual, expected, slack=50)
+
+
 def test_distributions(make_engine, device):
     engine, count = make_engine(device), 1 << 20
     flat, bell = host(engine.rand(count)).astype(float), host(engine.randn(1024, 1024)).ravel().astype(float)

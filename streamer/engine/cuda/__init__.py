@@ -11,22 +11,28 @@ from streamer.engine.cuda import elementwise
 from streamer.engine.cuda.lattice import CudaLattice
 from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divide, steps
 from streamer.engine.cuda.products import Gemm, multiply
-from streamer.engine.cuda.rows import SCRATCH_ELEMENTS, RowKernels
+from streamer.engine.cuda.rows import MAX_THREADS, SCRATCH_ELEMENTS, RowKernels
 from streamer.engine.interface import IGNORED_LABEL, Draw, Memory
 from streamer.kernels.cuda.source import Runtime
 
 # The shared memory in which a block rearranges whole rows.
 STAGE_BYTES = 32 << 10
 COPIES_A_THREAD = 8
+# Longer rows pass through it in pieces, once for every MAX_THREADS * PICKED_BYTES written, which pays up to a point.
+PICKED_BYTES = 64
+MAX_PIECES = 4
+# A block takes many long rows, to spread the cost of reading the indices, once there are more rows than this.
+BANDS = 1024
 
 
 class CudaKernels(RowKernels):
     def __init__(self, runtime: Runtime, memory: Memory, gemm: Gemm, dtype: np.dtype[Any]) -> None:
-        self._integers = memory.empty((SCRATCH_ELEMENTS,), np.int64, "C")
-        super().__init__(Launcher(runtime, memory), self._integers.view(dtype))
+        super().__init__(Launcher(runtime, memory), dtype)
         self._memory, self._gemm, self._dtype = memory, gemm, dtype
         constants = {"STAGE": STAGE_BYTES // dtype.itemsize, "COPIES": COPIES_A_THREAD, "IGNORED": IGNORED_LABEL}
         self._indexing = Variant("indexing.cu", self._real, tuple(constants.items()))
+        constants = {"STAGE": constants["STAGE"], "HELD": PICKED_BYTES // dtype.itemsize}
+        self._long_rows = Variant("long_rows.cu", self._real, tuple(constants.items()), MAX_THREADS)
 
     def elementwise(
         self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: Draw | None = None
@@ -39,6 +45,9 @@ class CudaKernels(RowKernels):
     def copy_columns(self, source: Array, out: Array, pairs: NDArray[np.int64]) -> None:
         address, (rows, width), stage = self._memory.address, source.shape, STAGE_BYTES // source.itemsize
         down_columns = abs(out.strides[0]) < abs(out.strides[1])
+        if not down_columns and stage < width <= 8 * len(pairs) and max(width, out.shape[1]) <= MAX_PIECES * stage:
+            self._shuffle_long_rows(source, out, pairs)
+            return
         for start in range(0, len(pairs), SCRATCH_ELEMENTS // 2):
             part = pairs[start : start + SCRATCH_ELEMENTS // 2]
             self._memory.upload(part.ravel(), self._integers[: part.size])
@@ -49,6 +58,15 @@ class CudaKernels(RowKernels):
             else:
                 blocks = ceil_divide(rows * len(part), THREADS * COPIES_A_THREAD)
                 self._launch(self._indexing, "copy_columns", blocks, *matrices, int(down_columns))
+
+    def _shuffle_long_rows(self, source: Array, out: Array, pairs: NDArray[np.int64]) -> None:
+        address, (rows, out_width) = self._memory.address, out.shape
+        origins, table = np.full(out_width, -1, np.int32), self._integers.view(np.int32)[:out_width]
+        origins[pairs[:, 1]] = pairs[:, 0]
+        self._memory.upload(origins, table)
+        bands, tiles = min(rows, BANDS), ceil_divide(out_width * out.itemsize, MAX_THREADS * PICKED_BYTES)
+        matrices = (address(source), *steps(source), address(out), *steps(out), table, *source.shape, out_width)
+        self._launch(self._long_rows, "shuffle_long_rows", bands * tiles, *matrices, bands)
 
     def labels_are_valid(self, labels: Array, classes: int) -> bool:
         flag, found = self._integers[:1], np.empty(1, np.int64)

@@ -4,5 +4,6 @@
 using real = REAL;
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
+#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 
 INLINE int64 thread_number() { return int64(blockIdx.x) * THREADS + threadIdx.x; }

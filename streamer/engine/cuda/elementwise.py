@@ -15,6 +15,8 @@ ARRAYS = 4
 AXES = 3
 NUMBERS = 4
 GROUP = 4
+# The elements that a thread of a random operation does on a transposed view. A multiple of GROUP.
+RUN = 16
 
 
 class Walk(NamedTuple):
@@ -25,6 +27,9 @@ class Walk(NamedTuple):
     # For each launch, each array's first element. There is one launch unless more than three axes are strided.
     starts: list[tuple[int, ...]]
     is_flat: bool
+    # RUN if threads take runs along the middle axis, else 0.
+    run: int
+    blocks: int
 
 
 @lru_cache(maxsize=1024)
@@ -38,6 +43,11 @@ def _walk(shape: tuple[int, ...], strides: tuple[tuple[int, ...] | None, ...], i
             size *= merged.pop()[0]
         merged.append((size, steps))
     is_flat = [steps for _, steps in merged] == [[int(bool(track)) for track in tracks]]
+    # The axis along which elements share Philox calls goes in the middle, unless it is the one that follows memory.
+    shared = [axis for axis in merged[:-1] if axis[1][-1] == 1]
+    if shared:
+        merged.remove(shared[0])
+        merged.insert(-1, shared[0])
 
     outer, inner = merged[:-AXES], ([(1, [0] * len(tracks))] * AXES + merged)[-AXES:]
     starts = [
@@ -46,12 +56,13 @@ def _walk(shape: tuple[int, ...], strides: tuple[tuple[int, ...] | None, ...], i
     ]
     sizes = [size for size, _ in inner]
     geometry = (math.prod(sizes), *sizes[1:], *(steps[track] for track in range(len(tracks)) for _, steps in inner))
-    return Walk(geometry, starts, is_flat)
+    threads = sizes[0] * ceil_divide(sizes[1], RUN) * sizes[2] if shared else ceil_divide(geometry[0], GROUP)
+    return Walk(geometry, starts, is_flat, RUN if shared else 0, ceil_divide(threads, THREADS))
 
 
 @cache
-def _variant(real: str, is_flat: bool) -> Variant:
-    return Variant("elementwise.cu", real, (("FLAT", is_flat),))
+def _variant(real: str, is_flat: bool, run: int) -> Variant:
+    return Variant("elementwise.cu", real, (("FLAT", is_flat), ("RUN", run)))
 
 
 def run(
@@ -66,7 +77,7 @@ def run(
             strides[i], addresses[i] = array.strides, address(array)
             misalignment |= addresses[i] % (GROUP * size)
     walk = _walk(result.shape, tuple(strides), size, draw is not None)
-    variant, blocks = _variant(real, walk.is_flat and not misalignment), ceil_divide(walk.geometry[0], THREADS * GROUP)
+    variant, blocks = _variant(real, walk.is_flat and not misalignment, walk.run), walk.blocks
     seed, number = draw or (0, 0)
     signed_seed = seed - (seed >> 63 << 64)
     shared = (*walk.geometry, *numbers, *[0.0] * (NUMBERS - len(numbers)), signed_seed, number)

@@ -9,7 +9,12 @@ from streamer.kernels.cuda.source import COMPILER_OPTIONS, Launch, Runtime, spec
 
 THREADS = 256
 
-_HEADERS = {file: ["rows.cuh"] for file in ("softmax.cu", "sums.cu", "clip.cu")}
+_HEADERS = {
+    "softmax.cu": ["rows.cuh"],
+    "sums.cu": ["rows.cuh"],
+    "clip.cu": ["rows.cuh", "squares.cuh"],
+    "clip_parts.cu": ["rows.cuh", "squares.cuh"],
+}
 
 
 class Variant(NamedTuple):
