@@ -13,6 +13,7 @@ from streamer.config.corpus_options import JoinOptions
 from streamer.corpus import parts
 from streamer.corpus.contents import Contents
 from streamer.corpus.joining import join
+from streamer.corpus.ledger import Ledger
 from streamer.corpus.opening import names_by_id, open_files, scan_label_mapping
 from streamer.errors import ConfigError, DataError, counted, suggestion
 from streamer.formats import Findings, Request, Session, as_float32, scan_arrays
@@ -40,7 +41,8 @@ class Corpus:
     @takes_options(CorpusOptions)
     def open(cls, frames: Path | Iterable[Path], **options: Any) -> Self:
         """Read the headers of the frame files, and the labels. The frames stay on disk until `load`."""
-        return cls(open_files(CorpusOptions.checked({"frames": frames, **options})))
+        checked = CorpusOptions.checked({"frames": frames, **options})
+        return cls(open_files(checked, Ledger(checked.on_error)))
 
     @classmethod
     @takes_options(JoinOptions)
@@ -71,7 +73,7 @@ class Corpus:
         records = scan_arrays(zip(names, sequences, strict=True), request)
         label_records = None if labels is None else scan_label_mapping(by_id("labels", labels), checked)
         speaker_names = None if speakers is None else names_by_id(by_id("speakers", speakers))
-        return cls(join(records, label_records, speaker_names, checked, Findings()))
+        return cls(join(records, label_records, speaker_names, checked, Findings(), Ledger(checked.on_error)))
 
     @takes_options(StoreOptions)
     def load(self, *, progress: Callable[[int, int], object] | None = None, **options: Any) -> "Store":

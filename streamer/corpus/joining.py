@@ -8,6 +8,7 @@ from streamer.config.corpus_options import JoinOptions
 from streamer.corpus import gaps
 from streamer.corpus.classes import choose_classes, look_alikes
 from streamer.corpus.contents import Contents
+from streamer.corpus.headers import hidden_header
 from streamer.corpus.labelling import align, encode, read_labels
 from streamer.corpus.ledger import Ledger
 from streamer.corpus.matching import match_ids
@@ -21,12 +22,13 @@ def join(
     speakers: Mapping[str, str] | None,
     options: JoinOptions,
     findings: Findings,
+    ledger: Ledger,
     frame_period: float | None = None,
 ) -> Contents:
     classes = choose_classes(options.classes, findings.classes)
     if labels is None and classes is not None:
         raise ConfigError("`classes` is given, but there are no `labels`.")
-    ledger = Ledger(options.on_error)
+    ledger.notes += _notes(findings)
     kept = _usable_frames(frames, ledger)
     speaker_of = {} if speakers is None else _speakers_by_index(frames, kept, speakers, ledger)
     kept = kept if speakers is None else list(speaker_of)
@@ -35,6 +37,9 @@ def join(
     if labels is not None and kept:
         found = read_labels(frames, kept, labels, classes, frame_period, sum(options.label_trim), ledger)
         labelled = align(frames, labels, found, options, ledger)
+        head, tail = options.label_trim
+        if options.length_tolerance and not head and (note := hidden_header(frames, labels, found, tail)):
+            ledger.notes.append(note)
         kept, rows = [each.source for each in labelled], np.array([each.labels.rows for each in labelled], np.int64)
     records = frames.take(np.array(kept, np.int64), 0, rows)
     if options.missing == "split":
@@ -45,8 +50,8 @@ def join(
         survivors, joined, count, names = encode(records.ids, labels, labelled, classes, findings.classes, ledger)
         records, kept = records.take(survivors, 0, records.rows[survivors]), [kept[i] for i in survivors.tolist()]
     if classes == "sorted" and (alike := look_alikes(names or ())):
-        findings.notes["alike"] = f"the classes {examples(alike)} differ only in spelling. Is one of them a typo?"
-    ledger.conclude(len(kept), _notes(findings))
+        ledger.notes.append(f"the classes {examples(alike)} differ only in spelling. Is one of them a typo?")
+    ledger.conclude(len(kept))
 
     by_sequence = None if speakers is None else [speaker_of[index] for index in kept]
     tables = findings.columns, findings.skipped_columns

@@ -1,4 +1,4 @@
-"""The sequences that were left out, and why."""
+"""The sequences that were left out and why, and the guesses that the user should hear of."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,18 +9,26 @@ from numpy.typing import NDArray
 from streamer.errors import DataError, counted, examples, warn
 from streamer.formats import Fault
 
+_FAULTY = "faulty"
+
 
 class NothingUsableError(DataError):
-    """Its message has one example, and `reasons` has every one."""
-
-    reasons: dict[str, str]
+    """Its message has one example, and the ledger has every one."""
 
 
 class Ledger:
-    def __init__(self, on_error: str) -> None:
-        self._raises = on_error == "raise"
+    """`warns` is off for a caller that reports the entries itself."""
+
+    def __init__(self, on_error: str, warns: bool = True) -> None:
+        self._raises, self._warns = on_error == "raise", warns
         self._by_kind: defaultdict[str, list[str]] = defaultdict(list)
         self.reasons: dict[str, str] = {}
+        self.notes: list[str] = []
+
+    @property
+    def faults(self) -> dict[str, str]:
+        """Those of `reasons` that `on_error` decides about. The other sequences just have nothing to give."""
+        return {id: self.reasons[id] for id in self._by_kind.get(_FAULTY, ())}
 
     def leave_out(self, id: str, kind: str, reason: str) -> None:
         if id not in self.reasons:
@@ -30,23 +38,20 @@ class Ledger:
     def report(self, fault: Fault) -> None:
         if self._raises:
             raise DataError(f"{fault.message.rstrip('.')}. (on_error='skip' leaves faulty sequences out.)")
-        self.leave_out(fault.id, "faulty", fault.message)
+        self.leave_out(fault.id, _FAULTY, fault.message)
 
     def survivors(self, ids: Sequence[str]) -> NDArray[np.int64]:
         """The places of the ids that weren't left out."""
         return np.flatnonzero([id not in self.reasons for id in ids])
 
-    def conclude(self, survivors: int, notes: Sequence[str] = ()) -> None:
-        """Sum up in one warning, with the `notes`, or refuse a corpus with nothing left."""
+    def conclude(self, survivors: int) -> None:
+        """Sum up in one warning, or refuse a corpus with nothing left."""
         kinds = "; ".join(f"{len(ids):,} {kind} ({examples(ids)})" for kind, ids in self._by_kind.items())
-        faults = self._by_kind.get("faulty")
+        faults = self._by_kind.get(_FAULTY)
         first = f" The first fault: {self.reasons[faults[0]].rstrip('.')}." if faults else ""
         if not survivors:
-            error = NothingUsableError(
-                f"no usable sequence was found: {kinds or 'the list of sequences is empty'}.{first}"
-            )
-            error.reasons = self.reasons
-            raise error
+            found = kinds or "the list of sequences is empty"
+            raise NothingUsableError(f"no usable sequence was found: {found}.{first}")
         summary = f"left out {counted(len(self.reasons), 'sequence')}: {kinds}.{first} `skipped` has every reason."
-        if sentences := [summary] * bool(self.reasons) + list(notes):
+        if self._warns and (sentences := [summary] * bool(self.reasons) + self.notes):
             warn(" ".join(sentences))

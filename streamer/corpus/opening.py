@@ -10,6 +10,7 @@ from streamer.config import CorpusOptions
 from streamer.config.corpus_options import JoinOptions
 from streamer.corpus.contents import Contents
 from streamer.corpus.joining import join
+from streamer.corpus.ledger import Ledger
 from streamer.errors import ConfigError, DataError
 from streamer.formats import Findings, Records, Request, is_file, list_files, read_speakers, scan_arrays, scan_files
 from streamer.text import as_name
@@ -23,14 +24,14 @@ _USES = {
 }
 
 
-def open_files(options: CorpusOptions) -> Contents:
+def open_files(options: CorpusOptions, ledger: Ledger) -> Contents:
     try:
-        return _open_files(options)
+        return _open_files(options, ledger)
     except MemoryError:
         raise DataError(f"there isn't enough memory to open {options.frames!r} and hold its labels.") from None
 
 
-def _open_files(options: CorpusOptions) -> Contents:
+def _open_files(options: CorpusOptions, ledger: Ledger) -> Contents:
     request = Request(
         "frames",
         options.key,
@@ -54,9 +55,11 @@ def _open_files(options: CorpusOptions) -> Contents:
     labels = _scan_labels(frames, request, options) if len(frames) else None
     if labels is None or labels.rows.any():
         _require_use(options, ("id_column",), frames, findings.used)
+    if labels is not None or speakers is not None:  # they have to match the ids, which settles the doubt
+        findings.notes.pop("parts", None)
     if not len(frames):  # only the faults are left to report
         options = options.model_copy(update={"classes": None})
-    contents = join(frames, labels, speakers, options, findings, options.frame_period)
+    contents = join(frames, labels, speakers, options, findings, ledger, options.frame_period)
     if isinstance(options.classes, str) and options.classes != "sorted":
         findings.other_files += list_files(options.classes)
     return replace(contents, other_files=tuple(findings.other_files))

@@ -65,6 +65,7 @@ def holds_one_sequence(file: File, head: bytes, request: Request) -> bool:
 @dataclass(frozen=True)
 class _Text(Codec):
     is_text = True
+    may_hide_header = True
 
     def read_labels(self, session: Session, record: Record, timing: Timing) -> Labels:
         text = read_text(session, record.file)
@@ -95,7 +96,9 @@ def _has_header(rows: list[list[str]], file: File, timing: Timing) -> bool:
         return False
     name = segments.unquoted(" ".join(rows[0]))
     is_extra = file.suffix in TEXT_SUFFIXES and len(rows) == timing.frames + timing.markers + 1
-    return name.lower() in _HEADERS or (is_extra and not is_number(rows[0][0]))
+    # pandas calls a column with no name `0`.
+    is_above_names = name == "0" and file.suffix in TEXT_SUFFIXES and not any(is_number(row[0]) for row in rows[1:])
+    return name.lower() in _HEADERS or is_above_names or (is_extra and not is_number(rows[0][0]))
 
 
 def _are_segments(rows: list[list[str]], file: File, timing: Timing) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Set
 
 from streamer.errors import DataError, examples, suggestion
 from streamer.formats import labels, packed
+from streamer.formats.doubts import sign_of_one_recording
 from streamer.formats.files import File, Session
 from streamer.formats.records import Fault, Members, Record
 from streamer.formats.request import Request
@@ -37,6 +38,8 @@ def scan_members(session: Session, file: File, members: Members, request: Reques
         )
     if len(members) == 1 and not request.among_files:
         request.findings.other_ids.update({id: path if id == file.stem else file.stem for id, path in chosen.items()})
+    if request.role == "frames" and request.key is None and not any(path.endswith(f"/{key}") for path in members):
+        _note_doubt(file, {id: members[path] for id, path in chosen.items()}, request)
     indexes = packed.Indexes(session, file, members)
     for id, path in chosen.items():
         # An array that has its file or group to itself may be packed.
@@ -54,6 +57,15 @@ def scan_members(session: Session, file: File, members: Members, request: Reques
     if request.role == "frames":
         for id in _groups_lacking(members, key, chosen):
             yield Fault.at(file.path, id, f"its group has no array {key!r}, as the others do")
+
+
+def _note_doubt(file: File, sequences: Members, request: Request) -> None:
+    if sign := sign_of_one_recording(sequences):
+        request.findings.notes.setdefault(
+            "parts",
+            f"{file.path}: read {examples(sequences)} each as a sequence, though {sign}. If they are parts of one "
+            "recording, such as a signal and its labels, name the frames' array with `key`. If not, key='/' says so.",
+        )
 
 
 def _as_stored(key: str, members: Members) -> str:

@@ -87,6 +87,10 @@ class _Member:
     def shape(self) -> tuple[int, ...]:
         return self.header.shape
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.header.dtype
+
     def record(self, id: str, request: Request) -> Record:
         check_type(self.header.dtype, request)
         if (expected := self.header.size + self.header.data_size) > self.size:

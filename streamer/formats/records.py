@@ -44,6 +44,8 @@ class Codec:
     # Of labels: whether they are pairs of a class and a weight, and whether their ids are patterns for paths.
     is_sparse = False
     has_patterns = False
+    # Of labels: whether only its place tells a header from the first of them.
+    may_hide_header = False
     # Seconds from one frame to the next, if the file says.
     period: float | None = None
 
@@ -127,6 +129,10 @@ class Member(Protocol):
 
     @property
     def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        """None if it has no values of its own."""
 
     def record(self, id: str, request: Request) -> Record:
         """Raises DataError if the array can't be a sequence."""

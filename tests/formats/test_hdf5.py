@@ -20,7 +20,7 @@ def test_every_kind_of_storage(here, device, small_blocks, userblock):
         file["linked"] = h5py.SoftLink("/contiguous")
         file.create_dataset("unwritten", (5, 6), "f4", fillvalue=2)
     expected = dict.fromkeys(["contiguous", "big-endian", "chunked", "gzip", "linked"], VALUES)
-    assert_holds(Corpus.open("f.h5"), expected | {"unwritten": np.full((5, 6), 2)}, device)
+    assert_holds(Corpus.open("f.h5", key="/"), expected | {"unwritten": np.full((5, 6), 2)}, device)
 
 
 def test_integers_that_do_not_fill_their_bytes(here):

@@ -115,3 +115,42 @@ def test_a_fourth_column_has_the_ids_unless_there_is_a_state_list(here, classes,
 def test_whole_scores_are_no_ids(here):
     with pytest.raises(DataError, match="the labels hold names"):
         corpus_of({"a": "0 1 x 0\n1 3 y 0"}, suffix=".lab")
+
+
+@pytest.mark.parametrize(
+    ("texts", "suffix"),
+    [
+        ({"a": "0\n0\n1\n1", "b": "0\n0\n0\n0\n2"}, ".csv"),
+        ({"a": "0\n2\n1\n1", "b": "0\n1\n0\n2"}, ".txt"),
+        ({"a": "0\n0.5\n1.0\n1.5"}, ".csv"),
+        ({"a": "gait\nrun\nrun\nsit\nsit", "b": "gait\nrun\nrun\nsit\nsit"}, ".csv"),
+    ],
+    ids=["ids", "a text file", "floats", "a name"],
+)
+def test_a_header_that_the_tolerance_would_hide(here, texts, suffix):
+    classes = "sorted" if "gait" in texts["a"] else None
+    with pytest.warns(DataWarning, match=r"first line, '\w+', for a label.*label_trim=\(1, 0\)"):
+        corpus_of(texts, suffix=suffix, length_tolerance=2, classes=classes)
+
+
+def test_a_header_of_pandas_is_trimmed_as_advised(here):
+    corpus = corpus_of({"a": "0\n0\n1\n1\n1"}, suffix=".csv", length_tolerance=1, label_trim=(1, 0))
+    assert labels_of(corpus) == {"a": [0, 1, 1]}
+
+
+def test_a_zero_above_names_is_a_header(here):
+    corpus = corpus_of({"a": "0\nrun\nsit\nsit"}, suffix=".csv", classes="sorted", length_tolerance=1)
+    assert (labels_of(corpus), corpus.class_names) == ({"a": [0, 1, 1]}, ["run", "sit"])
+
+
+@pytest.mark.parametrize(
+    ("texts", "suffix"),
+    [
+        ({"a": "0\n1\n1\n1", "b": "2\n0\n0\n1"}, ".csv"),
+        ({"a": "0\n1\n1", "b": "0\n0\n0\n1"}, ".csv"),
+        ({"a": "0\n0\n1\n1", "b": "0\n0\n0\n1"}, ".txt"),
+    ],
+    ids=["not in every file", "no line too many", "silence"],
+)
+def test_a_first_label_of_zero(here, texts, suffix):
+    assert labels_of(corpus_of(texts, suffix=suffix, length_tolerance=1))["a"] == list(map(int, texts["a"].split()))[:3]

@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
-from streamer import Corpus, DataError
+from streamer import Corpus, DataError, DataWarning
 from tests.support.helpers import assert_holds, labels_of, named_sequences
 
 FRAMES = named_sequences()
@@ -129,3 +129,31 @@ def test_a_group_without_the_frames_is_a_fault(write):
     arrays = {"u/f": [1], "u/l": [0], "v/g": [1], "v/l": [0], "meta/version": [1]}
     with pytest.raises(DataError, match="'v': its group has no array 'f'"):
         Corpus.open(write("file", arrays), key="f")
+
+
+SIGNAL, STAGES = np.linspace(0, 1, 6), np.array([0, 0, 1, 1, 2, 2])
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"ecg": SIGNAL, "beat": STAGES},
+        {"ecg": SIGNAL[:, None], "beat": STAGES[:2]},
+        {"adc": STAGES.astype(np.int16), "stage": STAGES[:2]},
+        {"arr_0": SIGNAL, "arr_1": SIGNAL},
+        {"ch1": SIGNAL, "ch2": SIGNAL},
+        {"flow": SIGNAL, "time": SIGNAL, "rate": [100.0]},
+        {"noisy": FRAMES["a"], "clean": FRAMES["a"]},
+        {"night/eeg": SIGNAL, "night/stage": STAGES},
+        {f"{name}{number}": values for number in range(20) for name, values in (("eeg", SIGNAL), ("stage", STAGES))},
+    ],
+)
+def test_arrays_that_may_be_parts_of_one_recording(write, arrays):
+    with pytest.warns(DataWarning, match="each as a sequence.*`key`"):
+        assert len(Corpus.open(write("file", arrays))) == len(arrays)
+    assert len(Corpus.open("file", key="/")) == len(arrays)
+
+
+def test_sequences_that_only_share_their_length(write):
+    assert len(Corpus.open(write("numbered", {"trial1": SIGNAL, "trial2": SIGNAL.astype(np.float32)}))) == 2
+    assert len(Corpus.open(write("named", {"sit": SIGNAL, "run": SIGNAL}), labels={"sit": 0, "run": 1})) == 2

@@ -109,7 +109,7 @@ def test_tables_as_people_save_them(here, request, form, name):
         ("0,1,label\n0.5,2,1\n3,4,0", [[0.5, 2, 1], [3, 4, 0]]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*took the (numbers|commas for decimal)")
+@pytest.mark.filterwarnings("ignore:.*took (the numbers|the commas for decimal|'0,1(,2)?' for a row)")
 def test_with_no_options_a_file_is_one_sequence(here, text, expected):
     assert_holds(Corpus.open(write(text)), {"t": expected})
 
@@ -193,12 +193,30 @@ def test_places_settle_that_a_comma_is_a_delimiter(here):
     assert_holds(Corpus.open(write("1,2\n3,4"), columns=[0, 1]), {"t": [[1, 2], [3, 4]]})
 
 
-@pytest.mark.parametrize(("header", "row"), [("400,410,420", "0.5,1.5,2.5"), ("0,1,2", "7,5,6")])
-def test_a_first_row_that_may_be_a_header_of_numbers(here, header, row):
-    write(f"{header}\n" + f"{row}\n" * 4)
+@pytest.mark.parametrize("count", [1, 4])
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("400,410,420", "0.5,1.5,2.5"),
+        ("400,410", "0.5,1.5"),
+        ("0,1,2", "5,6,7"),
+        ("1,2,3", "7,5,6"),
+        ("0,1", "-7,5"),
+        ("0", "512"),
+        ("0", "0.5"),
+    ],
+)
+def test_a_first_row_that_may_be_a_header_of_numbers(here, header, row, count):
+    write(f"{header}\n" + f"{row}\n" * count)
     with pytest.warns(DataWarning, match=f"took '{header}' for a row"):
-        assert Corpus.open("t.csv").num_frames == 5
-    assert Corpus.open("t.csv", columns=header.split(",")).num_frames == 4
+        assert Corpus.open("t.csv").num_frames == count + 1
+    assert Corpus.open("t.csv", columns=header.split(",")).num_frames == count
+
+
+def test_a_numbered_header_above_a_column_of_text(here):
+    with pytest.warns(DataWarning, match="took the numbers for the names"):
+        corpus = Corpus.open(write("0,1,2\nsit,1,2\nrun,3,4\nsit,5,6\n"), label_column=0, classes="sorted")
+    assert (corpus.num_frames, corpus.class_names) == (3, ["run", "sit"])
 
 
 def test_labels_come_from_the_same_rows_as_the_frames(here):

@@ -1,14 +1,14 @@
 """Opens a corpus without stopping at faults, and gathers all that is wrong with it."""
 
 import os
-import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from streamer.cli.console import progress_bars
-from streamer.config import Job, Normalize, Transform, read_job
-from streamer.corpus import Contents, Corpus, Ledger
+from streamer.config import CorpusOptions, Job, Normalize, Transform, read_job
+from streamer.corpus import Contents, Ledger
 from streamer.corpus.ledger import NothingUsableError
-from streamer.errors import ConfigError, DataError, DataWarning
+from streamer.corpus.opening import open_files
+from streamer.errors import ConfigError, DataError
 from streamer.store.likeness import with_classes
 from streamer.store.on_host import check_values
 from streamer.store.stages import plan_stages
@@ -19,7 +19,7 @@ class Findings:
     faults: dict[str, str]
     # Sequences that are no fault, but have nothing to give.
     left_out: dict[str, str]
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str]
     formats: tuple[str, ...] = ()
     # The usable sequences, if there are any. The fields below describe those.
     contents: Contents | None = None
@@ -28,27 +28,17 @@ class Findings:
 
 
 def examine(job: Job) -> Findings:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DataWarning)
-        findings = _examine(job)
-    # A warning may begin by summing up the skipped sequences, which the report lists in full.
-    others = (str(warning.message).rpartition("`skipped` has every reason.")[2].strip() for warning in caught)
-    findings.warnings += dict.fromkeys(filter(None, others))
-    return findings
-
-
-def _examine(job: Job) -> Findings:
+    ledger = Ledger("skip", warns=False)
     with progress_bars() as bars:
         task = bars.add_task("opening", total=None, rate="")
         try:
-            contents = _open(job)
-        except NothingUsableError as error:
-            findings = _sorted_out(error.reasons)
-            if not findings.faults:
+            contents = _open(job, ledger)
+        except NothingUsableError:
+            if not ledger.faults:
                 raise
-            return findings
+            return _entries_of(ledger)
 
-        ledger, transforms = Ledger("skip"), job.store.transforms
+        transforms = job.store.transforms
         if job.store.like is not None:
             contents, transforms = _inherit(job, contents, ledger)
         records, stages = contents.records, plan_stages(transforms, contents)
@@ -57,23 +47,23 @@ def _examine(job: Job) -> Findings:
         bars.update(task, description="checking values", total=int(contents.starts[-1]))
         value_range = check_values(records, dtype, ledger, lambda rows: bars.advance(task, rows))
 
-    findings = _sorted_out(contents.skipped | ledger.reasons)
+    findings = _entries_of(ledger)
     findings.formats = records.formats
     usable = ledger.survivors(records.ids)
     if len(usable):
-        findings.contents = contents.take(usable) if ledger.reasons else contents
+        findings.contents = contents.take(usable) if len(usable) < len(records) else contents
         findings.value_range, findings.stored_dim = value_range, stages[-1].width if stages else records[0].width
     return findings
 
 
-def _open(job: Job) -> Contents:
-    return Corpus.open(**job.corpus_options() | {"on_error": "skip"})._contents
+def _open(job: Job, ledger: Ledger) -> Contents:
+    return open_files(CorpusOptions.checked(job.corpus_options()), ledger)
 
 
-def _sorted_out(reasons: dict[str, str]) -> Findings:
-    """A fault's message names its file. The other reasons read like "it has no labels"."""
-    left_out = {id: reason for id, reason in reasons.items() if reason.startswith("it ")}
-    return Findings({id: reason for id, reason in reasons.items() if id not in left_out}, left_out)
+def _entries_of(ledger: Ledger) -> Findings:
+    faults = ledger.faults
+    left_out = {id: reason for id, reason in ledger.reasons.items() if id not in faults}
+    return Findings(faults, left_out, list(dict.fromkeys(ledger.notes)))
 
 
 def _inherit(job: Job, contents: Contents, ledger: Ledger) -> tuple[Contents, tuple[Transform, ...]]:
@@ -84,7 +74,9 @@ def _inherit(job: Job, contents: Contents, ledger: Ledger) -> tuple[Contents, tu
         if os.path.realpath(path) in visited:
             raise ConfigError(f"{path}: `store.like` leads back to this file.")
         visited.add(os.path.realpath(path))
-    model = _open(job)
+    model_ledger = Ledger("skip", warns=False)
+    model = _open(job, model_ledger)
+    ledger.notes += model_ledger.notes
     ours, theirs = contents.records[0].width, model.records[0].width
     if ours != theirs:
         raise DataError(f"expected {theirs} features a frame as in the `like` store, found {ours}.")

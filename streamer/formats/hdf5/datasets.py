@@ -80,6 +80,7 @@ class Unusable(NamedTuple):
 
     problem: str
     shape: tuple[int, ...] = (0,)
+    dtype: None = None
 
     def record(self, id: str, request: Request) -> Record:
         raise DataError(self.problem)
@@ -93,7 +94,7 @@ class Dataset:
 
         self._origin, self._address = origin, address
         self.shape: tuple[int, ...] = (0,) if dataset.shape is None else dataset.shape
-        self._dtype: np.dtype[Any] = np.dtype("S1") if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
+        self.dtype: np.dtype[Any] = np.dtype("S1") if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
         plan = dataset.id.get_create_plist()
         self._problem = _storage_problem(dataset, plan)
         chunk = plan.get_chunk() if plan.get_layout() == h5py.h5d.CHUNKED else (0,)
@@ -102,13 +103,13 @@ class Dataset:
         self._sources = dataset.virtual_sources() if plan.get_layout() == h5py.h5d.VIRTUAL else None
         self._sources = self._sources and [(source.file_name, source.dset_name) for source in self._sources]
         self._external = [plan.get_external(number) for number in range(plan.get_external_count())]
-        self._is_raw = self._dtype.kind in "iuf" and dataset.id.get_type().equal(h5py.h5t.py_create(self._dtype))
+        self._is_raw = self.dtype.kind in "iuf" and dataset.id.get_type().equal(h5py.h5t.py_create(self.dtype))
         # The offset of data that was never written is meaningless.
         is_written = self._is_raw and not self._external and dataset.id.get_storage_size() == self._size > 0
         self._offset: int | None = dataset.id.get_offset() if is_written else None
 
     def record(self, id: str, request: Request, transposed: bool = False) -> Record:
-        dtype, file, offset = self._dtype, self._origin.file, self._offset
+        dtype, file, offset = self.dtype, self._origin.file, self._offset
         if self._problem:
             raise DataError(self._problem)
         if dtype.names and len(dtype.names) == 2 and dtype.names[0].lower() in ("r", "re", "real"):

@@ -40,6 +40,10 @@ class _Matrix(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return () if self.dataset.shape == (1, 1) else self.dataset.shape[::-1]
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.dataset.dtype
+
     def record(self, id: str, request: Request) -> Record:
         # Labels in a row vector are one a frame, as those in a column are.
         is_row_of_labels = request.role == "labels" and self.dataset.shape[1:] == (1,)
@@ -52,6 +56,7 @@ class _Text(NamedTuple):
     origin: Origin
     address: Address
     shape: tuple[int, ...] = ()
+    dtype: None = None
 
     def record(self, id: str, request: Request) -> Record:
         check_type(np.dtype(str), request)
@@ -80,6 +85,7 @@ class _Text(NamedTuple):
 class _Empty(NamedTuple):
     file: File
     shape: tuple[int, ...] = (0,)
+    dtype: None = None
 
     def record(self, id: str, request: Request) -> Record:
         return Record.whole(id, self.file, InMemory(), 0, self.shape)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from streamer.errors import DataError, counted
 from streamer.formats.labels import USUAL_NAMES
 from streamer.formats.request import Column
-from streamer.formats.tables.numbers import marks_of, may_be_names
+from streamer.formats.tables.numbers import counts_from, marks_of, may_be_names
 from streamer.formats.tables.rows import Row, body_of, choose_delimiter, count_kinds, decimal_commas, filled_rows
 from streamer.text import folded
 
@@ -138,10 +138,11 @@ class Sniffer:
         """The header `0,1,2`, as pandas writes it for an array."""
         first, *rest = filter(self._fits, self._rows)
         numbered = [column for column in self._numeric if marks_of(first.cells[column])]
-        if not rest or [first.cells[column] for column in numbered] != list(map(str, range(max(len(numbered), 1)))):
+        is_above_text = counts_from(0, first.cells) and len(self._numeric) < self._width
+        if not rest or not numbered or not (is_above_text or counts_from(0, [first.cells[each] for each in numbered])):
             return None
         has_index = not first.cells[0] and all(row.cells[0] for row in rest)
-        has_names = has_index or (len(numbered) > 1 and first.kinds(self._numeric)["text"])
+        has_names = has_index or is_above_text or (len(numbered) > 1 and first.kinds(self._numeric)["text"])
         are_floats = not any(row.cells[column].lstrip("-").isdigit() for row in rest for column in numbered)
         if not has_names and not (are_floats and (len(numbered) > 1 or len(rest) >= 10)):
             return None
@@ -168,8 +169,9 @@ class Sniffer:
         if self._delimiter == "," and not self._has_places and decimal_commas(lines):
             advice = "If it is a decimal mark, add a header. If not, `columns=[0, 1]` says so"
             self._note("separator", rows[0], f"took the comma in {lines[0][:40]!r} for a delimiter. {advice}")
-        if may_be_names([[row.cells[column] for column in self._numeric] for row in rows[:_COMPARED_ROWS]]):
-            advice = "If it is the header, give its names as text in `columns`"
+        numbers = [[row.cells[column] for column in self._numeric] for row in rows[:_COMPARED_ROWS]]
+        if counts_from(0, rows[0].cells) or may_be_names(numbers):
+            advice = "If it is the header, give its names as text in `columns`. If not, add one"
             self._note("numbers", rows[0], f"took {lines[0][:40]!r} for a row. {advice}")
 
     def _decimal_mark(self, header: Row | None) -> str | None:

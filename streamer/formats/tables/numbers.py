@@ -41,11 +41,15 @@ def marks_of(cell: str) -> str:
 def may_be_names(rows: list[list[str]]) -> bool:
     """Whether the first row rises as channels or wavelengths do, and is unlike the rows below it."""
     first, *rest = rows
-    if len(first) < 3 or len(rest) < 4 or not _rises(first):
+    if len(first) < 2 or not rest or not _rises(first):
         return False
     if all(map(str.isdecimal, first)) and not any(cell.lstrip("-").isdecimal() for row in rest for cell in row):
         return True
-    return (len(first) >= 8 or first == list(map(str, range(len(first))))) and not any(map(_rises, rest))
+    return (len(first) >= 8 or (len(first) >= 3 and counts_from(1, first))) and not any(map(_rises, rest))
+
+
+def counts_from(start: int, cells: list[str]) -> bool:
+    return cells == list(map(str, range(start, start + len(cells))))
 
 
 def _rises(cells: list[str]) -> bool:
