@@ -1,7 +1,6 @@
 """`missing="split"`: cuts sequences at the frames that lack a value or a label."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +9,7 @@ from streamer.corpus.labelling import Labelled
 from streamer.corpus.ledger import Ledger
 from streamer.errors import DataError
 from streamer.formats import Records, Session
-from streamer.formats.records import Record
-
-_BLOCK_VALUES = 1 << 20
+from streamer.formats.pieces import pieces_of, runs_of
 
 
 def split(
@@ -20,23 +17,18 @@ def split(
 ) -> tuple[Records, list[int], list[Labelled] | None]:
     """The three arguments again, with an entry for each run of whole frames. The runs of `a` are `a/0`, `a/1`, ..."""
     ids, runs, labels = [], [], []
-    with Session() as session:
-        for place, id in enumerate(records.ids):
-            try:
-                missing = np.concatenate([np.isnan(block).any(1) for block in _blocks(session, records[place])])
-            except DataError as error:
-                ledger.report(records.fault(place, error))
-                continue
+    for place, missing in _missing_frames(records, ledger):
+        id = records.ids[place]
+        if labelled:
+            missing |= labelled[place].labels.missing()
+        edges = np.flatnonzero(np.diff(missing, prepend=True, append=True)).reshape(-1, 2).tolist()
+        if not edges:
+            ledger.leave_out(id, "empty", "it is empty: every frame lacks a value or a label")
+        for number, (start, stop) in enumerate(edges):
+            ids.append(f"{id}/{number}" if len(edges) > 1 else id)
+            runs.append((place, start, stop - start))
             if labelled:
-                missing |= labelled[place].labels.missing()
-            edges = np.flatnonzero(np.diff(missing, prepend=True, append=True)).reshape(-1, 2).tolist()
-            if not edges:
-                ledger.leave_out(id, "empty", "it is empty: every frame lacks a value or a label")
-            for number, (start, stop) in enumerate(edges):
-                ids.append(f"{id}/{number}" if len(edges) > 1 else id)
-                runs.append((place, start, stop - start))
-                if labelled:
-                    labels.append(labelled[place]._replace(labels=labelled[place].labels.cut(start, stop)))
+                labels.append(labelled[place]._replace(labels=labelled[place].labels.cut(start, stop)))
     places, starts, rows = np.array(runs, np.int64).reshape(-1, 3).T
     pieces = records.take(places, starts, rows)
     pieces.ids = ids
@@ -44,7 +36,16 @@ def split(
     return pieces, [sources[place] for place in places.tolist()], labelled and labels
 
 
-def _blocks(session: Session, record: Record) -> Iterator[NDArray[Any]]:
-    step = max(_BLOCK_VALUES // record.stored_width, 1)
-    for start in range(0, record.rows, step):
-        yield record.read(session, start, min(start + step, record.rows))
+def _missing_frames(records: Records, ledger: Ledger) -> Iterator[tuple[int, NDArray[np.bool_]]]:
+    """The place of each record that can be read, and which of its frames lack a value."""
+    with Session() as session:
+        for run in runs_of(records):
+            missing = {place: np.zeros(records.rows[place], bool) for place in run}
+            try:
+                for place, frame, values in pieces_of(session, records, run):
+                    missing[place][frame : frame + len(values)] = np.isnan(values).any(1)
+            except DataError as error:
+                for place in run:
+                    ledger.report(records.fault(place, error))
+            else:
+                yield from missing.items()

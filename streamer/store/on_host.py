@@ -1,6 +1,6 @@
 """Checks every value of a corpus on the host, a piece at a time, so that its size doesn't matter."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,9 @@ from streamer.corpus import Ledger
 from streamer.errors import DataError
 from streamer.formats import Records, Session, as_float32
 from streamer.formats.hdf5.pack import checksum_of
+from streamer.formats.pieces import pieces_of, runs_of
 from streamer.store.packs import Vouched
 from streamer.store.workbench import OVERFLOW, describe_value
-
-PIECE_VALUES = 1 << 18
-
-# A record's number, a frame in it, and the values from there on.
-Piece = tuple[int, int, NDArray[Any]]
 
 
 def check_values(records: Records, dtype: str, ledger: Ledger, advance: Callable[[int], None]) -> tuple[float, float]:
@@ -40,34 +36,8 @@ def check_values(records: Records, dtype: str, ledger: Ledger, advance: Callable
                 for index in run:
                     ledger.report(records.fault(index, error))
     vouched.verify(np.array(checksums, np.uint64), records, ledger)
-    sound = np.array([id not in ledger.reasons for id in records.ids])
-    return float(np.min(lows, where=sound, initial=np.inf)), float(np.max(highs, where=sound, initial=-np.inf))
-
-
-def runs_of(records: Records) -> Iterator[range]:
-    """Each record alone, or with its neighbours in one array that can only be read from its start."""
-    table = records.table
-    place = table[["file", "codec", "offset"]]
-    seekable = np.array([codec.seekable for codec in records.codecs])[table["codec"]]
-    firsts = np.flatnonzero(seekable | np.append(True, place[1:] != place[:-1])).tolist()
-    return map(range, firsts, [*firsts[1:], len(records)])
-
-
-def pieces_of(session: Session, records: Records, run: range) -> Iterator[Piece]:
-    record = records[run.start]
-    if record.codec.seekable:
-        step = max(PIECE_VALUES // record.stored_width, 1)
-        for start in range(0, record.rows, step):
-            yield run.start, start, record.read(session, start, min(start + step, record.rows))
-        return
-    table = records.table[run.start : run.stop]
-    starts, stops, top = table["first_row"], table["first_row"] + table["rows"], 0
-    for block in filter(len, record.codec.blocks(session, record)):
-        for number in np.flatnonzero((starts < top + len(block)) & (stops > top)).tolist():
-            first, column = max(int(starts[number]), top), table["first_column"][number]
-            values = block[first - top : stops[number] - top, column : column + record.width]
-            yield run.start + number, first - int(starts[number]), values
-        top += len(block)
+    sound = ledger.survivors(records.ids)
+    return float(np.take(lows, sound).min(initial=np.inf)), float(np.take(highs, sound).max(initial=-np.inf))
 
 
 def _first_problem(stored: NDArray[Any], first_frame: int, dtype: str) -> str:

@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from streamer.config.transforms import Grouping
 from streamer.errors import DataError
+from streamer.formats.hdf5.pack import MOMENTS
 from streamer.writing import replacing
 
 FORMAT = "streamer-statistics"
 FORMAT_VERSION = 1
-
-_ARRAYS = ("count", "mean", "variance")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +70,7 @@ class Statistics:
         """Write an npz file at exactly this path. An interrupted save leaves the old file whole."""
         stages = [{"by": stage.by, "names": stage.names} for stage in self.stages]
         header = json.dumps({"format": FORMAT, "version": FORMAT_VERSION, "stages": stages})
-        arrays = {f"{name}_{i}": getattr(stage, name) for i, stage in enumerate(self.stages) for name in _ARRAYS}
+        arrays = {f"{name}_{i}": getattr(stage, name) for i, stage in enumerate(self.stages) for name in MOMENTS}
         with replacing(path) as file:
             np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
 
@@ -107,7 +106,7 @@ def _read_stages(arrays: Any, source: str) -> list[Moments]:
         Moments(
             stage["by"],
             tuple(map(str, stage["names"])),
-            *(arrays[f"{name}_{i}"].astype(float) for name in _ARRAYS),
+            *(arrays[f"{name}_{i}"].astype(float) for name in MOMENTS),
         ).check(source)
         for i, stage in enumerate(header["stages"])
     ]

@@ -18,7 +18,7 @@ def test_arrays(values):
 
 @pytest.mark.parametrize("name", ["0.npy", "0.npz", "0.ark"])
 def test_files(here, monkeypatch, name):
-    monkeypatch.setattr("streamer.corpus.gaps._BLOCK_VALUES", 2)
+    monkeypatch.setattr("streamer.formats.pieces.PIECE_VALUES", 2)
     np.save("0.npy", VALUES)
     np.savez("0.npz", VALUES)
     write_ark(here / "0.ark", {"0": VALUES})
@@ -51,3 +51,8 @@ def test_infinity_is_not_missing_and_ids_stay_distinct():
         Corpus.from_arrays([[1, np.inf]], missing="split").load(device="cpu")
     with pytest.raises(DataError, match="duplicate id 'a/0'"):
         Corpus.from_arrays({"a": VALUES, "a/0": [1]}, missing="split")
+
+
+def test_nothing_to_split():
+    with pytest.raises(DataError, match="no usable sequence"):
+        Corpus.from_arrays([["a"]], missing="split", on_error="skip")

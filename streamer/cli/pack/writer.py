@@ -14,7 +14,7 @@ from streamer.corpus import Contents
 from streamer.errors import DataError, examples
 from streamer.formats import Session, as_float32
 from streamer.formats.hdf5.pack import FORMAT, FORMAT_VERSION, MOMENTS, Fitted, checksum_of, crc_of_names
-from streamer.store.on_host import pieces_of, runs_of
+from streamer.formats.pieces import pieces_of, runs_of
 
 # The frames start on a page, and so does each other large array.
 ALIGNMENT = 4096

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamer.config.options import MAX_CLASSES
 from streamer.errors import DataError
 from streamer.formats import packed
-from streamer.formats.arrays import Raw
+from streamer.formats.arrays import InMemory, Raw
 from streamer.formats.files import File, Session
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.records import Members, Record
@@ -23,7 +23,6 @@ FORMAT = "streamer-pack"
 FORMAT_VERSION = 1
 
 MOMENTS = ("count", "mean", "variance")
-_BLOCK_ROWS = 1 << 16
 
 
 class Fitted(NamedTuple):
@@ -86,13 +85,6 @@ class _Pack:
         self._verify(path, crc_of_names(names))
         return names
 
-    def verify_labels(self, whole: Record) -> None:
-        crc = 0
-        for start in range(0, whole.rows, step := max(_BLOCK_ROWS // whole.width, 1) * 16):
-            block = whole.read(self._session, start, min(start + step, whole.rows))
-            crc = zlib.crc32(np.ascontiguousarray(block).data, crc)
-        self._verify("labels", crc)
-
     def _verify(self, path: str, crc: int) -> None:
         self.require(np.array_equal(self.attribute(path, "crc32"), crc), f"{path!r} fails its checksum")
 
@@ -122,9 +114,10 @@ def scan(session: Session, file: File, members: Members, request: Request) -> It
     whole = records[0]._replace(first_row=0, rows=int(starts[-1]))
     if request.role == "labels":
         pack.require(whole.stored_rows == whole.rows, "'labels' isn't whole")
-        pack.verify_labels(whole)
+        held = InMemory()
+        held.arrays.append(pack.numbers("labels", "iuf"))
         _note_classes(pack, file, request)
-        return iter(records)
+        return (record._replace(codec=held, offset=0) for record in records)
 
     speakers = pack.names("speakers") if "speakers" in members else None
     checksums = pack.numbers("checksums", "u")[:, 0].astype(np.uint64)
