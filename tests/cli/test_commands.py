@@ -115,7 +115,7 @@ def test_the_demo_generates_only_what_is_missing(here, monkeypatch):
 
 
 def test_other_commands_are_not_imported():
-    loaded = run_python("-c", "import sys, streamer.cli; print(*sys.modules)").stdout.split()
+    loaded = run_python("-c", "import sys, streamer.cli.commands; print(*sys.modules)").stdout.split()
     assert "streamer.cli.run" in loaded
     assert not {"matplotlib", "h5py", "streamer.cli.inspect", "streamer.cli.preview", "streamer.cli.schema"} & {*loaded}
 
@@ -142,6 +142,14 @@ def test_a_command_ends_quietly(config, ending, status):
     assert process.returncode == status
 
 
+def test_an_interrupt_during_the_first_imports(here):
+    (here / "typer.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    start = f"import runpy, signal, sys; sys.path.insert(0, {str(here)!r})"
+    code = f"{start}; signal.signal(signal.SIGINT, signal.default_int_handler); runpy.run_module('streamer')"
+    result = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, check=False)
+    assert (result.returncode, result.stderr) == (130, b"")
+
+
 def turn_the_interrupt_into_another_error(*_):
     try:
         signal.raise_signal(signal.SIGINT)
@@ -161,7 +169,7 @@ def swallow_the_interrupt(*_):
 
 @pytest.mark.parametrize("work", [turn_the_interrupt_into_another_error, swallow_the_interrupt])
 def test_an_interrupt_is_not_lost(command, config, monkeypatch, work):
-    monkeypatch.setattr("streamer.cli.run_job", work)
+    monkeypatch.setattr("streamer.cli.commands.run_job", work)
     assert command("run", config) == (130, "", "")
 
 

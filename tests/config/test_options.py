@@ -13,7 +13,8 @@ CORPUS = Corpus.from_arrays([range(9)])
 
 
 def test_importing_loads_no_framework():
-    code = "import sys, streamer.cli; print(sorted({'cupy', 'torch', 'jax', 'numba', 'ml_dtypes'} & set(sys.modules)))"
+    frameworks = {"cupy", "torch", "jax", "numba", "ml_dtypes"}
+    code = f"import sys, streamer.cli.commands; print(sorted({frameworks} & set(sys.modules)))"
     assert run_python("-c", code).stdout == "[]\n"
 
 

@@ -272,5 +272,5 @@ def test_other_systems_are_told_so(command, monkeypatch):
 
 
 def test_importing_loads_nothing_that_needs_linux():
-    code = "import sys, streamer.cli; print([name for name in sys.modules if 'service' in name])"
+    code = "import sys, streamer.cli.commands; print([name for name in sys.modules if 'service' in name])"
     assert run_python("-c", code).stdout == "['streamer.service']\n"
