@@ -64,7 +64,7 @@ def _find_labels(frames: Records, kept: list[int], labels: Records, ledger: Ledg
         # The missing labels may lie in a file that is cut or unreadable, whatever id that fault bears.
         for id in sorted(labels.faults.keys() - frames.ids):
             ledger.report(Fault(id, labels.faults[id]))
-    source = f" in {labels.files[0].path}" if labels.files else ""
+    source = f" in {labels.files[0].path}" if labels.files and labels.formats else ""
     are_patterns = any(codec.has_patterns for codec in labels.codecs)
     matches = match_ids(frames, numbers | labels.faults, "labels", source, are_patterns)
 

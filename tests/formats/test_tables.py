@@ -122,6 +122,9 @@ def test_with_no_options_a_file_is_one_sequence(here, text, expected):
         ('x,note,y\n1,"two\nlines, one cell",2\n3,,4', "'note'"),
         ("gain,1,5\n\nat,x,y\nMon,1,2\nTue,3,4", "line 1: took 'gain,1,5' for a title"),
         (",x,y\n0,1,2\n1,3,4", "'0' .it has no name"),
+        ("Unnamed: 0.1,Unnamed: 0,x,y\n0,0,1,2\n1,1,3,4", "2 columns: 'Unnamed: 0.1'"),
+        ('"x" "y"\n"1" 1 2\n"2" 3 4', "'0' .it has no name"),
+        ("0,1,label\n1,2,sit\n3,4,run", "line 1: took the numbers for the names"),
         ("x,spare,y\n1,,2\n3,,4", "'spare' .it is empty"),
         ("x,y,ok\n1,2,True\n3,4,False", "'ok'"),
         ("x,y\nm/s,kg\n1,2\n3,4", "line 2: left out a row of text"),
@@ -217,6 +220,23 @@ def test_a_numbered_header_above_a_column_of_text(here):
     with pytest.warns(DataWarning, match="took the numbers for the names"):
         corpus = Corpus.open(write("0,1,2\nsit,1,2\nrun,3,4\nsit,5,6\n"), label_column=0, classes="sorted")
     assert (corpus.num_frames, corpus.class_names) == (3, ["run", "sit"])
+
+
+def test_a_first_row_of_numbers_beside_a_word_may_be_a_header(here):
+    with pytest.warns(DataWarning, match="took '0,1,gait' for a row"):
+        Corpus.open(write("0,1,gait\n5,2,sit\n6,4,run\n"), label_column=2, classes="sorted")
+
+
+@pytest.mark.filterwarnings("ignore:.*took the numbers")
+@pytest.mark.parametrize(("text", "name"), [(",0,1\n0,5,2\n1,6,4", "0"), ("'at','V5'\n0,5\n1,6", "V5")])
+def test_names_beside_an_index_or_in_single_quotes(here, text, name):
+    assert_holds(Corpus.open(write(text), columns=[name]), {"t": [5, 6]})
+
+
+@pytest.mark.parametrize("word", ["NA", "<NA>", "N/A", "n/a"])
+def test_a_missing_label_is_no_class(here, word):
+    corpus = Corpus.open(write(f"x,c\n1,sit\n2,{word}\n3,run"), label_column="c", classes="sorted", missing="split")
+    assert (corpus.ids, corpus.class_names) == (["t/0", "t/1"], ["run", "sit"])
 
 
 def test_labels_come_from_the_same_rows_as_the_frames(here):

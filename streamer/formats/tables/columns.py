@@ -53,12 +53,14 @@ class Finder:
         self._titles = [title(table, column) for column in range(len(table.names))]
         self._exact: dict[str, list[int]] = {}
         self._folded: dict[str, list[int]] = {}
+        names = set(table.names)
         for column, name in enumerate(self._titles):
-            self._exact.setdefault(name, []).append(column)
-            self._folded.setdefault(folded(name), []).append(column)
+            if table.names[column] or name not in names:  # the place of an unnamed index yields to a column called `0`
+                self._exact.setdefault(name, []).append(column)
+                self._folded.setdefault(folded(name.strip("'")), []).append(column)
 
     def find(self, wanted: Column, option: str) -> int | None:
-        found = self._exact.get(str(wanted)) or self._folded.get(folded(str(wanted)))
+        found = self._exact.get(str(wanted)) or self._folded.get(folded(str(wanted).strip("'")))
         if found and len(found) > 1:
             raise DataError(f"columns {found[0]} and {found[1]} both fit {wanted!r} in `{option}`. Give its number")
         if found:

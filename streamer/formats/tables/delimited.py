@@ -23,6 +23,8 @@ from streamer.formats.texts import text_blocks
 
 _CONFIRMING_ROWS = 4
 _SPACES = re.compile(r"[ \t]+")
+# pandas adds one each time that it reads and writes a table.
+_SAVED_INDEX = re.compile(r"Unnamed: 0(?:\.[0-9]+)*")
 _TOTAL = re.compile(r'[\s,;|"]*((?:grand )?totals?|sum|summe|gesamt|mean|average)[:"]*[\s,;|]', re.IGNORECASE)
 
 
@@ -169,7 +171,9 @@ class Delimited:
             return None
         if cells[int(filled[0])].as_py().strip(" \t\0").lower() in ("true", "false"):
             return "it holds true and false"
-        if column == 0 and any(self.names) and self.names[0] in ("", "Unnamed: 0") and (values[filled] % 1 == 0).all():
+        name = self.names[column]
+        is_unnamed = _SAVED_INDEX.fullmatch(name) if name else not column and any(self.names)
+        if is_unnamed and (values[filled] % 1 == 0).all():
             return "it has no name, like the numbers of the rows"
         return ""
 

@@ -17,6 +17,8 @@ from streamer.text import folded
 SAMPLE_LINES = 300
 _COMPARED_ROWS = 12
 
+# Of the columns that people add to an array's numbered ones.
+_ADDED_NAMES = USUAL_NAMES - {"y"} | {"class", "id"}
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)?")
 
 
@@ -108,6 +110,8 @@ class Sniffer:
         for place, row in enumerate(rows):
             if len(row.cells) == width - 1 and ends_empty and not candidates and row.kinds()["text"]:
                 row.cells.append("")
+            elif not place and len(row.cells) == width - 1 and self._has_row_names(row):
+                row.cells.insert(0, "")
             if len(row.cells) != width:
                 continue
             named, kinds = self._names.intersection(map(folded, row.cells)), row.kinds(self._numeric)
@@ -128,6 +132,11 @@ class Sniffer:
         ranked = candidates[::-1] if width == 1 else candidates
         return max(ranked, key=lambda row: (len(set(row.cells) - {""}), not row.is_comment), default=None)
 
+    def _has_row_names(self, header: Row) -> bool:
+        """R quotes them, but not its numbers, and the header has no cell above them."""
+        lines = [self._lines[row.line] for row in (header, *self._body)]
+        return all(line[:1] == '"' and line.count('"') < 2 * self._width for line in lines)
+
     def _find_header_among_words(self, first: Row) -> Row | None:
         if self._is_by_place:
             return first if USUAL_NAMES.intersection(map(folded, first.cells)) else None
@@ -142,7 +151,10 @@ class Sniffer:
         if not rest or not numbered or not (is_above_text or counts_from(0, [first.cells[each] for each in numbered])):
             return None
         has_index = not first.cells[0] and all(row.cells[0] for row in rest)
-        has_names = has_index or is_above_text or (len(numbered) > 1 and first.kinds(self._numeric)["text"])
+        added = [column for column, cell in enumerate(first.cells) if folded(cell) in _ADDED_NAMES]
+        has_added = any(all(row.cells[column] != first.cells[column] for row in rest) for column in added)
+        has_text = len(numbered) > 1 and first.kinds(self._numeric)["text"]
+        has_names = has_index or is_above_text or has_added or has_text
         are_floats = not any(row.cells[column].lstrip("-").isdigit() for row in rest for column in numbered)
         if not has_names and not (are_floats and (len(numbered) > 1 or len(rest) >= 10)):
             return None
@@ -170,7 +182,8 @@ class Sniffer:
             advice = "If it is a decimal mark, add a header. If not, `columns=[0, 1]` says so"
             self._note("separator", rows[0], f"took the comma in {lines[0][:40]!r} for a delimiter. {advice}")
         numbers = [[row.cells[column] for column in self._numeric] for row in rows[:_COMPARED_ROWS]]
-        if counts_from(0, rows[0].cells) or may_be_names(numbers):
+        is_numbered = counts_from(0, numbers[0]) and len(numbers[0]) >= min(self._width, 2)
+        if is_numbered or may_be_names(numbers):
             advice = "If it is the header, give its names as text in `columns`. If not, add one"
             self._note("numbers", rows[0], f"took {lines[0][:40]!r} for a row. {advice}")
 

@@ -14,7 +14,7 @@ from streamer.formats.tables.grouping import Grouping, Vocabulary, as_text
 from streamer.formats.tables.numbers import as_mask, parse_numbers, trimmed
 from streamer.formats.tables.table import Cells
 
-_NO_LABEL = ("", "nan", "NaN", "NA", "#N/A")
+_NO_LABEL = ("", "nan", "NaN", "NA", "<NA>", "N/A", "n/a", "#N/A")
 
 
 @dataclass(eq=False)
