@@ -1,14 +1,16 @@
 """Shuffled context-window minibatches from frame files, on fused GPU and CPU kernels."""
 
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from streamer.corpus import Corpus
 from streamer.errors import ConfigError, DataError, DataWarning, DeviceError, StreamerError
-from streamer.loader import Loader, average_predictions
-from streamer.scores import write_scores
-from streamer.service import attach
-from streamer.store import Statistics, Store
+
+if TYPE_CHECKING:
+    from streamer.corpus import Corpus
+    from streamer.loader import Loader, average_predictions
+    from streamer.scores import write_scores
+    from streamer.service import attach
+    from streamer.store import Statistics, Store
 
 __version__ = "0.1.0"
 
@@ -27,9 +29,26 @@ __all__ = [
     "write_scores",
 ]
 
+# Each is imported when it is first used, so that the command line can handle Ctrl-C before that.
+_HOMES = {
+    "Corpus": "corpus",
+    "Loader": "loader",
+    "Statistics": "store",
+    "Store": "store",
+    "attach": "service",
+    "average_predictions": "loader",
+    "write_scores": "scores",
+}
 
-def __getattr__(name: str) -> ModuleType:
-    """`streamer.engine` is imported when it is first used."""
-    if name != "engine":
+
+def __getattr__(name: str) -> Any:
+    if name in ("engine", "formats"):
+        return import_module(f"streamer.{name}")
+    if name not in _HOMES:
         raise AttributeError(f"module 'streamer' has no attribute {name!r}")
-    return import_module("streamer.engine")
+    globals()[name] = getattr(import_module(f"streamer.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

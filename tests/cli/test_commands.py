@@ -143,7 +143,7 @@ def test_a_command_ends_quietly(config, ending, status):
 
 
 def test_an_interrupt_during_the_first_imports(here):
-    (here / "typer.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    (here / "numpy.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
     start = f"import runpy, signal, sys; sys.path.insert(0, {str(here)!r})"
     code = f"{start}; signal.signal(signal.SIGINT, signal.default_int_handler); runpy.run_module('streamer')"
     result = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, check=False)
