@@ -13,12 +13,12 @@ from streamer.corpus import Contents, Corpus
 from streamer.errors import ConfigError
 from streamer.formats import Records
 from streamer.formats.files import File
+from streamer.formats.hdf5.pack import MOMENTS
 from streamer.formats.records import Codec
 from streamer.service.tables import Tables
 from streamer.store import Statistics, Store
 from streamer.store.statistics import Moments
 
-_MOMENTS = ("count", "mean", "variance")
 # The fields of `Contents` that may be long: lists and dicts, and tuples.
 _VALUES = ("speakers", "skipped")
 _NAMES = ("class_names", "columns", "other_files")
@@ -48,7 +48,7 @@ def describe(store: Store) -> dict[str, object]:
     if contents.labels is not None:
         entries["labels"] = contents.labels
     for number, stage in enumerate(stages):
-        entries |= {f"{name} {number}": getattr(stage, name) for name in ("names", *_MOMENTS)}
+        entries |= {f"{name} {number}": getattr(stage, name) for name in ("names", *MOMENTS)}
     return entries
 
 
@@ -78,7 +78,7 @@ def restore(tables: Tables, name: str) -> dict[str, Any]:
 
 
 def _moments(tables: Tables, number: int, by: Any) -> Moments:
-    moments = _LateMoments(by, (), *(tables.array(f"{name} {number}") for name in _MOMENTS))
+    moments = _LateMoments(by, (), *(tables.array(f"{name} {number}") for name in MOMENTS))
     return moments.defer(names=partial(tables.names, f"names {number}"))
 
 

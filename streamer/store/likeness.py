@@ -17,9 +17,7 @@ def inherit(contents: Contents, options: StoreOptions, ledger: Ledger) -> tuple[
         raise ConfigError(f"like: expected a Store from corpus.load(), found {type(like).__name__}.")
     if options.transforms and _bare(options.transforms) != _bare(like.transforms):
         raise ConfigError("`like` brings its store's transforms. Leave `transforms` out.")
-    if (width := contents.records[0].width) != like.corpus.dim:
-        raise DataError(f"expected {like.corpus.dim} features a frame as in the `like` store, found {width}.")
-    return with_classes(contents, like.corpus._contents, ledger), _transforms(like)
+    return made_like(contents, like.corpus._contents, ledger), _transforms(like)
 
 
 def _bare(transforms: tuple[Transform, ...]) -> list[object]:
@@ -40,7 +38,10 @@ def _transforms(like: Store) -> tuple[Transform, ...]:
     return tuple(transforms)
 
 
-def with_classes(contents: Contents, model: Contents, ledger: Ledger) -> Contents:
+def made_like(contents: Contents, model: Contents, ledger: Ledger) -> Contents:
+    """With the model's classes, if its frames and labels fit the model's."""
+    if (width := contents.records[0].width) != (wanted := model.records[0].width):
+        raise DataError(f"expected {wanted} features a frame as in the `like` store, found {width}.")
     if contents.labels is None or model.labels is None:
         return contents
     if contents.labels.shape[1:] != model.labels.shape[1:]:

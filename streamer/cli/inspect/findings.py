@@ -8,8 +8,8 @@ from streamer.config import CorpusOptions, Job, Normalize, Transform, read_job
 from streamer.corpus import Contents, Ledger
 from streamer.corpus.ledger import NothingUsableError
 from streamer.corpus.opening import open_files
-from streamer.errors import ConfigError, DataError
-from streamer.store.likeness import with_classes
+from streamer.errors import ConfigError
+from streamer.store.likeness import made_like
 from streamer.store.on_host import check_values
 from streamer.store.stages import plan_stages
 
@@ -77,12 +77,9 @@ def _inherit(job: Job, contents: Contents, ledger: Ledger) -> tuple[Contents, tu
     model_ledger = Ledger("skip", warns=False)
     model = _open(job, model_ledger)
     ledger.notes += model_ledger.notes
-    ours, theirs = contents.records[0].width, model.records[0].width
-    if ours != theirs:
-        raise DataError(f"expected {theirs} features a frame as in the `like` store, found {ours}.")
     # Statistics that were given for the other corpus don't apply to this one.
     transforms = tuple(
         Transform(normalize=Normalize(by=transform.normalize.by)) if transform.normalize else transform
         for transform in job.store.transforms
     )
-    return with_classes(contents, model, ledger), transforms
+    return made_like(contents, model, ledger), transforms
