@@ -15,7 +15,7 @@ from train_torch import make_model
 # As many as copy_rate moves.
 ELEMENTS = 1 << 29
 CALLS = 4
-WIDTHS = (10, 60, 183, 2000, 16384)
+WIDTHS = (10, 60, 183, 2000, 6000, 16384)
 TRANSPOSED_WIDTH = 256
 
 INPUTS, CLASSES, BATCH = 1800, 60, 256

@@ -6,7 +6,7 @@ from streamer.engine import Engine
 
 cupy.cuda.set_allocator(None)
 engine = Engine("cuda")
-for rows, length, order in [(37, 21, "C"), (3, 701, "C"), (19, 1101, "F"), (1, 16_411, "C"), (35, 4201, "F")]:
+for rows, length, order in [(37, 21, "C"), (3, 701, "C"), (19, 1101, "F"), (1, 16_411, "C")]:
     a, b = (engine.rand(out=cupy.empty((rows, length), "float32", order)) for _ in range(2))
     engine.dropout(engine.relu(engine.randn(a.shape), dout=a), 0.5, a)
     engine.log_softmax(a)

@@ -17,14 +17,6 @@ class SeparateMemory(HostMemory):
     is_host = False
 
 
-class CountingRuntime(HostRuntime):
-    """Adds what blocks need to wait for each other. Here they run one at a time."""
-
-    def kernel(self, source, options, name):
-        atomics = "static int atomicAdd(int* at, int n) { return (*at += n) - n; }\nstatic void __threadfence() {}\n"
-        return super().kernel(atomics + source, options, name)
-
-
 def column_major_gemm(dtype, sizes, alpha, beta, *matrices):
     """BLAS's definition, with its rules for the leading dimensions."""
 
@@ -43,7 +35,7 @@ def column_major_gemm(dtype, sizes, alpha, beta, *matrices):
 
 def emulated_backend(device, dtype):
     memory = SeparateMemory()
-    return memory, CudaKernels(CountingRuntime(), memory, column_major_gemm, dtype)
+    return memory, CudaKernels(HostRuntime(), memory, column_major_gemm, dtype)
 
 
 def is_emulated(engine):

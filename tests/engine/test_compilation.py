@@ -3,7 +3,7 @@
 import pytest
 
 from streamer.engine.cuda.launching import Variant, source_of
-from streamer.engine.cuda.rows import holding_teams, part_teams, summing_teams, variant_of
+from streamer.engine.cuda.rows import holding_teams, summing_teams, variant_of
 from tests.kernels.test_compilation import compile_for
 
 KERNELS = {
@@ -15,7 +15,6 @@ KERNELS = {
     Variant("filter.cu", "float64", (("WEIGHT", "float32"), ("CORNERS", 6), ("CHANNELS", 21), ("PIECE", 32))): 4,
     variant_of(holding_teams(2000, False, 4), "softmax.cu", "float32"): 4,
     variant_of(holding_teams(1800, True, 4), "clip.cu", "float32"): 1,
-    variant_of(part_teams(4), "clip_parts.cu", "float32"): 1,
     variant_of(summing_teams(512, 4096, True), "sums.cu", "float64"): 3,
 }
 

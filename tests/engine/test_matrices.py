@@ -80,40 +80,6 @@ def test_clip_norm(engine, layout, axis):
         np.testing.assert_array_equal(host(w)[short], x[short])
 
 
-def check_clipped_columns(engine, shape, layout):
-    x, limit = normal(*shape), shape[0] ** 0.5
-    x[-1, 0], x[:, 1] = 2.0**80, 0
-    norms = np.sqrt((x * x).sum(axis=0))
-    w = engine.clip_norm(place(engine, x, layout), limit)
-    assert_close(engine, w, x * np.minimum(1, limit / np.maximum(norms, 1e-300)))
-    short = norms < 0.999 * limit
-    np.testing.assert_array_equal(host(w)[:, short], x[:, short])
-    np.testing.assert_array_equal(host(engine.clip_norm(place(engine, x, layout), limit)), host(w))
-
-
-@pytest.mark.parametrize(
-    ("layout", "columns", "constants"),
-    [
-        ("plain", 3, {}),
-        ("stepped", 70, {"LAG_BYTES": 1}),
-        # Several chunks a part, and two launches.
-        ("reversed", 101, {"MAX_PARTS": 3, "PART_ROWS": 32, "SCRATCH_ELEMENTS": 350}),
-    ],
-)
-def test_clip_norm_of_columns_that_blocks_share(make_engine, cuda_backend, monkeypatch, layout, columns, constants):
-    for name, value in constants.items():
-        monkeypatch.setattr(f"streamer.engine.cuda.rows.{name}", value)
-    for dtype, length in (("float32", 4201), ("float64", 4099)):
-        check_clipped_columns(make_engine(cuda_backend, dtype), (length, columns), layout)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("shape", [(2001, 8501), (16_385, 1001), (300_001, 35)])
-def test_clip_norm_with_more_blocks_than_run_at_once(make_engine, dtype, shape):
-    check_clipped_columns(make_engine("cuda", dtype), shape, "plain")
-
-
 def test_clip_norm_of_a_vector_and_of_zeros(engine):
     assert_close(engine, engine.clip_norm(place(engine, [3.0, 4.0, 0.0]), 1), [0.6, 0.8, 0])
     assert_close(engine, engine.clip_norm(place(engine, [0.0, 0.0, 0.0]), 0), [0, 0, 0])
@@ -136,9 +102,9 @@ def test_columns(engine, layout, rows, width, count):
 
 @pytest.mark.parametrize(
     ("layout", "width_bytes", "count_bytes"),
-    [("plain", 65_536, 65_536), ("stepped", 100_008, 40_008), ("reversed", 32_776, 70_008)],
+    [("plain", 65_536, 65_536), ("stepped", 100_008, 40_008), ("reversed", 32_776, 70_008), ("plain", 16_392, 9000)],
 )
-def test_columns_of_rows_longer_than_shared_memory(cuda_engine, monkeypatch, layout, width_bytes, count_bytes):
+def test_columns_of_long_rows(cuda_engine, monkeypatch, layout, width_bytes, count_bytes):
     monkeypatch.setattr("streamer.engine.cuda.BANDS", 2)
     engine, size = cuda_engine, cuda_engine.dtype.itemsize
     width, count = width_bytes // size, count_bytes // size

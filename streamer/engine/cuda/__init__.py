@@ -18,7 +18,7 @@ from streamer.kernels.cuda.source import Runtime
 # The shared memory in which a block rearranges whole rows.
 STAGE_BYTES = 32 << 10
 COPIES_A_THREAD = 8
-# Longer rows pass through it in pieces, once for every MAX_THREADS * PICKED_BYTES written, which pays up to a point.
+# Rows of over half of it pass through in pieces, once for every MAX_THREADS * PICKED_BYTES written, up to a point.
 PICKED_BYTES = 64
 MAX_PIECES = 4
 # A block takes many long rows, to spread the cost of reading the indices, once there are more rows than this.
@@ -27,7 +27,8 @@ BANDS = 1024
 
 class CudaKernels(RowKernels):
     def __init__(self, runtime: Runtime, memory: Memory, gemm: Gemm, dtype: np.dtype[Any]) -> None:
-        super().__init__(Launcher(runtime, memory), dtype)
+        self._integers = memory.empty((SCRATCH_ELEMENTS,), np.int64, "C")
+        super().__init__(Launcher(runtime, memory), self._integers.view(dtype))
         self._memory, self._gemm, self._dtype = memory, gemm, dtype
         constants = {"STAGE": STAGE_BYTES // dtype.itemsize, "COPIES": COPIES_A_THREAD, "IGNORED": IGNORED_LABEL}
         self._indexing = Variant("indexing.cu", self._real, tuple(constants.items()))
@@ -45,7 +46,8 @@ class CudaKernels(RowKernels):
     def copy_columns(self, source: Array, out: Array, pairs: NDArray[np.int64]) -> None:
         address, (rows, width), stage = self._memory.address, source.shape, STAGE_BYTES // source.itemsize
         down_columns = abs(out.strides[0]) < abs(out.strides[1])
-        if not down_columns and stage < width <= 8 * len(pairs) and max(width, out.shape[1]) <= MAX_PIECES * stage:
+        is_long = stage // 2 < width <= 8 * len(pairs) and max(width, out.shape[1]) <= MAX_PIECES * stage
+        if is_long and not down_columns:
             self._shuffle_long_rows(source, out, pairs)
             return
         for start in range(0, len(pairs), SCRATCH_ELEMENTS // 2):

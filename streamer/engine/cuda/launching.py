@@ -9,12 +9,7 @@ from streamer.kernels.cuda.source import COMPILER_OPTIONS, Launch, Runtime, spec
 
 THREADS = 256
 
-_HEADERS = {
-    "softmax.cu": ["rows.cuh"],
-    "sums.cu": ["rows.cuh"],
-    "clip.cu": ["rows.cuh", "squares.cuh"],
-    "clip_parts.cu": ["rows.cuh", "squares.cuh"],
-}
+_HEADERS = {file: ["rows.cuh"] for file in ("softmax.cu", "sums.cu", "clip.cu")}
 
 
 class Variant(NamedTuple):

@@ -1,4 +1,4 @@
-// Rearranges the columns of rows that are longer than the STAGE of shared memory. A row passes through it a piece at
+// Rearranges the columns of long rows. A row passes through the STAGE of shared memory, a piece at
 // a time, and each thread picks out the HELD elements that it is to write, so that reads and writes both run in order.
 
 constexpr int LOADS = STAGE / THREADS, TILE = THREADS * HELD;

@@ -1,9 +1,7 @@
-"""Chooses how threads share rows, and launches the kernels that are built on rows.cuh."""
+"""Chooses how threads share rows, and launches softmax.cu and sums.cu."""
 
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from streamer.device import Array
 from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divide, power_of_two, steps
@@ -19,15 +17,6 @@ SECTOR_BYTES = 32
 # Long rows are summed in parts, until there are this many blocks.
 ENOUGH_BLOCKS = 4096
 SCRATCH_ELEMENTS = 2 * ENOUGH_BLOCKS * WARP
-# clip_parts.cu: a block's size, its strip's width, what a thread holds, and how far scaling trails behind summing.
-PART_THREADS = 256
-PART_ROWS = 32
-PART_HELD_BYTES = 128
-LAG_BYTES = 2 << 20
-MAX_PARTS = 1024
-# Narrower strips are slow, but on a small matrix that costs less than clip_parts.cu's extra launch.
-NARROWEST_BYTES = 128
-LARGE_BYTES = 64 << 20
 
 Shape = tuple[int, int, int]
 
@@ -80,14 +69,9 @@ def summing_teams(rows: int, length: int, across: bool) -> Teams:
     return Teams(team, THREADS // team, _held_by(team, min(length, team * USUAL_HELD)), across, fits=False)
 
 
-def part_teams(itemsize: int) -> Teams:
-    return Teams(PART_THREADS // PART_ROWS, PART_ROWS, PART_HELD_BYTES // itemsize, across=True, fits=False)
-
-
 class RowKernels:
-    def __init__(self, launch: Launcher, dtype: np.dtype[Any]) -> None:
-        self._integers = launch.memory.empty((SCRATCH_ELEMENTS,), np.int64, "C")
-        self._launch, self._scratch, self._real = launch, self._integers.view(dtype), dtype.name
+    def __init__(self, launch: Launcher, scratch: Array) -> None:
+        self._launch, self._scratch, self._real = launch, scratch, scratch.dtype.name
 
     def softmax(self, a: Array, out: Array, shape: Shape, log: bool) -> None:
         views = [self._view(array, shape) for array in (a, out)]
@@ -109,30 +93,8 @@ class RowKernels:
         self._on_whole_rows("softmax.cu", name, shape, views, self._launch.memory.address(loss), *steps(loss), scale)
 
     def clip_rows(self, w: Array, max_norm: float) -> None:
-        rows, length = w.shape
-        view = self._view(w, (rows, 1, length))
-        teams = holding_teams(length, _is_across(view, rows, length), w.itemsize)
-        is_narrow = teams.rows * w.itemsize < NARROWEST_BYTES and w.nbytes >= LARGE_BYTES
-        if teams.across and (is_narrow or not teams.fits):
-            self._clip_in_parts(w, max_norm)
-        else:
-            self._on_whole_rows("clip.cu", "clip_rows", (rows, 1, length), [view, view], max_norm)
-
-    def _clip_in_parts(self, w: Array, max_norm: float) -> None:
-        teams, length, scratch = part_teams(w.itemsize), w.shape[1], self._integers
-        variant = variant_of(teams, "clip_parts.cu", self._real)
-        parts = min(ceil_divide(length, teams.team * teams.held), MAX_PARTS)
-        # A launch takes as many rows as the scratch has room for. Each has its sums, a verdict and at most a counter.
-        most = len(scratch) // (parts + 2) // teams.rows * teams.rows
-        for start in range(0, len(w), most):
-            some = w[start : start + most]
-            shape, strips = (len(some), 1, length), ceil_divide(len(some), teams.rows)
-            view = self._view(some, shape)
-            lag = min(ceil_divide(LAG_BYTES, teams.rows * length * w.itemsize), strips)
-            with self._launch.memory.selected():
-                scratch[: 2 * most].fill(0)
-            rest = (max_norm, parts, lag, scratch, scratch[most:], scratch[2 * most :])
-            self._launch(variant, "clip_parts", (strips + lag) * parts, *shape, *view, *view, *rest)
+        shape = (w.shape[0], 1, w.shape[1])
+        self._on_whole_rows("clip.cu", "clip_rows", shape, [self._view(w, shape)], max_norm)
 
     def row_sums(self, name: str, a: Array, b: Array, out: Array) -> None:
         rows, length = a.shape
