@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 PATIENCE_SECONDS = 0.3
 
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
+_this_thread = threading.local()
 
 
 class Pool:
@@ -40,6 +41,10 @@ class Pool:
     @property
     def closed(self) -> bool:
         return bool(self.stop_flag[0])
+
+    @property
+    def owns_this_thread(self) -> bool:
+        return getattr(_this_thread, "pool", None) is self
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self.closed:
@@ -68,6 +73,7 @@ class Pool:
         return [job.result() for job in jobs]
 
     def _work(self) -> None:
+        _this_thread.pool = self
         while job := self._jobs.get():
             self._run(*job)
             del job

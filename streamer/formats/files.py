@@ -22,7 +22,7 @@ HEAD_BYTES = 4096
 # A request takes as long as this many bytes do, so headers are fetched with their neighbours.
 REMOTE_WINDOW_BYTES = 256 << 10
 # Opening a named pipe would otherwise hang until something writes to it.
-_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 @dataclass(eq=False, slots=True)
@@ -131,7 +131,7 @@ class Session:
         if remote.is_url(path):
             return remote.status(path)
         try:
-            self._descriptor = os.open(path, _READ_FLAGS)
+            self._descriptor = os.open(path, READ_FLAGS)
             status = os.fstat(self._descriptor)
         except OSError as error:
             raise DataError(f"can't read {path}: {error.strerror}") from None

@@ -195,6 +195,10 @@ class Records:
     def rows(self) -> NDArray[np.int64]:
         return self.table["rows"]
 
+    def packings(self) -> NDArray[np.int64]:
+        packings: NDArray[np.int64] = np.array([codec.packing for codec in self.codecs], np.int64)[self.table["codec"]]
+        return packings
+
     def fault(self, index: int, problem: object) -> Fault:
         return Fault.at(self[index].file.path, self.ids[index], problem)
 

@@ -1,112 +1,153 @@
 """Runs tables of C calls on several threads, none of which takes the GIL.
 
-Handing the GIL from thread to thread takes as long as reading a megabyte does.
+Handing the GIL from thread to thread takes as long as reading a megabyte does. The loop is compiled with llvmlite,
+since importing Numba takes longer than loading most corpora.
 """
 
 import ctypes
 from collections.abc import Sequence
+from enum import IntEnum, IntFlag
 from functools import cache
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import carray, types
-from numba.extending import intrinsic
 from numpy.typing import ArrayLike, NDArray
 
-from streamer.kernels.cpu.jit import Kernel, c_function, helper, kernel
-
-# A row for each call: the function's address, the result that means success, a mask of the result's bits,
-# and the arguments. Those are all integers or pointers, and a function ignores the ones that it doesn't take.
+# A row for each call.
 Calls = NDArray[np.int64]
-FIRST_ARGUMENT, MAX_ARGUMENTS = 3, 11
-ROW_WORDS = FIRST_ARGUMENT + MAX_ARGUMENTS
-
-ANY_RESULT, INT_RESULT, SIZE_RESULT = 0, 0xFFFFFFFF, -1
 
 
-def calls(function: Any, mask: int, expected: ArrayLike, *arguments: ArrayLike) -> Calls:
+class Column(IntEnum):
+    FUNCTION = 0
+    FLAGS = 1
+    # A call has succeeded if these bits of its result are as expected. It then sets SUCCEEDED to 1.
+    MASK = 2
+    EXPECTED = 3
+    SUCCEEDED = 4
+    # They are all integers or pointers, and a function ignores those that it doesn't take.
+    ARGUMENTS = 5
+
+
+class Flag(IntFlag):
+    NONE = 0
+    # The table ends here if it has been told to stop.
+    MAY_STOP = 1
+    # Its result is the first argument of later calls that have TAKES_KEPT.
+    KEEPS = 2
+    TAKES_KEPT = 4
+
+
+MAX_ARGUMENTS = 11
+ROW_WORDS = Column.ARGUMENTS + MAX_ARGUMENTS
+# Masks.
+ANY_RESULT, INT_RESULT, INT_SIGN, SIZE_RESULT = 0, 0xFFFFFFFF, 0x80000000, -1
+
+_FUNCTION_TYPE = f"i64 ({', '.join(['i64'] * MAX_ARGUMENTS)})"
+_LOAD_ROW = "\n".join(
+    f"%at{word} = getelementptr i64, i64* %row, i64 {word}\n%word{word} = load i64, i64* %at{word}"
+    for word in range(ROW_WORDS)
+)
+_LATER_ARGUMENTS = ", ".join(f"i64 %word{word}" for word in range(Column.ARGUMENTS + 1, ROW_WORDS))
+_TEST_FLAGS = "\n".join(
+    f"%bit_{flag.name} = and i64 %word{Column.FLAGS}, {flag.value}\n%{flag.name} = icmp ne i64 %bit_{flag.name}, 0"
+    for flag in Flag
+)
+# Its argument points at a table's start, its end, and the flag that stops it.
+_SOURCE = f"""
+define i64 @run_table({{i64*, i64*, i8*}}* %job) {{
+entry:
+    %fields = load {{i64*, i64*, i8*}}, {{i64*, i64*, i8*}}* %job
+    %start = extractvalue {{i64*, i64*, i8*}} %fields, 0
+    %end = extractvalue {{i64*, i64*, i8*}} %fields, 1
+    %stop_at = extractvalue {{i64*, i64*, i8*}} %fields, 2
+    br label %loop
+loop:
+    %row = phi i64* [%start, %entry], [%next_row, %calling]
+    %kept = phi i64 [-1, %entry], [%next_kept, %calling]
+    %at_end = icmp eq i64* %row, %end
+    br i1 %at_end, label %done, label %reading
+reading:
+    {_LOAD_ROW}
+    {_TEST_FLAGS}
+    %stop = load volatile i8, i8* %stop_at
+    %told = icmp ne i8 %stop, 0
+    %stops = and i1 %told, %MAY_STOP
+    br i1 %stops, label %done, label %calling
+calling:
+    %function = inttoptr i64 %word{Column.FUNCTION} to {_FUNCTION_TYPE}*
+    %first = select i1 %TAKES_KEPT, i64 %kept, i64 %word{Column.ARGUMENTS}
+    %result = call i64 %function(i64 %first, {_LATER_ARGUMENTS})
+    %next_kept = select i1 %KEEPS, i64 %result, i64 %kept
+    %masked = and i64 %result, %word{Column.MASK}
+    %as_expected = icmp eq i64 %masked, %word{Column.EXPECTED}
+    %succeeded = zext i1 %as_expected to i64
+    store volatile i64 %succeeded, i64* %at{Column.SUCCEEDED}
+    %next_row = getelementptr i64, i64* %row, i64 {ROW_WORDS}
+    br label %loop
+done:
+    ret i64 0
+}}
+"""
+
+
+def calls(function: Any, mask: int, expected: ArrayLike, *arguments: ArrayLike, flags: ArrayLike = Flag.NONE) -> Calls:
     """A call of a ctypes function for each entry of the arrays among the arguments."""
-    columns = (ctypes.cast(function, ctypes.c_void_p).value or 0, expected, mask, *arguments)
-    table = np.zeros((max(map(np.size, columns)), ROW_WORDS), np.int64)
+    columns = (ctypes.cast(function, ctypes.c_void_p).value or 0, flags, mask, expected, 0, *arguments)
+    table = np.zeros((np.broadcast(*columns).size, ROW_WORDS), np.int64)
     for number, column in enumerate(columns):
         table[:, number] = column
     return table
 
 
-def _call(_context: Any, row: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        word, data = ir.IntType(64), context.make_array(row)(context, builder, arguments[0]).data
-        address, _, _, *values = (builder.load(builder.gep(data, [word(i)])) for i in range(ROW_WORDS))
-        function = builder.inttoptr(address, ir.FunctionType(word, [word] * MAX_ARGUMENTS).as_pointer())
-        return builder.call(function, values)
-
-    return types.int64(row), generate
+def succeeded(table: Calls) -> NDArray[np.bool_]:
+    return table[:, Column.SUCCEEDED].astype(bool)
 
 
-call: Kernel = intrinsic(_call)
-
-
-def _pointer_at(_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
-
-    return types.voidptr(address), generate
-
-
-pointer_at: Kernel = intrinsic(_pointer_at)
-
-
-@helper
-def _succeeds(table: Calls, stop: NDArray[np.bool_]) -> bool:
-    for row in table:  # noqa: SIM110
-        if stop[0] or call(row) & row[2] != row[1]:
-            return False
-    return True
-
-
-def _lane_main(address: int) -> int:
-    """Its argument points at: the table's address, its rows, the stop flag's address, and the outcome."""
-    lane = carray(pointer_at(address), 4, np.int64)
-    table = carray(pointer_at(lane[0]), (lane[1], ROW_WORDS), np.int64)
-    lane[3] = _succeeds(table, carray(pointer_at(lane[2]), 1, np.bool_))
-    return 0
-
-
-@kernel
-def _run(before: Calls, starts: Calls, inline: Calls, joins: Calls, after: Calls, stop: NDArray[np.bool_]) -> bool:
-    if not _succeeds(before, stop):
-        return False
-    started = np.zeros(len(starts), np.bool_)
-    for lane in range(len(starts)):
-        started[lane] = call(starts[lane]) & INT_RESULT == 0
-    for lane in range(len(starts)):
-        call(joins[lane] if started[lane] else inline[lane])  # the system may have no more threads
-    return bool(_succeeds(after, np.zeros(1, np.bool_)))
+def row_addresses(matrix: NDArray[Any]) -> NDArray[np.int64]:
+    addresses: NDArray[np.int64] = matrix.ctypes.data + np.arange(len(matrix)) * matrix.strides[0]
+    return addresses
 
 
 @cache
-def _entry_points() -> tuple[Any, ctypes.CDLL]:
-    return c_function("int64(int64)", _lane_main), ctypes.CDLL(None)
+def libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
 
 
-def run_lanes(before: Calls, lanes: Sequence[Calls], after: Calls, stop: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Run `before`, then each lane on a POSIX thread of its own, then `after`. Returns which lanes succeeded.
+@cache
+def _run_table() -> Any:
+    from llvmlite import binding
 
-    A table ends at its first failure, and all but `after` when `stop[0]` is set. If `before` or `after` fails,
-    every lane has.
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_default_triple().create_target_machine(opt=0, jit=True)
+    # A context of its own, since Numba may be compiling on another thread.
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(_SOURCE, binding.create_context()), machine)
+    engine.finalize_object()
+    function: Any = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(engine.get_function_address("run_table"))
+    function.owner = engine
+    return function
+
+
+def _jobs(tables: Sequence[Calls], stop: NDArray[np.bool_]) -> NDArray[np.int64]:
+    return np.array([(table.ctypes.data, table.ctypes.data + table.nbytes, stop.ctypes.data) for table in tables])
+
+
+def run_lanes(before: Calls, lanes: Sequence[Calls], after: Calls, stop: NDArray[np.bool_]) -> bool:
+    """Run `before`, then each lane on a POSIX thread of its own, then `after`. The lanes record their own success.
+
+    Returns whether `before` and `after` succeeded. Not for the main thread: Ctrl-C would free what the lanes use.
     """
-    main, libc = _entry_points()
-    states = np.array([(lane.ctypes.data, len(lane), stop.ctypes.data, 0) for lane in lanes], np.int64)
-    inline = calls(main.ctypes, ANY_RESULT, 0, row_addresses(states))
+    run_table, jobs = _run_table(), _jobs(lanes, stop)
+
+    def run_here(*parts: Calls) -> Calls:
+        job = _jobs([table := np.concatenate(parts)], stop)
+        run_table(job.ctypes.data)
+        return table
+
     # Each new thread's id is written straight into the call that joins it.
-    joins = calls(libc.pthread_join, INT_RESULT, 0, np.zeros(len(lanes)))
-    ids = row_addresses(joins[:, FIRST_ARGUMENT:])
-    starts = calls(libc.pthread_create, INT_RESULT, 0, ids, 0, main.address, row_addresses(states))
-    succeeded: NDArray[np.bool_] = _run(before, starts, inline, joins, after, stop) & (states[:, 3] == 1)
-    return succeeded
-
-
-def row_addresses(matrix: NDArray[np.int64]) -> NDArray[np.int64]:
-    addresses: NDArray[np.int64] = matrix.ctypes.data + np.arange(len(matrix)) * matrix.strides[0]
-    return addresses
+    joins = calls(libc().pthread_join, INT_RESULT, 0, np.zeros(len(lanes)))
+    thread = (row_addresses(joins[:, Column.ARGUMENTS :]), 0, ctypes.cast(run_table, ctypes.c_void_p).value or 0)
+    starts = calls(libc().pthread_create, INT_RESULT, 0, *thread, row_addresses(jobs))
+    began, started = np.split(succeeded(run_here(before, starts)), [len(before)])
+    unstarted = calls(run_table, ANY_RESULT, 0, row_addresses(jobs)[~started])  # the system has no more threads
+    return bool(began.all() & succeeded(run_here(unstarted, joins[started], after)).all())

@@ -1,14 +1,14 @@
 """Reads, checks and transforms one chunk of a streamed store."""
 
-import sys
 from collections.abc import Callable
 
 import numpy as np
 
 from streamer.errors import DataError
 from streamer.formats import Fault
+from streamer.store.direct import reader_for
 from streamer.store.pieces import Integers, Pieces, starts_of
-from streamer.store.reader import FrameReader, Runs
+from streamer.store.reader import Runs
 from streamer.store.streaming import STAGING_TWENTIETHS, ChunkBuffer, FrameStream
 from streamer.store.workbench import Workbench
 from streamer.threads import Pool
@@ -18,14 +18,8 @@ class ChunkFiller:
     """Fills buffers, on the device's side stream."""
 
     def __init__(self, stream: FrameStream) -> None:
-        self._stream, recipe = stream, stream.recipe
-        reader: type[FrameReader] = FrameReader
-        if recipe.device.index is not None and sys.platform == "linux":
-            from streamer.store.direct import DirectReader
-
-            reader = DirectReader
-        staging = stream.budget * STAGING_TWENTIETHS // 20
-        self._reader = reader(recipe.readable, recipe.device, recipe.kernels, staging, stream.bytes_read.add)
+        self._stream = stream
+        self._reader = reader_for(stream.recipe, stream.budget * STAGING_TWENTIETHS // 20, stream.bytes_read.add)
 
     def fill(
         self, buffer: ChunkBuffer, first: Integers, last: Integers, pool: Pool, under_way: Callable[[], object]

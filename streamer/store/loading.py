@@ -13,10 +13,10 @@ from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import Sources, kernels_for
 from streamer.sampling.chunks import least_rows
 from streamer.store.builder import Findings, Progress, build_frames
+from streamer.store.direct import reader_for
 from streamer.store.first_pass import FirstPass, needs_last_pass
 from streamer.store.likeness import inherit
 from streamer.store.packs import Vouched, adopt_statistics
-from streamer.store.reader import FrameReader
 from streamer.store.spooling import with_random_access
 from streamer.store.stages import NormalizeStage, plan_stages
 from streamer.store.statistics import Statistics
@@ -90,7 +90,7 @@ Loaded = tuple[Sources | FrameStream, Findings] | None
 
 
 def _load_resident(recipe: Recipe, bytes_read: Tally, pool: Pool, ledger: Ledger, progress: Progress) -> Loaded:
-    reader = FrameReader(recipe.readable, recipe.device, recipe.kernels, None, bytes_read.add)
+    reader = reader_for(recipe, None, bytes_read.add)
     if (built := build_frames(recipe, reader, pool, ledger, progress)) is None:
         return None
     labels = recipe.contents.labels
@@ -103,7 +103,7 @@ def _load_streamed(
     """`findings` are given if a pack vouches for them."""
     if findings is None:
         recipe, stream.is_checked = stream.recipe, needs_last_pass(stream.recipe)
-        reader = FrameReader(recipe.readable, recipe.device, recipe.kernels, stream.budget // 4, stream.bytes_read.add)
+        reader = reader_for(recipe, stream.budget // 4, stream.bytes_read.add)
         findings = FirstPass(recipe, reader, pool, stream.first_pass_bytes).run(ledger, progress)
     if findings is None:
         return None

@@ -33,7 +33,7 @@ LEAST_REMOTE_BLOCK_BYTES = 32 << 10
 
 Jobs = deque[tuple[Block, Future[list[Fault]]]]
 Report = Callable[[Fault], None]
-# Told of rows as they arrive.
+# Told of 0 rows once the reads are planned, and of more as they arrive.
 Advance = Callable[[int], object]
 
 
@@ -46,6 +46,10 @@ class Runs(NamedTuple):
     destination: Array
 
 
+def is_remote(records: Records) -> bool:
+    return any(is_url(file.path) and not file.converted for file in records.files)
+
+
 class FrameReader:
     """`memory` bounds its buffers together. `count` is told of the file bytes read. Reads may overlap."""
 
@@ -56,25 +60,20 @@ class FrameReader:
         self._stagings: Sequence[Staging] = ()
         self._providing = threading.Lock()
         self._width = records[0].width
-        self._remote = any(is_url(file.path) and not file.converted for file in records.files)
+        self._remote = is_remote(records)
         self._threads = REMOTE_THREADS if self._remote else usable_cores()
         self._block_bytes, self._is_bounded = BLOCK_BYTES, memory is not None
         if memory is not None:
             least = LEAST_REMOTE_BLOCK_BYTES if self._remote else LEAST_BLOCK_BYTES
             self._threads = min(self._threads, max(memory // least, 1))
             self._block_bytes = min(max(memory // self._threads, LEAST_REMOTE_BLOCK_BYTES), BLOCK_BYTES)
-        self._surplus = self._block_bytes // SURPLUS_PARTS
+        self._buffers, self._surplus = self._threads, self._block_bytes // SURPLUS_PARTS
 
     def read(
         self, wanted: Pieces, work: Array, pool: Pool, report: Report, advance: Advance, labels: Runs | None = None
     ) -> None:
         """Put the pieces into the first columns of `work`, one after another, once the current stream is idle."""
-        plan = self._plan(wanted)
-        useful = self._threads if self._remote else 1 + plan.bytes_a_read // READ_BYTES_A_THREAD
-        threads = 1 if plan.cuts_unseekable else min(useful, self._threads, len(plan.sizes))
-        with self._providing:
-            self._provide_stagings(threads, int(plan.sizes.max()))
-        self._move_blocks(plan, work, threads, pool, report, advance, labels)
+        self._move_blocks(self._plan(wanted), work, pool, report, advance, labels)
 
     def _plan(self, wanted: Pieces) -> BlockPlan:
         block_bytes = self._block_bytes
@@ -85,21 +84,19 @@ class FrameReader:
 
     def _provide_stagings(self, count: int, size: int) -> None:
         if self._is_bounded:  # all at once, since freeing device memory waits for the consumer's kernels
-            count, size = self._threads, max(size, self._block_bytes)
-        if len(self._stagings) < count or len(self._stagings[0].host) < size:
-            self._stagings = ()  # freed before the next are made
-            self._stagings = self._device.stagings(count, size if count == 1 else max(size, self._block_bytes))
+            count, size = self._buffers, max(size, self._block_bytes)
+        with self._providing:
+            if len(self._stagings) < count or len(self._stagings[0].host) < size:
+                self._stagings = ()  # freed before the next are made
+                self._stagings = self._device.stagings(count, size if count == 1 else max(size, self._block_bytes))
 
     def _move_blocks(
-        self,
-        plan: BlockPlan,
-        work: Array,
-        threads: int,
-        pool: Pool,
-        report: Report,
-        advance: Advance,
-        labels: Runs | None,
+        self, plan: BlockPlan, work: Array, pool: Pool, report: Report, advance: Advance, labels: Runs | None
     ) -> None:
+        useful = self._threads if self._remote else 1 + plan.bytes_a_read // READ_BYTES_A_THREAD
+        threads = 1 if plan.cuts_unseekable else min(useful, self._threads, len(plan.sizes))
+        self._provide_stagings(threads, int(plan.sizes.max()))
+        advance(0)
         self._device.fence().wait()  # other streams are about to write what this one may still be reading
         jobs: Jobs = deque((block, Future()) for block in plan.blocks)
         in_order = list(jobs)

@@ -1,83 +1,74 @@
-"""The GPU's tables of calls, run against a driver that does nothing until it is waited for."""
+"""The GPU's tables of calls, on real files and a stand-in for the driver."""
 
 import ctypes
-import threading
-from collections import defaultdict
+import gzip
+import os
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from streamer import Corpus
+from streamer import Corpus, DeviceError
 from streamer.device.cpu import CpuDevice
 from streamer.kernels.cuda import CudaKernels
-from streamer.store import direct
+from streamer.kernels.foreign_calls import libc
+from streamer.store.direct import DirectReader, reader_for
 from streamer.store.pieces import Pieces
 from streamer.store.reader import Runs
 from streamer.threads import Pool
+from tests.support.driver import DeviceArray, LazyDriver, Staging, c_function
 from tests.support.emulation import HostRuntime
 from tests.support.helpers import assert_identical, random_sequences
-from tests.support.kaldi import write_ark, write_compressed
-
-
-class LazyDriver:
-    def __init__(self, unpack):
-        self.queued, self.launches = defaultdict(list), 0
-
-        def function(body, count):
-            return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * count)(lambda *words: body(*words) or 0)
-
-        def copy(to, of, size, stream):
-            self.queued[stream].append(lambda: ctypes.memmove(to, of, size))
-
-        def launch(_, grid, _y, _z, threads, _by, _bz, _shared, stream, pointers, _extra):
-            words = [ctypes.c_int64.from_address(at).value for at in (ctypes.c_int64 * 6).from_address(pointers)]
-            self.queued[stream].append(lambda: unpack((grid,), (threads,), tuple(words)))
-            self.launches += 1
-
-        def synchronize(stream):
-            while self.queued[stream]:
-                self.queued[stream].pop(0)()
-
-        self.cuMemcpyHtoDAsync_v2, self.cuLaunchKernel = function(copy, 4), function(launch, 11)
-        self.cuStreamSynchronize = function(synchronize, 1)
-        self.cuEventSynchronize = self.cuCtxSetCurrent = function(lambda _: None, 1)
-        self.cuCtxGetCurrent = lambda _: None
-
-
-class Staging:
-    def __init__(self, size):
-        self.host, self.twin, self.in_use = np.empty(size, np.uint8), np.empty(size, np.uint8), threading.Lock()
-        self.addresses = (self.host.ctypes.data, self.twin.ctypes.data, id(self))
-
-    def send(self, size, consume):
-        consume(self.host)
-
-
-class Matrix(np.ndarray):
-    data = property(lambda self: SimpleNamespace(ptr=self.ctypes.data))
+from tests.support.kaldi import write_compressed
 
 
 @pytest.fixture
-def read(emulated, monkeypatch):
-    kernels, device = CudaKernels(HostRuntime()), CpuDevice()
+def kernels(emulated):
+    return CudaKernels(HostRuntime())
+
+
+@pytest.fixture
+def driver(kernels, monkeypatch):
     unpack = kernels._kernel("unpack")
     unpack.kernel, driver = SimpleNamespace(ptr=1), LazyDriver(unpack)
+    monkeypatch.setattr("streamer.store.transfer.driver", lambda: driver)
+    return driver
+
+
+@pytest.fixture
+def read(kernels, driver, monkeypatch):
+    """With 7 buffers of 32 KiB."""
+    device = CpuDevice()
     device.stagings = lambda count, size: [Staging(size) for _ in range(count)]
-    monkeypatch.setattr(direct, "_libraries", lambda: (ctypes.CDLL(None), driver))
     monkeypatch.setattr("streamer.store.reader.usable_cores", lambda: 5)
-    monkeypatch.setattr("streamer.store.reader.LEAST_BLOCK_BYTES", 1)
+    monkeypatch.setattr("streamer.store.reader.BLOCK_BYTES", 32 << 10)
 
     def run(corpus, spare_columns=0, labels=None):
-        work, counts, faults = np.zeros((corpus.num_frames, corpus.dim + spare_columns), np.float32), [], []
-        reader = direct.DirectReader(corpus._contents.records, device, kernels, 1, counts.append)
-        reader._threads = 5
+        work = np.zeros((corpus.num_frames, corpus.dim + spare_columns), np.float32)
+        result = SimpleNamespace(frames=work[:, : corpus.dim], faults=[], counts=[], rows=[])
+        reader = DirectReader(corpus._contents.records, device, kernels, None, result.counts.append)
+        open_before = len(os.listdir("/proc/self/fd"))
         with Pool("test") as pool:
-            reader.read(Pieces.whole(corpus.lengths), work.view(Matrix), pool, faults.append, lambda _: None, labels)
-        return SimpleNamespace(frames=work[:, : corpus.dim], faults=faults, launches=driver.launches, counts=counts)
+            wanted = Pieces.whole(corpus.lengths)
+            reader.read(wanted, work.view(DeviceArray), pool, result.faults.append, result.rows.append, labels)
+        assert (sum(result.rows), min(result.rows)) == (corpus.num_frames, 0)
+        assert len(os.listdir("/proc/self/fd")) <= open_before
+        return result
 
     return run
+
+
+@pytest.fixture
+def no_other_way(monkeypatch):
+    monkeypatch.delattr("streamer.store.reader.FrameReader._move_blocks")
+
+
+def saved(lengths):
+    for number, frames in enumerate(random_sequences(lengths, 8)):
+        np.save(f"{number}é", frames)
+    return Corpus.open("*.npy")
 
 
 def frames_of(corpus):
@@ -85,42 +76,98 @@ def frames_of(corpus):
 
 
 @pytest.mark.parametrize("spare_columns", [0, 3])
-def test_plain_rows_need_no_kernel_unless_the_matrix_is_wider(here, read, spare_columns):
-    for number, frames in enumerate(random_sequences([9000, 3, 5000], 8)):
-        np.save(str(number), frames)
-    result = read(corpus := Corpus.open(here), spare_columns)
+def test_plain_rows_need_no_kernel_unless_the_matrix_is_wider(here, read, driver, no_other_way, spare_columns):
+    result = read(corpus := saved([9000, 3, 5000]), spare_columns)
     assert_identical(result.frames, frames_of(corpus))
-    assert (result.counts, result.launches > 10) == ([result.frames.nbytes], spare_columns > 0)
+    assert (result.counts, driver.launches > 10) == ([result.frames.nbytes], spare_columns > 0)
 
 
-def test_what_the_host_must_decode_goes_the_usual_way(here, read):
-    write_compressed(here / "a.ark", dict(zip("abc", random_sequences([500, 4, 900], 8), strict=True)))
-    write_ark(
-        here / "b.ark", {"d": np.ones((2000, 8)), "e": np.full((3000, 8), 2, np.float32), "f": np.ones((1, 8), "f")}
-    )
-    result = read(corpus := Corpus.open("*.ark"))
+def test_many_files_go_in_turns(here, read, no_other_way, monkeypatch):
+    monkeypatch.setattr("streamer.store.direct.FILES_AT_A_TIME", 100)
+    result = read(corpus := saved(range(1, 251)))
     assert_identical(result.frames, frames_of(corpus))
-    assert result.launches
+    assert len(result.counts) == 3
 
 
-@pytest.mark.parametrize("most_files", [256, 0])
+def test_spooled_files_are_read_between_plain_ones(here, read, no_other_way):
+    saved([700, 2000, 5, 900])
+    for name in ("1é.npy", "2é.npy"):
+        Path(name).write_bytes(gzip.compress(Path(name).read_bytes()))
+    corpus = Corpus.open(here)
+    assert_identical(read(corpus).frames, frames_of(corpus))
+
+
+def test_what_the_host_must_decode_goes_the_usual_way(here, read, driver):
+    write_compressed(here / "a.ark", dict(zip("abcde", random_sequences([500, 4, 800, 5000, 9], 8), strict=True)))
+    result = read(corpus := Corpus.open("a.ark"))
+    assert_identical(result.frames, frames_of(corpus))
+    assert (driver.launches > 0, len(result.counts) > 1) == (True, True)
+
+
 @pytest.mark.parametrize("shape", [(200_000,), (30_000, 7)])
-def test_runs_of_labels_cross_blocks(here, read, monkeypatch, shape, most_files):
-    monkeypatch.setattr(direct, "MAX_FILES", most_files)
-    monkeypatch.delattr("streamer.store.reader.FrameReader._copy")
-    np.save("a", random_sequences([3000], 8)[0])
+def test_runs_of_labels_cross_blocks(here, read, no_other_way, shape):
     source = np.random.default_rng(0).integers(1, 1000, shape, np.int16)
     first, stop = np.array([[3, 4], [9, 9 + 16_383], [17_000, 17_005], [18_000, len(source)]]).T
     expected, arrived = np.concatenate([source[a:b] for a, b in zip(first, stop, strict=True)]), np.zeros_like(source)
-    result = read(corpus := Corpus.open("a.npy"), labels=Runs(source, first, stop, arrived.view(Matrix)))
+    result = read(corpus := saved([3000]), labels=Runs(source, first, stop, arrived.view(DeviceArray)))
     assert_identical(result.frames, frames_of(corpus))
     assert_identical(arrived[: len(expected)], expected)
     assert not arrived[len(expected) :].any()
 
 
-def test_a_file_that_was_cut_is_reported(here, read):
-    for name in "ab":
-        np.save(name, np.ones((4000, 8), np.float32))
+def grow(path):
+    status = path.stat()
+    path.write_bytes(path.read_bytes() + b"more")
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda path: path.write_bytes(b""), "has changed"),
+        (lambda path: os.utime(path, ns=(0, path.stat().st_mtime_ns + 1000)), "has changed"),
+        (grow, "has changed"),
+        (Path.unlink, "No such file"),
+        (lambda path: (path.unlink(), os.mkfifo(path)), "is a pipe"),
+    ],
+)
+def test_a_file_that_has_changed_is_reported_and_its_neighbours_are_read(here, read, change, message, packed):
+    expected, path = frames_of(saved([4000, 1500, 10])), Path("1é.npy")
+    if packed:
+        path.write_bytes(gzip.compress(path.read_bytes()))
     corpus = Corpus.open(here)
-    Path("b.npy").write_bytes(b"")
-    assert {(fault.id, "b.npy has changed" in fault.message) for fault in read(corpus).faults} == {("b", True)}
+    change(path)
+    result = read(corpus)
+    assert {(fault.id, message in fault.message) for fault in result.faults} == {("1é", True)}
+    assert_identical(np.delete(result.frames, range(4000, 5500), 0), np.delete(expected, range(4000, 5500), 0))
+
+
+def test_a_system_that_refuses_statx_is_read_the_usual_way(here, read, monkeypatch):
+    monkeypatch.setattr(libc(), "statx", c_function(lambda _: -1))
+    result = read(corpus := saved([4000, 10]))
+    assert_identical(result.frames, frames_of(corpus))
+    assert (result.faults, sum(result.counts)) == ([], result.frames.nbytes)
+
+
+def test_slow_reads_show_progress(here, read, monkeypatch):
+    pread = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)(("pread", libc()))
+    monkeypatch.setattr(libc(), "pread", type(pread)(lambda *words: time.sleep(0.03) or pread(*words)))
+    monkeypatch.setattr("streamer.store.direct.PROGRESS_SECONDS", 0.005)
+    assert np.count_nonzero(read(saved([30_000])).rows) > 1
+
+
+def test_a_failing_driver_is_a_device_error(here, read, driver):
+    driver.cuStreamSynchronize = c_function(lambda _: 700)
+    with pytest.raises(DeviceError, match="CUDA failed"):
+        read(saved([10]))
+
+
+def test_only_what_the_kernels_decode_is_read_directly_and_only_for_a_gpu(here):
+    def is_direct(corpus, index):
+        recipe = SimpleNamespace(readable=corpus._contents.records, device=SimpleNamespace(index=index), kernels=None)
+        return isinstance(reader_for(recipe, None, print), DirectReader)
+
+    plain = saved([5])
+    np.save("double", np.ones((5, 8)))
+    assert [is_direct(plain, 0), is_direct(plain, None), is_direct(Corpus.open(here), 0)] == [True, False, False]

@@ -61,7 +61,8 @@ def test_files_are_read_once_with_progress(here, device, small_blocks, dtype):
     store = Corpus.open("u.npy").load(
         device=device, dtype=dtype, transforms=[{"normalize": "global"}], progress=lambda *call: calls.append(call)
     )
-    assert (len(calls) > 2, sorted(calls) == calls, calls[-1]) == (True, True, (1000, 1000))
+    assert (calls[0], sorted(calls), calls[-1]) == ((0, 1000), calls, (1000, 1000))
+    assert len(calls) > 3 or device != "cpu"  # a GPU reports by the clock
     (here / "u.npy").unlink()
     loader = Loader(store)
     assert [len(list(loader)) for _ in range(2)] == [4, 4]

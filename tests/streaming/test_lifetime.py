@@ -132,13 +132,15 @@ def test_a_forked_child_can_stream():
 
 
 STALLED = """
-import sys, time, numpy, streamer
+import ctypes, os, sys, time, numpy, streamer
 from streamer.formats.files import Session
+from streamer.kernels.foreign_calls import libc
 numpy.save("a.npy", numpy.zeros((90000, 4), "f4"))
 corpus = streamer.Corpus.open("a.npy")
 loader = streamer.Loader(corpus.load(device=sys.argv[1], budget=400000))
 list(loader)
-Session.read_into = lambda *_: (print("stalled", flush=True), time.sleep(60))
+Session.read_into = stall = lambda *_: (os.write(1, b"stalled\\n"), time.sleep(60))
+libc().pread = ctypes.CFUNCTYPE(None)(stall)
 list(loader) if sys.argv[2] == "next" else corpus.load(device=sys.argv[1])
 """
 

@@ -29,12 +29,13 @@ def test_the_library_allocates_no_more_than_the_budget_over_many_epochs(monkeypa
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_many_lanes_wait_for_a_gpu_that_is_chunks_behind(here, dtype):
-    """Plain, compressed and host-decoded frames in each chunk, with labels that take several blocks."""
-    plain, *others = random_sequences([600_000, 100_000] + [900] * 200, 40)
+    """Large and small files, compressed matrices whole and in part, and labels that take several blocks."""
+    plain, *others = random_sequences([600_000, 100_000] + [900] * 200 + [50] * 600, 40)
     np.save("plain", plain)
-    np.save("double", others.pop(0).astype(np.float64))
+    for number in range(600):
+        np.save(f"small{number}", others.pop())
     write_compressed(here / "packed.ark", {f"u{number}": frames for number, frames in enumerate(others)})
-    unlabelled = Corpus.open(files := ["plain.npy", "double.npy", "packed.ark"])
+    unlabelled = Corpus.open(files := ["*.npy", "packed.ark"])
     corpus = Corpus.open(files, labels=dict(zip(unlabelled.ids, random_sequences(unlabelled.lengths, 9), strict=True)))
     gpu, cpu = (corpus.load(device=device, budget="64MiB", dtype=dtype) for device in ("cuda", "cpu"))
     options, batches = {"window": 2, "batch_size": 20_000, "dropout": 0.1}, []

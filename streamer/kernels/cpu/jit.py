@@ -17,14 +17,6 @@ def kernel(function: Kernel) -> Kernel:
     return compiled
 
 
-def c_function(signature: str, function: Kernel) -> Any:
-    """Compiled at once, for C code to call at its `address`."""
-    try:
-        return numba.cfunc(signature, cache=True, error_model="numpy")(function)
-    except RuntimeError:  # as above
-        return numba.cfunc(signature, error_model="numpy")(function)
-
-
 def helper(function: Kernel) -> Kernel:
     """A function that is merged into the kernels that call it, so that their loops vectorise."""
     compiled: Kernel = numba.njit(nogil=True, error_model="numpy", forceinline=True)(function)
