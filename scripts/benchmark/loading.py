@@ -22,6 +22,8 @@ LARGE_FILES = 8
 SMALL_FILES = 30_000
 KALDI_FRAMES = 500
 UPLOAD_BYTES = 512 << 20
+# Small ones stay in the caches, and large ones take fewer calls.
+READ_BLOCKS = (1 << 20, 2 << 20, 8 << 20)
 
 
 def random_frames(rows: int) -> np.ndarray:
@@ -56,24 +58,30 @@ def _compare(path: Path, peer: Callable[[], torch.Tensor], files: list[Path] | N
     return row
 
 
-def copy_limits(files: list[Path], block: int = 8 << 20) -> tuple[float, float]:
-    """Every core reading into its own pinned buffer, and one large upload from pinned memory."""
-    threads = len(os.sched_getaffinity(0))
-    pinned = torch.empty((max(threads, UPLOAD_BYTES // block), block), dtype=torch.uint8, pin_memory=True)
+def copy_limits(files: list[Path]) -> tuple[float, float]:
+    """The quickest threaded read into pinned memory, and one large upload from it, in GB/s."""
+    pinned = torch.empty(UPLOAD_BYTES, dtype=torch.uint8, pin_memory=True)
+    read_time = min(_threaded_read(files, pinned.numpy().reshape(-1, block)) for block in READ_BLOCKS)
+    target = torch.empty_like(pinned, device="cuda")
+    upload_time = median_seconds(lambda: target.copy_(pinned, non_blocking=True))
+    return sum(file.stat().st_size for file in files) / read_time / 1e9, pinned.nbytes / upload_time / 1e9
+
+
+def _threaded_read(files: list[Path], buffers: np.ndarray) -> float:
+    """Seconds, with every core reading into a buffer of its own."""
+    threads = min(len(os.sched_getaffinity(0)), len(buffers))
     descriptors = [os.open(file, os.O_RDONLY) for file in files]
-    blocks = [(d, offset) for d in descriptors for offset in range(0, os.fstat(d).st_size, block)]
+    blocks = [(d, offset) for d in descriptors for offset in range(0, os.fstat(d).st_size, buffers.shape[1])]
 
     def read_share(thread: int) -> int:
-        buffer = pinned[thread].numpy()
+        buffer = buffers[thread]
         return sum(os.preadv(descriptor, [buffer], offset) for descriptor, offset in blocks[thread::threads])
 
     with ThreadPoolExecutor(threads) as pool:
         read_time = median_seconds(lambda: list(pool.map(read_share, range(threads))))
     for descriptor in descriptors:
         os.close(descriptor)
-    target = torch.empty_like(pinned, device="cuda")
-    upload_time = median_seconds(lambda: target.copy_(pinned, non_blocking=True))
-    return sum(file.stat().st_size for file in files) / read_time / 1e9, pinned.nbytes / upload_time / 1e9
+    return read_time
 
 
 def _large_npy(folder: Path, rows: int) -> dict[str, float]:
