@@ -35,6 +35,8 @@ class Flag(IntFlag):
     # Its result is the first argument of later calls that have TAKES_KEPT.
     KEEPS = 2
     TAKES_KEPT = 4
+    # The table ends if it fails.
+    ESSENTIAL = 8
 
 
 MAX_ARGUMENTS = 11
@@ -83,7 +85,8 @@ calling:
     %succeeded = zext i1 %as_expected to i64
     store volatile i64 %succeeded, i64* %at{Column.SUCCEEDED}
     %next_row = getelementptr i64, i64* %row, i64 {ROW_WORDS}
-    br label %loop
+    %gives_up = select i1 %as_expected, i1 false, i1 %ESSENTIAL
+    br i1 %gives_up, label %done, label %loop
 done:
     ret i64 0
 }}

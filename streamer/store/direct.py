@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 # Buffers this small stay in the processor's caches, and fill nearly twice as fast as large ones.
 CACHED_BLOCK_BYTES = 2 << 20
 BUFFERS_A_CORE = 1.5
-# Bounds the tables, which take about 2 kB a file.
-FILES_AT_A_TIME = 1 << 14
+# Roughly what the calls for one file take, and the most that they may take at a time.
+FILE_CALL_BYTES, MAX_CALL_BYTES = 2 << 10, 32 << 20
 PROGRESS_SECONDS = 0.1
 
 
@@ -54,6 +54,7 @@ class DirectReader(FrameReader):
     ) -> None:
         super().__init__(records, device, kernels, memory, count)
         self._files = LocalFiles(records.files)
+        self._files_at_a_time = min(memory or MAX_CALL_BYTES, MAX_CALL_BYTES) // FILE_CALL_BYTES
         # The kernels decode a compressed matrix only if a block has room for its values.
         compressed = records.table[records.packings() > Packing.FLOAT32]
         largest = 4 * int((compressed["stored_rows"] * compressed["stored_width"]).max(initial=0))
@@ -67,7 +68,7 @@ class DirectReader(FrameReader):
         self, wanted: Pieces, work: Array, pool: Pool, report: Report, advance: Advance, labels: Runs | None = None
     ) -> None:
         is_new_file = np.diff(self._records.table["file"][wanted.sequence], prepend=-1) != 0
-        for chosen in group(is_new_file.astype(np.int64), FILES_AT_A_TIME):
+        for chosen in group(is_new_file.astype(np.int64), self._files_at_a_time):
             some = wanted.part(chosen)
             self._move_directly(self._plan(some), work, pool, report, advance, labels)
             work, labels = work[int(some.rows.sum()) :], None

@@ -61,7 +61,7 @@ class LocalFiles:
         read = (descriptors, into, sizes, starts + offsets)
         table = np.concatenate(
             [
-                calls(libc().open, INT_SIGN, 0, path, READ_FLAGS | os.O_CLOEXEC, flags=Flag.KEEPS),
+                calls(libc().open, INT_SIGN, 0, path, READ_FLAGS | os.O_CLOEXEC, flags=Flag.KEEPS | Flag.MAY_STOP),
                 calls(libc().pread, SIZE_RESULT, sizes, *read, flags=~is_spooled * Flag.TAKES_KEPT.value),
                 calls(libc().statx, INT_RESULT, 0, *status, flags=Flag.TAKES_KEPT),
                 calls(libc().close, INT_RESULT, 0, np.zeros(len(lasts)), flags=Flag.TAKES_KEPT),

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from streamer.device import Array, Fence
 from streamer.errors import DeviceError
@@ -68,7 +68,7 @@ class Transfer:
         lane_of[plan.block_of_read[plan.reads[:, 5] < 0]] = -1  # the host has to decode these
         context, used = ctypes.c_int64(), np.unique(lane_of[lane_of >= 0])
         driver().cuCtxGetCurrent(ctypes.pointer(context))
-        entering = calls(driver().cuCtxSetCurrent, INT_RESULT, 0, np.full(len(used), context.value))
+        entering = _essential(driver().cuCtxSetCurrent, np.full(len(used), context.value))
         # A lane's first call counts for its first block.
         blocks = np.concatenate([np.argmax(lane_of == used[:, None], axis=1), blocks])
         order = np.lexsort((blocks, lane_of[blocks]))
@@ -98,7 +98,7 @@ class Transfer:
     def _claim(self, blocks: Integers) -> tuple[Step, Integers]:
         """Waits until their buffers are free. Also returns each one's host address, device address and stream."""
         addresses = self._addresses[blocks % len(self._addresses)].T
-        waits = calls(driver().cuStreamSynchronize, INT_RESULT, 0, addresses[2], flags=Flag.MAY_STOP)
+        waits = _essential(driver().cuStreamSynchronize, addresses[2])
         return Step(waits, blocks), addresses
 
     def _frame_steps(self, work: Array, files: LocalFiles, kernels: "CudaKernels") -> list[Step]:
@@ -119,8 +119,8 @@ class Transfer:
             claim,
             Step(self._reading.calls, plan.block_of_read[self._reading.reads]),
             Step(calls(libc().memcpy, ANY_RESULT, 0, host, row_addresses(plan.table)[plan.firsts], table_bytes), each),
-            Step(calls(driver().cuMemcpyHtoDAsync_v2, INT_RESULT, 0, *upload), each),
-            Step(calls(driver().cuLaunchKernel, INT_RESULT, 0, *launch)[~as_is], each[~as_is]),
+            Step(_essential(driver().cuMemcpyHtoDAsync_v2, *upload), each),
+            Step(_essential(driver().cuLaunchKernel, *launch)[~as_is], each[~as_is]),
         ]
 
     def _label_steps(self, labels: Runs) -> list[Step]:
@@ -140,8 +140,13 @@ class Transfer:
         return [
             claim,
             Step(calls(libc().memcpy, ANY_RESULT, 0, *copy), each[block]),
-            Step(calls(driver().cuMemcpyHtoDAsync_v2, INT_RESULT, 0, *upload), each),
+            Step(_essential(driver().cuMemcpyHtoDAsync_v2, *upload), each),
         ]
+
+
+def _essential(function: Any, *arguments: ArrayLike) -> Calls:
+    """Calls of the driver. No file is open around them, so a lane may end there."""
+    return calls(function, INT_RESULT, 0, *arguments, flags=Flag.ESSENTIAL | Flag.MAY_STOP)
 
 
 @cache

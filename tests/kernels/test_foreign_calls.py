@@ -68,6 +68,11 @@ def test_a_lane_stops_only_where_it_may():
     assert succeeded(lane).tolist() == [True, True, True, False, False]
 
 
+def test_only_an_essential_failure_ends_a_lane():
+    essential = calls(libc().abs, INT_RESULT, [1, 0, 1], -1, flags=Flag.ESSENTIAL)
+    assert run([FAILURE, essential]) == [[False, True, False, False]]
+
+
 def test_lanes_run_on_the_caller_if_no_thread_can_be_started(monkeypatch):
     seen = []
     monkeypatch.setattr(libc(), "pthread_create", c_function(lambda _: 11))

@@ -4,6 +4,8 @@ import ctypes
 import gzip
 import os
 import time
+from concurrent.futures import CancelledError
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,7 +16,7 @@ from streamer import Corpus, DeviceError
 from streamer.device.cpu import CpuDevice
 from streamer.kernels.cuda import CudaKernels
 from streamer.kernels.foreign_calls import libc
-from streamer.store.direct import DirectReader, reader_for
+from streamer.store.direct import FILE_CALL_BYTES, DirectReader, reader_for
 from streamer.store.pieces import Pieces
 from streamer.store.reader import Runs
 from streamer.threads import Pool
@@ -51,6 +53,7 @@ def read(kernels, driver, monkeypatch):
         reader = DirectReader(corpus._contents.records, device, kernels, None, result.counts.append)
         open_before = len(os.listdir("/proc/self/fd"))
         with Pool("test") as pool:
+            run.pool = pool
             wanted = Pieces.whole(corpus.lengths)
             reader.read(wanted, work.view(DeviceArray), pool, result.faults.append, result.rows.append, labels)
         assert (sum(result.rows), min(result.rows)) == (corpus.num_frames, 0)
@@ -83,7 +86,7 @@ def test_plain_rows_need_no_kernel_unless_the_matrix_is_wider(here, read, driver
 
 
 def test_many_files_go_in_turns(here, read, no_other_way, monkeypatch):
-    monkeypatch.setattr("streamer.store.direct.FILES_AT_A_TIME", 100)
+    monkeypatch.setattr("streamer.store.direct.MAX_CALL_BYTES", 100 * FILE_CALL_BYTES)
     result = read(corpus := saved(range(1, 251)))
     assert_identical(result.frames, frames_of(corpus))
     assert len(result.counts) == 3
@@ -155,6 +158,24 @@ def test_slow_reads_show_progress(here, read, monkeypatch):
     monkeypatch.setattr(libc(), "pread", type(pread)(lambda *words: time.sleep(0.03) or pread(*words)))
     monkeypatch.setattr("streamer.store.direct.PROGRESS_SECONDS", 0.005)
     assert np.count_nonzero(read(saved([30_000])).rows) > 1
+
+
+def test_a_failed_wait_spoils_no_earlier_block(here, read, driver):
+    wait, numbers = driver.cuStreamSynchronize, count()
+    driver.cuStreamSynchronize = c_function(lambda stream: 900 if next(numbers) == 40 else wait(stream))
+    result = read(corpus := saved([60_000]))
+    assert_identical(result.frames, frames_of(corpus))
+    assert len(result.counts) > 1
+
+
+def test_no_file_is_opened_once_the_pool_is_closed(here, read, monkeypatch):
+    corpus, opened = saved([1] * 100), []
+    monkeypatch.setattr(
+        libc(), "open", c_function(lambda path: opened.append(path) or read.pool.stop_flag.fill(1) or -1)
+    )
+    with pytest.raises(CancelledError):
+        read(corpus)
+    assert len(opened) == 1
 
 
 def test_a_failing_driver_is_a_device_error(here, read, driver):
