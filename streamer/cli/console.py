@@ -3,11 +3,11 @@
 import logging
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TextIO
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from streamer.errors import DataError
 
@@ -78,3 +78,8 @@ def progress_bars() -> Progress:
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
+
+
+def counting_frames(bars: Progress, task: TaskID) -> Callable[[int, int], None]:
+    """A `progress` function for loading."""
+    return lambda done, total: bars.update(task, completed=done, total=total, rate=f"{done:,} frames")

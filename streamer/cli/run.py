@@ -4,7 +4,7 @@ import json
 import time
 from typing import Any
 
-from streamer.cli.console import print_result, progress_bars
+from streamer.cli.console import counting_frames, print_result, progress_bars
 from streamer.config import Job
 from streamer.errors import counted, format_bytes
 from streamer.loader import Loader
@@ -45,9 +45,7 @@ def run_job(job: Job, as_json: bool) -> None:
 def _load(job: Job) -> Loader:
     with progress_bars() as bars:
         task = bars.add_task("loading", total=None, rate="")
-        store = load_job(
-            job, lambda done, total: bars.update(task, completed=done, total=total, rate=f"{done:,} frames")
-        )
+        store = load_job(job, counting_frames(bars, task))
         bars.update(task, description="preparing kernels", rate="")
         loader = Loader(store, **dict(job.loader))
         if len(loader):

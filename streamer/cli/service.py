@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from streamer.cli.console import print_note, print_result, progress_bars
+from streamer.cli.console import counting_frames, print_note, print_result, progress_bars
 from streamer.cli.interrupts import INTERRUPTED_STATUS
 from streamer.config import Job
 from streamer.errors import StreamerError, counted, format_bytes
@@ -37,11 +37,7 @@ def serve_job(job: Job, name: str) -> None:
 
 def _load(job: Job) -> Offer:
     with progress_bars() as bars:
-        task = bars.add_task("loading", total=None, rate="")
-
-        def progress(done: int, total: int) -> None:
-            bars.update(task, completed=done, total=total, rate=f"{done:,} frames")
-
+        progress = counting_frames(bars, bars.add_task("loading", total=None, rate=""))
         return load_offer(*open_job(job, progress), progress)
 
 
