@@ -184,7 +184,7 @@ class Session:
     def peek(self, file: File, offset: int, size: int) -> bytes:
         """Up to `size` bytes, through a window that serves neighbouring headers with one read."""
         start = offset - self._window_start
-        if file is not self._file or start < 0 or start + size > len(self._window) < file.size - self._window_start:
+        if file is not self._file or start < 0 or len(self._window) < min(start + size, file.size - self._window_start):
             least = REMOTE_WINDOW_BYTES if remote.is_url(file.path) else HEAD_BYTES
             return self._load_window(file, offset, max(size, least))[:size]
         return self._window[start : start + size]
