@@ -7,8 +7,8 @@ from streamer.errors import ConfigError, DataError, DataWarning, DeviceError, St
 
 if TYPE_CHECKING:
     from streamer.corpus import Corpus
+    from streamer.formats.scores import write_scores
     from streamer.loader import Loader, average_predictions
-    from streamer.scores import write_scores
     from streamer.service import attach
     from streamer.store import Statistics, Store
 
@@ -37,7 +37,7 @@ _HOMES = {
     "Store": "store",
     "attach": "service",
     "average_predictions": "loader",
-    "write_scores": "scores",
+    "write_scores": "formats.scores",
 }
 
 

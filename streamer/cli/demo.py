@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from streamer.errors import ConfigError, DataError
-from streamer.writing import replacing
+from streamer.io.writing import replacing
 
 SPEAKERS, FEATURES, CLASSES = 6, 24, 12
 SEQUENCES = {"train": 240, "test": 36}

@@ -2,6 +2,6 @@
 
 from streamer.corpus.contents import Contents
 from streamer.corpus.corpus import Corpus
-from streamer.corpus.ledger import Ledger
+from streamer.corpus.fault_log import FaultLog
 
-__all__ = ["Contents", "Corpus", "Ledger"]
+__all__ = ["Contents", "Corpus", "FaultLog"]

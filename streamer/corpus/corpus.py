@@ -12,11 +12,12 @@ from streamer.config import CorpusOptions, StoreOptions, takes_options
 from streamer.config.corpus_options import JoinOptions
 from streamer.corpus import parts
 from streamer.corpus.contents import Contents
+from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.joining import join
-from streamer.corpus.ledger import Ledger
 from streamer.corpus.opening import names_by_id, open_files, scan_label_mapping
 from streamer.errors import ConfigError, DataError, counted, suggestion
-from streamer.formats import Findings, Request, Session, as_float32, scan_arrays
+from streamer.formats import ScanReport, ScanRequest, as_float32, scan_arrays
+from streamer.io.files import FileSession
 from streamer.text import as_name
 
 if TYPE_CHECKING:
@@ -35,14 +36,14 @@ class Corpus:
     def __init__(self, contents: Contents) -> None:
         if not isinstance(contents, Contents):
             raise ConfigError("make a corpus with Corpus.open or Corpus.from_arrays.")
-        self._contents = contents
+        self.contents = contents
 
     @classmethod
     @takes_options(CorpusOptions)
     def open(cls, frames: Path | Iterable[Path], **options: Any) -> Self:
         """Read the headers of the frame files, and the labels. The frames stay on disk until `load`."""
         checked = CorpusOptions.checked({"frames": frames, **options})
-        return cls(open_files(checked, Ledger(checked.on_error)))
+        return cls(open_files(checked, FaultLog(checked.on_error)))
 
     @classmethod
     @takes_options(JoinOptions)
@@ -69,11 +70,11 @@ class Corpus:
                 return values
             return dict(zip(names, _as_list(option, values, len(names)), strict=True))
 
-        request = Request("frames", keeps_missing=checked.missing == "split")
+        request = ScanRequest("frames", keeps_missing=checked.missing == "split")
         records = scan_arrays(zip(names, sequences, strict=True), request)
         label_records = None if labels is None else scan_label_mapping(by_id("labels", labels), checked)
         speaker_names = None if speakers is None else names_by_id(by_id("speakers", speakers))
-        return cls(join(records, label_records, speaker_names, checked, Findings(), Ledger(checked.on_error)))
+        return cls(join(records, label_records, speaker_names, checked, ScanReport(), FaultLog(checked.on_error)))
 
     @takes_options(StoreOptions)
     def load(self, *, progress: Callable[[int, int], object] | None = None, **options: Any) -> "Store":
@@ -87,90 +88,90 @@ class Corpus:
 
     def subset(self, ids: Iterable[str] | None = None, speakers: Iterable[str] | None = None) -> Self:
         """The sequences that have one of the ids and one of the speakers, in this corpus's order."""
-        return type(self)(parts.subset(self._contents, ids, speakers))
+        return type(self)(parts.subset(self.contents, ids, speakers))
 
     def split(
         self, fraction: float, by: Literal["sequence", "speaker", "time"] = "sequence", seed: int = 0
     ) -> tuple[Self, Self]:
         """`(rest, held_out)`: that fraction of the sequences, of the speakers, or of each sequence's end."""
-        rest, held_out = parts.split(self._contents, fraction, by, seed)
+        rest, held_out = parts.split(self.contents, fraction, by, seed)
         return type(self)(rest), type(self)(held_out)
 
     @property
     def ids(self) -> list[str]:
-        return list(self._contents.records.ids)
+        return list(self.contents.records.ids)
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        return self._contents.records.rows.copy()
+        return self.contents.records.rows.copy()
 
     @property
     def speakers(self) -> list[str] | None:
         """The speaker of each sequence."""
-        return self._contents.speakers and list(self._contents.speakers)
+        return self.contents.speakers and list(self.contents.speakers)
 
     @property
     def num_frames(self) -> int:
-        return int(self._contents.starts[-1])
+        return int(self.contents.starts[-1])
 
     @property
     def dim(self) -> int:
         """Features a frame, before any transform."""
-        return self._contents.records[0].width
+        return self.contents.records[0].width
 
     @property
     def num_classes(self) -> int | None:
-        return self._contents.num_classes
+        return self.contents.num_classes
 
     @property
     def class_names(self) -> list[str] | None:
-        names = self._contents.class_names
+        names = self.contents.class_names
         return None if names is None else list(names)
 
     @property
     def class_counts(self) -> NDArray[np.int64] | None:
         """Frames of each class."""
-        ids = self._contents.class_ids
+        ids = self.contents.class_ids
         return None if ids is None else np.bincount(ids[ids >= 0], minlength=self.num_classes or 0)
 
     @property
     def skipped(self) -> dict[str, str]:
         """The reason for each id that was left out."""
-        return dict(self._contents.skipped)
+        return dict(self.contents.skipped)
 
     @property
     def columns(self) -> list[str] | None:
         """The columns that the features come from, if the frames are tables."""
-        names = self._contents.columns
+        names = self.contents.columns
         return None if names is None else list(names)
 
     @property
     def skipped_columns(self) -> dict[str, str]:
         """The reason for each column that the default `columns` left out."""
-        return dict(self._contents.skipped_columns)
+        return dict(self.contents.skipped_columns)
 
     @cached_property
     def _indices(self) -> dict[str, int]:
-        return {id: index for index, id in enumerate(self._contents.records.ids)}
+        return {id: index for index, id in enumerate(self.contents.records.ids)}
 
     def __len__(self) -> int:
-        return len(self._contents.records)
+        return len(self.contents.records)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._contents.records.ids)
+        return iter(self.contents.records.ids)
 
     def __contains__(self, id: object) -> bool:
         return isinstance(id, str) and id in self._indices
 
     def __getitem__(self, id: str) -> tuple[NDArray[np.float32], NDArray[Any] | None]:
         """Copies of a sequence's float32 frames, and of its class ids or dense labels."""
-        contents = self._contents
+        contents = self.contents
         if id not in self:
             reason = contents.skipped.get(str(id))
             hint = f" It was left out: {reason}." if reason else suggestion(str(id), self._indices)
             raise UnknownIdError(f"the corpus has no sequence {id!r}.{hint}")
         index = self._indices[id]
-        with Session() as session:
+        with FileSession() as session:
             try:
                 frames = np.array(as_float32(contents.records[index].read(session)), order="C")
             except DataError as error:

@@ -5,25 +5,26 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.labelling import Labelled
-from streamer.corpus.ledger import Ledger
 from streamer.errors import DataError
-from streamer.formats import Records, Session
-from streamer.formats.pieces import pieces_of, runs_of
+from streamer.formats import Records
+from streamer.formats.sequential import pieces_of, runs_of
+from streamer.io.files import FileSession
 
 
 def split(
-    records: Records, sources: list[int], labelled: list[Labelled] | None, ledger: Ledger
+    records: Records, sources: list[int], labelled: list[Labelled] | None, fault_log: FaultLog
 ) -> tuple[Records, list[int], list[Labelled] | None]:
     """The three arguments again, with an entry for each run of whole frames. The runs of `a` are `a/0`, `a/1`, ..."""
     ids, runs, labels = [], [], []
-    for place, missing in _missing_frames(records, ledger):
+    for place, missing in _missing_frames(records, fault_log):
         id = records.ids[place]
         if labelled:
             missing |= labelled[place].labels.missing()
         edges = np.flatnonzero(np.diff(missing, prepend=True, append=True)).reshape(-1, 2).tolist()
         if not edges:
-            ledger.leave_out(id, "empty", "it is empty: every frame lacks a value or a label")
+            fault_log.leave_out(id, "empty", "it is empty: every frame lacks a value or a label")
         for number, (start, stop) in enumerate(edges):
             ids.append(f"{id}/{number}" if len(edges) > 1 else id)
             runs.append((place, start, stop - start))
@@ -36,9 +37,9 @@ def split(
     return pieces, [sources[place] for place in places.tolist()], labelled and labels
 
 
-def _missing_frames(records: Records, ledger: Ledger) -> Iterator[tuple[int, NDArray[np.bool_]]]:
+def _missing_frames(records: Records, fault_log: FaultLog) -> Iterator[tuple[int, NDArray[np.bool_]]]:
     """The place of each record that can be read, and which of its frames lack a value."""
-    with Session() as session:
+    with FileSession() as session:
         for run in runs_of(records):
             missing = {place: np.zeros(records.rows[place], bool) for place in run}
             try:
@@ -46,6 +47,6 @@ def _missing_frames(records: Records, ledger: Ledger) -> Iterator[tuple[int, NDA
                     missing[place][frame : frame + len(values)] = np.isnan(values).any(1)
             except DataError as error:
                 for place in run:
-                    ledger.report(records.fault(place, error))
+                    fault_log.report(records.fault(place, error))
             else:
                 yield from missing.items()

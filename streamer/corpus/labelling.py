@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from streamer.config.corpus_options import JoinOptions
 from streamer.corpus.classes import Classes, LabelEncoder, renumbering
-from streamer.corpus.ledger import Ledger
+from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.matching import match_ids
 from streamer.errors import ConfigError, DataError, counted, format_bytes
-from streamer.formats import Fault, Labels, Records, Session, Timing, limits
+from streamer.formats import Fault, Labels, Records, Timing
+from streamer.io import limits
+from streamer.io.files import FileSession
 
 DEFAULT_PERIOD = 0.01
 
@@ -29,12 +31,12 @@ def read_labels(
     classes: Classes,
     period: float | None,
     markers: int,
-    ledger: Ledger,
+    fault_log: FaultLog,
 ) -> list[Labelled]:
-    numbers = _find_labels(frames, kept, labels, ledger)
+    numbers = _find_labels(frames, kept, labels, fault_log)
     soft_width = _soft_width(labels, list(numbers.values()), classes)
     lengths, codecs, found = frames.rows.tolist(), frames.table["codec"].tolist(), []
-    with Session() as session:
+    with FileSession() as session:
         for index, number in numbers.items():
             record = labels[number]
             own_period = period or frames.codecs[codecs[index]].period or DEFAULT_PERIOD
@@ -48,22 +50,22 @@ def read_labels(
                 if soft_width and not record.codec.is_sparse:
                     values = _as_empty_posteriors(values, soft_width)
             except DataError as error:
-                ledger.report(labels.fault(number, error)._replace(id=frames.ids[index]))
+                fault_log.report(labels.fault(number, error)._replace(id=frames.ids[index]))
                 continue
             if values.rows:
                 found.append(Labelled(index, number, values))
             else:
-                ledger.leave_out(frames.ids[index], "without labels", "it has no labels")
+                fault_log.leave_out(frames.ids[index], "without labels", "it has no labels")
     return found
 
 
-def _find_labels(frames: Records, kept: list[int], labels: Records, ledger: Ledger) -> dict[int, int]:
+def _find_labels(frames: Records, kept: list[int], labels: Records, fault_log: FaultLog) -> dict[int, int]:
     """For each frames record that has labels, their record's number."""
     numbers = {id: number for number, id in enumerate(labels.ids)}
     if any(id not in numbers and id not in labels.faults for id in frames.ids):
         # The missing labels may lie in a file that is cut or unreadable, whatever id that fault bears.
         for id in sorted(labels.faults.keys() - frames.ids):
-            ledger.report(Fault(id, labels.faults[id]))
+            fault_log.report(Fault(id, labels.faults[id]))
     source = f" in {labels.files[0].path}" if labels.files and labels.formats else ""
     are_patterns = any(codec.has_patterns for codec in labels.codecs)
     matches = match_ids(frames, numbers | labels.faults, "labels", source, are_patterns)
@@ -73,11 +75,11 @@ def _find_labels(frames: Records, kept: list[int], labels: Records, ledger: Ledg
         id = frames.ids[index]
         match = matches.get(id, id)
         if match in labels.faults:
-            ledger.report(Fault(id, labels.faults[match]))
+            fault_log.report(Fault(id, labels.faults[match]))
         elif match in numbers and rows[numbers[match]]:
             found[index] = numbers[match]
         else:
-            ledger.leave_out(id, "without labels", "it has no labels")
+            fault_log.leave_out(id, "without labels", "it has no labels")
     return found
 
 
@@ -110,7 +112,7 @@ def _as_empty_posteriors(labels: Labels, width: int) -> Labels:
 
 
 def align(
-    frames: Records, labels: Records, found: list[Labelled], options: JoinOptions, ledger: Ledger
+    frames: Records, labels: Records, found: list[Labelled], options: JoinOptions, fault_log: FaultLog
 ) -> list[Labelled]:
     """Trim the labels, so that each sequence has as many as it will have frames."""
     lengths = frames.rows.tolist()
@@ -130,11 +132,11 @@ def align(
                 f"{' after label_trim' if head or tail else ''} in {labels[number].file.path}. `length_tolerance` "
                 "cuts a small difference off the end, and `label_trim` drops start and end markers"
             )
-            ledger.report(frames.fault(index, problem))
+            fault_log.report(frames.fault(index, problem))
         elif length := min(count, lengths[index]):
             aligned.append(Labelled(index, number, values.cut(head, head + length)))
         else:
-            ledger.leave_out(frames.ids[index], "without labels", "it has no labels left after label_trim")
+            fault_log.leave_out(frames.ids[index], "without labels", "it has no labels left after label_trim")
     return aligned
 
 
@@ -147,7 +149,7 @@ class Encoded(NamedTuple):
 
 
 def encode(
-    ids: list[str], labels: Records, aligned: list[Labelled], classes: Classes, stored: Classes, ledger: Ledger
+    ids: list[str], labels: Records, aligned: list[Labelled], classes: Classes, stored: Classes, fault_log: FaultLog
 ) -> Encoded:
     """`stored` are the classes that the labels' file declares."""
     # For posteriors, `classes` has given the width.
@@ -159,7 +161,7 @@ def encode(
         try:
             encoded[place] = encoder.encode(values)
         except DataError as error:
-            ledger.report(Fault.at(labels[number].file.path, id, error))
+            fault_log.report(Fault.at(labels[number].file.path, id, error))
     survivors = np.array(list(encoded), np.int64)
     joined = np.concatenate(list(encoded.values())) if encoded else None
     if joined is None or encoder.dense:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import ConfigError, DataError
-from streamer.writing import replacing
+from streamer.io.writing import replacing
 
 FORMAT = "streamer-params"
 FORMAT_VERSION = 1

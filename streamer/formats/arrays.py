@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError, examples
-from streamer.formats.files import File, Session
-from streamer.formats.records import Codec, Fault, Packing, Record, Records
-from streamer.formats.request import Request
+from streamer.formats.records import ByteLayout, Codec, Fault, Record, Records
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
 
 
-def check_type(dtype: np.dtype[Any], request: Request) -> None:
+def check_type(dtype: np.dtype[Any], request: ScanRequest) -> None:
     if dtype.kind in "biuf" or dtype.name == "bfloat16" or (dtype.kind in "SU" and request.role == "labels"):
         return
     if dtype.kind == "c":
@@ -41,10 +41,10 @@ class Raw(Codec):
     column_major: bool = False
 
     @property
-    def packing(self) -> Packing:  # type: ignore[override]
-        return Packing.FLOAT32 if self.dtype == "<f4" and not self.column_major else Packing.NONE
+    def byte_layout(self) -> ByteLayout:  # type: ignore[override]
+        return ByteLayout.FLOAT32 if self.dtype == "<f4" and not self.column_major else ByteLayout.NONE
 
-    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+    def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         def values(first: int, count: int) -> NDArray[Any]:
             size = self.dtype.itemsize
             return np.frombuffer(session.read(record.file, record.offset + first * size, count * size), self.dtype)
@@ -68,11 +68,11 @@ class InMemory(Codec):
     def __init__(self) -> None:
         self.arrays: list[NDArray[Any]] = []
 
-    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+    def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         return self.arrays[record.offset].reshape(record.stored_rows, record.stored_width)[start:stop]
 
 
-def scan_arrays(arrays: Iterable[tuple[str, Any]], request: Request) -> Records:
+def scan_arrays(arrays: Iterable[tuple[str, Any]], request: ScanRequest) -> Records:
     """Records for (id, array) pairs. The arrays aren't copied."""
     file, codec = File(f"the {request.role} in memory", 0, 0), InMemory()
 
@@ -90,7 +90,7 @@ def scan_arrays(arrays: Iterable[tuple[str, Any]], request: Request) -> Records:
     return records
 
 
-def checked_array(values: Any, request: Request) -> NDArray[Any]:
+def checked_array(values: Any, request: ScanRequest) -> NDArray[Any]:
     array = _to_array(values, request.keeps_missing)
     if array.ndim == 0 and request.role == "frames":
         raise DataError(f"expected frames by features, found the single value {values!r}")

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 from streamer.errors import DataError
 from streamer.formats import hdf5, label_files, npy, npz, plugins, tables
-from streamer.formats.files import File, Session
 from streamer.formats.hdf5 import matlab
 from streamer.formats.htk import mlf, parameters
 from streamer.formats.htk import scp as htk_scp
 from streamer.formats.kaldi import ark, scp
 from streamer.formats.records import Format
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
 from streamer.text import decode_text, is_text
 
 # Formats whose files point to other files, and those whose arrays have names.
@@ -31,14 +31,14 @@ _CELLS = re.compile(r"\s*\S[^\n]*[,;][^\n]*\n\s*\S")
 
 
 def is_binary_data(path: str) -> bool:
-    with suppress(DataError), Session() as session:
+    with suppress(DataError), FileSession() as session:
         file, head = session.open(path, inflate=False)
         is_ours = npy.matches(head) or ark.is_binary(head) or hdf5.matches(head) or parameters.is_whole(head, file.size)
         return is_ours or plugins.find(file, head) is not None
     return False
 
 
-def detect(session: Session, file: File, head: bytes, request: Request, specified: str | None = None) -> Format:
+def detect(session: FileSession, file: File, head: bytes, request: ScanRequest, specified: str | None = None) -> Format:
     """`specified` is `ark` or `scp` if the user said which."""
     if npy.matches(head) and not specified:  # first, since these files come by the ten thousand
         return npy
@@ -75,11 +75,11 @@ def detect(session: Session, file: File, head: bytes, request: Request, specifie
     )
 
 
-def _kind_of_scp(session: Session, file: File, head: bytes, request: Request) -> Format:
+def _kind_of_scp(session: FileSession, file: File, head: bytes, request: ScanRequest) -> Format:
     return htk_scp if htk_scp.starts_with_path(session, file, head, request) else scp
 
 
-def _kind_of_text(session: Session, file: File, head: bytes, request: Request) -> Format:
+def _kind_of_text(session: FileSession, file: File, head: bytes, request: ScanRequest) -> Format:
     suffix, for_labels = file.suffix, request.role == "labels"
     if mlf.matches(head):
         return mlf

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from streamer.errors import DataError, counted
 from streamer.formats import label_files, tables
 from streamer.formats.htk import parameters
-from streamer.formats.locations import stem_of, suffix_of
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.locations import stem_of, suffix_of
 
 _BINARY = {".npy", ".npz", ".h5", ".hdf5", ".hdf", ".mat", ".ark", *parameters.SUFFIXES}
 _HTK_LABELS = (".mlf", *label_files.HTK_SUFFIXES)
@@ -16,7 +16,7 @@ _NOT_BINARY = {".txt", *_HTK_LABELS, *tables.SUFFIXES}
 _ABOUT = {"readme", "license", "licence", "copying", "thumbs", "desktop", "_success"}
 
 
-def choose(request: Request, is_data: Callable[[str], bool], folder: str, names: list[str]) -> list[str]:
+def choose(request: ScanRequest, is_data: Callable[[str], bool], folder: str, names: list[str]) -> list[str]:
     """`is_data` looks into a file whose suffix doesn't tell."""
     prefix = os.path.join(folder, "")
     if "feats.scp" in names or ("wav.scp" in names and "utt2spk" in names):
@@ -47,20 +47,20 @@ def choose(request: Request, is_data: Callable[[str], bool], folder: str, names:
         return best if is_likely else others or names
     if binary and len(in_tables) > len(binary):
         note = f"{folder}: read {counted(len(binary), 'binary file')}, and not its {len(in_tables):,} tables."
-        request.findings.notes.setdefault("folder", f"{note} A glob says which are meant.")
+        request.report.notes.setdefault("folder", f"{note} A glob says which are meant.")
     return binary or in_tables or others or names
 
 
-def _count_named(names: list[str], request: Request) -> int:
+def _count_named(names: list[str], request: ScanRequest) -> int:
     return sum(stem_of(name) in request.lengths for name in names)
 
 
-def _in_kaldi_folder(request: Request, prefix: str, names: list[str]) -> str:
+def _in_kaldi_folder(request: ScanRequest, prefix: str, names: list[str]) -> str:
     if request.role == "labels":
         raise DataError(f"{prefix} is a Kaldi data folder. For `labels`, name the alignments or the posteriors.")
     wanted = ("cmvn.scp", "cmvn.ark") if request.role == "stats" else ("feats.scp",)
     if not (found := [name for name in wanted if name in names]):
         raise DataError(f"{prefix} is a Kaldi data folder with no {wanted[0]}. Compute that first.")
     if "utt2spk" in names:
-        request.findings.speaker_files.append(prefix + "utt2spk")
+        request.report.speaker_files.append(prefix + "utt2spk")
     return found[0]

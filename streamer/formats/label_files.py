@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session
 from streamer.formats.htk import segments
 from streamer.formats.labels import USUAL_NAMES, Labels, Timing
 from streamer.formats.records import Codec, Fault, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
 from streamer.formats.tables import TEXT_SUFFIXES
-from streamer.formats.texts import read_text
+from streamer.io.files import File, FileSession
+from streamer.io.texts import read_text
 from streamer.text import decode_text, is_number, numbered_lines
 
 NAME = "label file"
@@ -38,13 +38,13 @@ def _words(line: str) -> list[str]:
     return cells if segments.has_times(cells) and cells[2][:1].isalpha() else line.split()
 
 
-def is_list(head: bytes, request: Request) -> bool:
+def is_list(head: bytes, request: ScanRequest) -> bool:
     """Whether this is one sequence's labels in brackets, and no Kaldi vector or posterior."""
     is_own = request.file_a_sequence or len(request.lengths) == 1
     return is_own and bool(_LIST_START.match(decode_text(head)))
 
 
-def holds_one_sequence(file: File, head: bytes, request: Request) -> bool:
+def holds_one_sequence(file: File, head: bytes, request: ScanRequest) -> bool:
     """Whether this is such a file, and not a Kaldi archive, whose lines start with an id."""
     rows = [words for _, words in _lines(decode_text(head), file)]
     if not rows:
@@ -67,7 +67,7 @@ class _Text(Codec):
     is_text = True
     may_hide_header = True
 
-    def read_labels(self, session: Session, record: Record, timing: Timing) -> Labels:
+    def read_labels(self, session: FileSession, record: Record, timing: Timing) -> Labels:
         text = read_text(session, record.file)
         if _LIST_START.match(text) and (listed := _LIST.fullmatch(text)):
             return Labels.of_words(list(map(segments.unquoted, _QUOTED.findall(listed[1]))))
@@ -117,6 +117,6 @@ def _are_segments(rows: list[list[str]], file: File, timing: Timing) -> bool:
 _TEXT = _Text()
 
 
-def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     """The labels aren't counted until they are read, so the record has one row."""
     yield Record.whole(file.stem, file, _TEXT, 0, (1,))

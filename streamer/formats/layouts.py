@@ -9,9 +9,9 @@ from collections.abc import Iterator, Set
 from streamer.errors import DataError, examples, suggestion
 from streamer.formats import labels, packed
 from streamer.formats.doubts import sign_of_one_recording
-from streamer.formats.files import File, Session
 from streamer.formats.records import Fault, Members, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
 
 _USUAL_NAMES: dict[str, Set[str]] = {
     "frames": {"frames", "features", "feats", "feat", "data", "inputs", "x", "arr_0"},
@@ -24,10 +24,10 @@ _METADATA = {*packed.LENGTHS, *packed.OFFSETS, *packed.IDS, "speakers", "classes
 _FEW_MEMBERS = 16
 
 
-def scan_members(session: Session, file: File, members: Members, request: Request) -> Iterator[Record | Fault]:
+def scan_members(session: FileSession, file: File, members: Members, request: ScanRequest) -> Iterator[Record | Fault]:
     if not members:
         raise DataError(f"{file.path} holds no arrays.")
-    request.findings.used.add(request.key_option)
+    request.report.used.add(request.key_option)
     key = _detect_key(file, members, request) if request.key is None else _as_stored(request.key.strip("/"), members)
     chosen = {file.stem: key} if key in members else _sequences_under(members, key)
     if not chosen:
@@ -37,7 +37,7 @@ def scan_members(session: Session, file: File, members: Members, request: Reques
             f"it holds {examples(members, 6)}.{suggestion(key, names)}"
         )
     if len(members) == 1 and not request.among_files:
-        request.findings.other_ids.update({id: path if id == file.stem else file.stem for id, path in chosen.items()})
+        request.report.other_ids.update({id: path if id == file.stem else file.stem for id, path in chosen.items()})
     if request.role == "frames" and request.key is None and not any(path.endswith(f"/{key}") for path in members):
         _note_doubt(file, {id: members[path] for id, path in chosen.items()}, request)
     indexes = packed.Indexes(session, file, members)
@@ -49,7 +49,7 @@ def scan_members(session: Session, file: File, members: Members, request: Reques
             continue
         if request.role == "frames" and len(members) <= _FEW_MEMBERS and (other := indexes.unnamed(path)):
             note = f"{file.path}: read {path!r} as one sequence, though {other!r} looks like an index of several."
-            request.findings.notes.setdefault("index", f"{note} If it is, name it `lengths` or `offsets`.")
+            request.report.notes.setdefault("index", f"{note} If it is, name it `lengths` or `offsets`.")
         try:
             yield members[path].record(id, request)
         except DataError as error:
@@ -59,9 +59,9 @@ def scan_members(session: Session, file: File, members: Members, request: Reques
             yield Fault.at(file.path, id, f"its group has no array {key!r}, as the others do")
 
 
-def _note_doubt(file: File, sequences: Members, request: Request) -> None:
+def _note_doubt(file: File, sequences: Members, request: ScanRequest) -> None:
     if sign := sign_of_one_recording(sequences):
-        request.findings.notes.setdefault(
+        request.report.notes.setdefault(
             "parts",
             f"{file.path}: read {examples(sequences)} each as a sequence, though {sign}. If they are parts of one "
             "recording, such as a signal and its labels, name the frames' array with `key`. If not, key='/' says so.",
@@ -91,7 +91,7 @@ def _groups_lacking(members: Members, key: str, chosen: dict[str, str]) -> list[
     return list(dict.fromkeys(group for group, _, name in places if group and group not in chosen and name in shared))
 
 
-def _detect_key(file: File, members: Members, request: Request) -> str:
+def _detect_key(file: File, members: Members, request: ScanRequest) -> str:
     """The key that the names point to; the empty key if every array is a sequence."""
     role = "labels" if request.role == "labels" else "frames"
     tops = list(dict.fromkeys(path.partition("/")[0] for path in members))

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from streamer.errors import DataError
-from streamer.formats.files import Session
-from streamer.formats.limits import check_name_length
-from streamer.formats.paths import expand_paths, list_files
-from streamer.formats.texts import read_text
+from streamer.io.files import FileSession
+from streamer.io.limits import check_name_length
+from streamer.io.paths import expand_paths, list_files
+from streamer.io.texts import read_text
 from streamer.text import numbered_lines
 
 _SEPARATOR = re.compile(r"\t+|[,;]")
@@ -16,7 +16,7 @@ _COMMENT = re.compile(r"# (?![0-9]+$)")
 
 
 def _read_lines(path: str) -> list[tuple[int, str]]:
-    with Session() as session:
+    with FileSession() as session:
         lines = numbered_lines(read_text(session, session.open(path)[0]))
     return [(number, line) for number, line in lines if not _COMMENT.match(line)]
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from streamer.errors import DataError
 from streamer.formats.arrays import Raw, check_type, raw_codec
-from streamer.formats.files import HEAD_BYTES, File, Session, require_bytes
 from streamer.formats.records import Fault, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import HEAD_BYTES, File, FileSession, require_bytes
 
 NAME = "npy"
 MAGIC = b"\x93NUMPY"
@@ -54,7 +54,7 @@ def _parse_exact_header(header: bytes) -> Header:
     )
 
 
-def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     id = file.stem
     try:
         header = parse_header(session.peek(file, 0, HEAD_BYTES))

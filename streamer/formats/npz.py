@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import check_type
-from streamer.formats.files import HEAD_BYTES, File, Session
 from streamer.formats.layouts import scan_members
-from streamer.formats.limits import Allowance
 from streamer.formats.npy import Header, parse_header
 from streamer.formats.records import BLOCK_BYTES, Codec, Fault, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import HEAD_BYTES, File, FileSession
+from streamer.io.limits import Allowance
 
 NAME = "npz"
 
@@ -28,7 +28,7 @@ def matches(head: bytes) -> bool:
     return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
-def _archive(session: Session, file: File) -> zipfile.ZipFile:
+def _archive(session: FileSession, file: File) -> zipfile.ZipFile:
     return session.keep(file, "archive", None, lambda: zipfile.ZipFile(session.stream(file)))
 
 
@@ -38,7 +38,7 @@ class _Zipped(Codec):
 
     seekable = False
 
-    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+    def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         try:
             archive = _archive(session, record.file)
             entry = archive.infolist()[record.offset]
@@ -53,7 +53,7 @@ class _Zipped(Codec):
         session.bytes_read += entry.compress_size
         return values.reshape((record.stored_rows, -1), order="F" if header.column_major else "C")[start:stop]
 
-    def blocks(self, session: Session, record: Record) -> Iterator[NDArray[Any]]:
+    def blocks(self, session: FileSession, record: Record) -> Iterator[NDArray[Any]]:
         try:
             archive = _archive(session, record.file)
             entry = archive.infolist()[record.offset]
@@ -91,7 +91,7 @@ class _Member:
     def dtype(self) -> np.dtype[Any]:
         return self.header.dtype
 
-    def record(self, id: str, request: Request) -> Record:
+    def record(self, id: str, request: ScanRequest) -> Record:
         check_type(self.header.dtype, request)
         if (expected := self.header.size + self.header.data_size) > self.size:
             raise DataError(f"the array is truncated: expected {expected:,} bytes, found {self.size:,}")
@@ -99,7 +99,7 @@ class _Member:
         return Record.whole(id, self.file, _Zipped(), self.number, self.shape)
 
 
-def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     members: dict[str, _Member] = {}
     allowance = Allowance(file.size)
     try:

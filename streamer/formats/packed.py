@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session
 from streamer.formats.labels import USUAL_NAMES, checked_text
 from streamer.formats.records import Member, Members, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
 from streamer.text import as_name
 
 _OWNERS = ("", "seq_", "sequence_", "utt_", "utterance_")
@@ -31,7 +31,7 @@ class Index(NamedTuple):
 
 
 class Indexes:
-    def __init__(self, session: Session, file: File, members: Members) -> None:
+    def __init__(self, session: FileSession, file: File, members: Members) -> None:
         self._session, self._file, self._members = session, file, members
         self._paths = {path.lower(): path for path in members}
 
@@ -80,16 +80,16 @@ class Indexes:
         return None
 
 
-def read_member(session: Session, file: File, members: Members, path: str) -> NDArray[Any]:
+def read_member(session: FileSession, file: File, members: Members, path: str) -> NDArray[Any]:
     """A small array of numbers or names, as a matrix."""
     try:
-        record = members[path].record(path, Request("labels"))
+        record = members[path].record(path, ScanRequest("labels"))
         return checked_text(record.read(session)) if record.rows else np.zeros((0, 1), int)
     except DataError as error:
         raise DataError(f"{file.path}, array {path!r}: {error}") from None
 
 
-def unpack(member: Member, index: Index, request: Request, place: str, prefix: str) -> Iterator[Record]:
+def unpack(member: Member, index: Index, request: ScanRequest, place: str, prefix: str) -> Iterator[Record]:
     """Without ids, sequences are named by `prefix` and their number."""
     try:
         whole = member.record("", request)

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import InMemory, as_float32, checked_array, raw_codec
-from streamer.formats.files import File, Session
 from streamer.formats.records import Fault, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
 from streamer.text import as_name
 
 GROUP = "streamer.formats"
@@ -73,7 +73,7 @@ def find(file: File, head: bytes) -> "Plugin | None":
     return None
 
 
-def _pieces(name: str, session: Session, file: File, request: Request) -> Iterator[tuple[str, NDArray[Any]]]:
+def _pieces(name: str, session: FileSession, file: File, request: ScanRequest) -> Iterator[tuple[str, NDArray[Any]]]:
     if name not in _installed()[0]:
         raise DataError(f"{file.path} needs the format {name!r}, which is not installed.{describe_failures()}")
     stream = session.stream(file)
@@ -103,10 +103,10 @@ class _Conversion:
     """Writes the frames as float32, and leaves the shape of each sequence in `shapes`."""
 
     name: str
-    request: Request
+    request: ScanRequest
     shapes: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
 
-    def __call__(self, session: Session, file: File, out: BinaryIO) -> None:
+    def __call__(self, session: FileSession, file: File, out: BinaryIO) -> None:
         self.shapes = []
         for id, piece in _pieces(self.name, session, file, self.request):
             _grow(self.shapes, id, piece, file.path)
@@ -119,19 +119,19 @@ class Plugin:
 
     NAME: str
 
-    def scan(self, session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
-        request.findings.used.add(request.key_option)
+    def scan(self, session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
+        request.report.used.add(request.key_option)
         if request.role == "labels":
             yield from self._scan_labels(session, file, request)
             return
-        conversion = _Conversion(self.NAME, Request(request.role, request.key, keeps_missing=request.keeps_missing))
+        conversion = _Conversion(self.NAME, ScanRequest(request.role, request.key, keeps_missing=request.keeps_missing))
         spooled, offset = session.convert(file, conversion), 0
         shapes, conversion.shapes = conversion.shapes, []
         for id, shape in shapes:
             yield Record.or_fault(id, spooled, raw_codec(np.dtype(np.float32)), offset, shape)
             offset += 4 * int(np.prod(shape))
 
-    def _scan_labels(self, session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+    def _scan_labels(self, session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
         shapes: list[tuple[str, tuple[int, ...]]] = []
         pieces: dict[int, list[NDArray[Any]]] = {}
         for id, piece in _pieces(self.NAME, session, file, request):

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session
 from streamer.formats.labels import Labels, Timing, checked_text
-from streamer.formats.limits import MAX_ROWS, MAX_WIDTH, check_shape
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
+from streamer.io.limits import MAX_ROWS, MAX_WIDTH, check_shape
 
 # What `Codec.blocks` decodes at a time.
 BLOCK_BYTES = 256 << 10
@@ -23,7 +23,7 @@ class DamagedError(DataError):
     """A record's end can't be found, so neither can the records after it."""
 
 
-class Packing(IntEnum):
+class ByteLayout(IntEnum):
     """Byte layouts that the kernels decode, so that a file's bytes can go to the device as they are."""
 
     NONE = -1
@@ -36,7 +36,7 @@ class Packing(IntEnum):
 class Codec:
     """Reads the records of one encoding. Equal codecs are stored once."""
 
-    packing = Packing.NONE
+    byte_layout = ByteLayout.NONE
     # Whether a few rows can be read without decoding the whole record.
     seekable = True
     # Text has no types: its integers may be class names.
@@ -54,15 +54,15 @@ class Codec:
         """Whether reading a few rows takes decoding many more, so that streaming does better with a copy."""
         return not self.seekable
 
-    def read(self, session: Session, record: "Record", start: int, stop: int) -> NDArray[Any]:
+    def read(self, session: FileSession, record: "Record", start: int, stop: int) -> NDArray[Any]:
         """Stored rows `start` to `stop`, as a matrix with every stored column."""
         raise NotImplementedError
 
-    def blocks(self, session: Session, record: "Record") -> Iterator[NDArray[Any]]:
+    def blocks(self, session: FileSession, record: "Record") -> Iterator[NDArray[Any]]:
         """All stored rows in order. A codec that isn't seekable overrides this if it can do with less memory."""
         yield self.read(session, record, 0, record.stored_rows)
 
-    def read_labels(self, session: Session, record: "Record", timing: Timing) -> Labels:
+    def read_labels(self, session: FileSession, record: "Record", timing: Timing) -> Labels:
         return Labels(checked_text(record.read(session)))
 
 
@@ -100,7 +100,7 @@ class Record(NamedTuple):
         except DataError as error:
             return Fault.at(file.path, id, error)
 
-    def read(self, session: Session, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+    def read(self, session: FileSession, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         first = self.first_row
         start, stop = first + start, first + (self.rows if stop is None else stop)
         if self.codec.seekable:
@@ -134,7 +134,7 @@ class Member(Protocol):
     def dtype(self) -> np.dtype[Any] | None:
         """None if it has no values of its own."""
 
-    def record(self, id: str, request: Request) -> Record:
+    def record(self, id: str, request: ScanRequest) -> Record:
         """Raises DataError if the array can't be a sequence."""
 
 
@@ -148,7 +148,7 @@ class Format(Protocol):
     @property
     def NAME(self) -> str: ...
 
-    def scan(self, session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+    def scan(self, session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
         """The file's records in order, reading as little as it can."""
 
 
@@ -195,9 +195,11 @@ class Records:
     def rows(self) -> NDArray[np.int64]:
         return self.table["rows"]
 
-    def packings(self) -> NDArray[np.int64]:
-        packings: NDArray[np.int64] = np.array([codec.packing for codec in self.codecs], np.int64)[self.table["codec"]]
-        return packings
+    def byte_layouts(self) -> NDArray[np.int64]:
+        byte_layouts: NDArray[np.int64] = np.array([codec.byte_layout for codec in self.codecs], np.int64)[
+            self.table["codec"]
+        ]
+        return byte_layouts
 
     def fault(self, index: int, problem: object) -> Fault:
         return Fault.at(self[index].file.path, self.ids[index], problem)

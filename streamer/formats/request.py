@@ -9,7 +9,7 @@ Column = str | int
 
 
 @dataclass
-class Findings:
+class ScanReport:
     # The options that some file had a use for.
     used: set[str] = field(default_factory=set)
     # Of the first table, which the others must match.
@@ -31,7 +31,7 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Request:
+class ScanRequest:
     role: Literal["frames", "labels", "stats"]
     key: str | None = None
     columns: tuple[Column, ...] | None = None
@@ -49,7 +49,7 @@ class Request:
     among_files: bool = False
     # Whether some of the label files are named after sequences.
     file_a_sequence: bool = False
-    findings: Findings = field(default_factory=Findings)
+    report: ScanReport = field(default_factory=ScanReport)
     # The text tables that gave frames, by path, so that their labels come from the same rows.
     tables: dict[str, Any] = field(default_factory=dict)
 

@@ -9,39 +9,39 @@ from itertools import islice
 from streamer.errors import DataError
 from streamer.formats import folders
 from streamer.formats.detection import CONTAINERS, detect, is_binary_data
-from streamer.formats.files import Session
-from streamer.formats.locations import stem_of
-from streamer.formats.paths import expand_paths
 from streamer.formats.records import Fault, Record, Records
-from streamer.formats.request import Findings, Request
+from streamer.formats.request import ScanReport, ScanRequest
+from streamer.io.files import FileSession
+from streamer.io.locations import stem_of
+from streamer.io.paths import expand_paths
 
 # Paths, each with `ark` or `scp` if a specifier said which it is.
 Files = list[tuple[str, str | None]]
 
 
-def scan_files(paths: str | Sequence[str], request: Request) -> Records:
+def scan_files(paths: str | Sequence[str], request: ScanRequest) -> Records:
     """The records of the files in order, with the faults of those that can't be read."""
     files = list(expand_paths(paths, partial(folders.choose, request, is_binary_data)))
-    if len(request.findings.speaker_files) < len(files):
-        request.findings.speaker_files.clear()
+    if len(request.report.speaker_files) < len(files):
+        request.report.speaker_files.clear()
     if request.role == "labels":
         request = replace(request, file_a_sequence=any(stem_of(path) in request.lengths for path, _ in files))
     formats: dict[str, None] = {}
-    with Session() as session:
+    with FileSession() as session:
         if len(files) > 1:
             key = _common_key(session, files[:2], request) if request.key is None else request.key
             request = replace(request, key=key, among_files=True)
         records = Records.collect(_entries(session, files, request, formats))
     records.formats = tuple(formats)
     holders = {file.path for file in records.files}
-    request.findings.other_files += [path for path, _ in files if path not in holders]
+    request.report.other_files += [path for path, _ in files if path not in holders]
     records.refuse_duplicates()
     return records
 
 
-def _common_key(session: Session, files: Files, request: Request) -> str | None:
+def _common_key(session: FileSession, files: Files, request: ScanRequest) -> str | None:
     """The name of their only array, if each of the files is one sequence under that same name."""
-    ids, request = [], replace(request, findings=Findings())
+    ids, request = [], replace(request, report=ScanReport())
     with suppress(DataError):
         for path, specified in files:
             file, head = session.open(path)
@@ -51,7 +51,9 @@ def _common_key(session: Session, files: Files, request: Request) -> str | None:
     return ids[0][0] if len(ids) == 2 and ids[0] == ids[1] and len(ids[0]) == 1 and ids[0] != ["0"] else None
 
 
-def _entries(session: Session, files: Files, request: Request, formats: dict[str, None]) -> Iterator[Record | Fault]:
+def _entries(
+    session: FileSession, files: Files, request: ScanRequest, formats: dict[str, None]
+) -> Iterator[Record | Fault]:
     for path, specified in files:
         found = False
         try:

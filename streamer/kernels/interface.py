@@ -31,7 +31,7 @@ class TileColumn(IntEnum):
 class PieceColumn(IntEnum):
     """The int64 table with which a staging buffer starts: rows of a file, and where they go."""
 
-    PACKING = 0
+    BYTE_LAYOUT = 0
     BYTE = 1
     STORED_ROWS = 2
     STORED_WIDTH = 3

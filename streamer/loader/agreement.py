@@ -5,9 +5,9 @@ import itertools
 import json
 from collections.abc import Mapping
 
+from streamer.distributed.board import MessageBoard, process_group
 from streamer.errors import ConfigError
 from streamer.loader.state import differences
-from streamer.peers import Board, process_group
 
 # Everyone compares with these first ranks, which is enough to find any difference.
 RANKS_COMPARED = 32
@@ -21,7 +21,10 @@ def compare_with_other_ranks(identity: Mapping[str, object], rank: int, world_si
     if world_size == 1 or not group or (group.get_rank(), group.get_world_size()) != (rank, world_size):
         return
     message = json.dumps(identity, sort_keys=True).encode()
-    alike, in_turn = Board(f"loader/{hashlib.sha256(message).hexdigest()}"), Board(f"turn/{next(_loaders_so_far)}")
+    alike, in_turn = (
+        MessageBoard(f"loader/{hashlib.sha256(message).hexdigest()}"),
+        MessageBoard(f"turn/{next(_loaders_so_far)}"),
+    )
     alike.post(message)
     in_turn.post(message)
     for other in range(min(world_size, RANKS_COMPARED)):

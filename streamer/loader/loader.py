@@ -246,7 +246,7 @@ class Loader:
 
     def sequences(self) -> Iterator[tuple[str, Array, Array | None]]:
         """`(id, x, y)` for each sequence in order, with a row for every frame and no dropout."""
-        contents, supply = self.store.corpus._contents, self._every_frame
+        contents, supply = self.store.corpus.contents, self._every_frame
         for id, start, rows in zip(
             contents.records.ids, contents.starts.tolist(), contents.records.rows.tolist(), strict=False
         ):
@@ -257,7 +257,7 @@ class Loader:
 
     @cached_property
     def _every_frame(self) -> Supply:
-        anchors = find_anchors(self.store.corpus._contents.starts, AnchorRule())
+        anchors = find_anchors(self.store.corpus.contents.starts, AnchorRule())
         return supply_for(self.store, plan.whole_sequence_spec(self._spec), anchors, beside=self._supply)
 
     def __repr__(self) -> str:

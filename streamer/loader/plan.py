@@ -18,7 +18,7 @@ MAX_SAMPLE_VALUES = 1 << 28
 def gather_spec(store: Store, options: LoaderOptions) -> GatherSpec:
     left, right = options.context
     targets, target_width = _targets(store, options)
-    labels = store.corpus._contents.labels
+    labels = store.corpus.contents.labels
     spec = GatherSpec(
         stored=store.dtype,
         output=options.dtype,
@@ -51,7 +51,7 @@ def gather_spec(store: Store, options: LoaderOptions) -> GatherSpec:
 
 def _targets(store: Store, options: LoaderOptions) -> tuple[Any, int]:
     """The kind of targets, and their values a frame."""
-    labels = store.corpus._contents.labels
+    labels = store.corpus.contents.labels
     widths = {"frames": store.dim, "none": 0}
     if store.num_classes is not None:
         natural, found = "one_hot", "class labels"
@@ -95,7 +95,7 @@ def sample_anchors(store: Store, options: LoaderOptions, spec: GatherSpec) -> An
     elif spec.targets in ("dense", "frames"):
         before, after = max(-spec.first_target, 0), max(spec.first_target + spec.target_frames - 1, 0)
     rule = AnchorRule(options.trim, before, after, options.stride, options.select == "boundaries")
-    contents = store.corpus._contents
+    contents = store.corpus.contents
     anchors = find_anchors(contents.starts, rule, contents.class_ids)
 
     if len(anchors.barren):

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.config import LoaderOptions
+from streamer.distributed.ranks import resolve_ranks
 from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import GatherSpec, Sources
 from streamer.loader import plan
 from streamer.loader.chunks import Chunks, Order
 from streamer.loader.maker import Source
-from streamer.sampling import Anchors, Schedule, ShareSchedule, resolve_ranks
+from streamer.sampling import Anchors, Schedule, ShareSchedule
 from streamer.sampling.chunks import Geometry, Share, least_rows, piece_order
 from streamer.store import Store
 

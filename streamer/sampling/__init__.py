@@ -2,7 +2,6 @@
 
 from streamer.sampling.anchors import AnchorRule, Anchors, find_anchors
 from streamer.sampling.cursor import Cursor
-from streamer.sampling.ranks import resolve_ranks
 from streamer.sampling.schedule import Run, Schedule, ShareSchedule
 
-__all__ = ["AnchorRule", "Anchors", "Cursor", "Run", "Schedule", "ShareSchedule", "find_anchors", "resolve_ranks"]
+__all__ = ["AnchorRule", "Anchors", "Cursor", "Run", "Schedule", "ShareSchedule", "find_anchors"]

@@ -12,9 +12,9 @@ from streamer.config import Transform
 from streamer.corpus import Contents, Corpus
 from streamer.errors import ConfigError
 from streamer.formats import Records
-from streamer.formats.files import File
 from streamer.formats.hdf5.pack import MOMENTS
 from streamer.formats.records import Codec
+from streamer.io.files import File
 from streamer.service.tables import Tables
 from streamer.store import Statistics, Store
 from streamer.store.statistics import Moments
@@ -26,7 +26,7 @@ _NAMES = ("class_names", "columns", "other_files")
 
 def describe(store: Store) -> dict[str, object]:
     """The entries of the tables."""
-    contents, stages = store.corpus._contents, store.stats.stages if store.stats else ()
+    contents, stages = store.corpus.contents, store.stats.stages if store.stats else ()
     table = contents.records.table.copy()
     table["codec"] = 0
     entries: dict[str, object] = {

@@ -54,7 +54,7 @@ def load_offer(corpus: Corpus, options: StoreOptions, progress: Progress | None 
 def _refuse_streaming(corpus: Corpus, options: StoreOptions, device: Device) -> None:
     transforms = options.like.transforms if isinstance(options.like, Store) else options.transforms
     dim = corpus.dim * math.prod(transform.deltas.order + 1 for transform in transforms if transform.deltas)
-    size = corpus.num_frames * row_bytes(corpus._contents.labels, dim, options.dtype)
+    size = corpus.num_frames * row_bytes(corpus.contents.labels, dim, options.dtype)
     # Shared host memory is granted at any size, and the lack shows only when the system kills a process.
     # What is free is an estimate, too low with ZFS, so a given budget overrules it.
     free = available_memory() if device.index is None and not options.budget else None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.formats import Packing, Records
+from streamer.formats import ByteLayout, Records
 from streamer.formats.kaldi.compressed import compressed_size
 from streamer.kernels.interface import PieceColumn
 from streamer.store.pieces import Pieces, group, starts_of
@@ -46,13 +46,13 @@ class BlockPlan:
         first_row = stored["first_row"] + pieces.start
         row_bytes, decoded_size = 4 * stored["stored_width"], 4 * stored["width"] * pieces.rows
 
-        packing = np.array([codec.packing for codec in records.codecs], np.int64)[stored["codec"]]
-        plain = packing == Packing.FLOAT32
-        whole_size = compressed_size(packing, stored["stored_rows"], stored["stored_width"])
+        byte_layout = np.array([codec.byte_layout for codec in records.codecs], np.int64)[stored["codec"]]
+        plain = byte_layout == ByteLayout.FLOAT32
+        whole_size = compressed_size(byte_layout, stored["stored_rows"], stored["stored_width"])
         # A compressed matrix goes whole, so not when only a small part of it is wanted.
-        part_size = compressed_size(packing, pieces.rows, stored["stored_width"])
+        part_size = compressed_size(byte_layout, pieces.rows, stored["stored_width"])
         allowed = np.minimum(room, np.maximum(2 * part_size, part_size + surplus))
-        compressed = (packing > Packing.FLOAT32) & (whole_size <= allowed)
+        compressed = (byte_layout > ByteLayout.FLOAT32) & (whole_size <= allowed)
         direct = plain | compressed
         offset = np.where(direct, stored["offset"] + plain * first_row * row_bytes, -1)
         size = np.select([plain, compressed], [pieces.rows * row_bytes, whole_size], decoded_size)
@@ -70,7 +70,7 @@ class BlockPlan:
         byte = ends - size
 
         columns = {
-            PieceColumn.PACKING: np.where(direct, packing, Packing.FLOAT32),
+            PieceColumn.BYTE_LAYOUT: np.where(direct, byte_layout, ByteLayout.FLOAT32),
             PieceColumn.BYTE: byte,
             PieceColumn.STORED_ROWS: stored["stored_rows"],
             PieceColumn.STORED_WIDTH: np.where(direct, stored["stored_width"], stored["width"]),
@@ -94,7 +94,7 @@ class BlockPlan:
 
     def finished_blocks(self, pitch: int) -> NDArray[np.bool_]:
         """Those whose bytes are already their rows of a float32 matrix this wide."""
-        is_plain = np.logical_and.reduceat(self.table[:, PieceColumn.PACKING] == Packing.FLOAT32, self.firsts)
+        is_plain = np.logical_and.reduceat(self.table[:, PieceColumn.BYTE_LAYOUT] == ByteLayout.FLOAT32, self.firsts)
         has_nothing_else = self.sizes == self.counts * TABLE_ROW_BYTES + self.rows * 4 * self.width
         finished: NDArray[np.bool_] = is_plain & has_nothing_else & (pitch == self.width)
         return finished

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.corpus import Ledger
+from streamer.corpus import FaultLog
 from streamer.device import Array, numpy_type
 from streamer.store.pieces import Pieces
 from streamer.store.reader import FrameReader
@@ -42,9 +42,9 @@ def advancing(progress: Progress, total: int) -> Callable[[int], None]:
 
 
 def build_frames(
-    recipe: Recipe, reader: FrameReader, pool: Pool, ledger: Ledger, progress: Progress
+    recipe: Recipe, reader: FrameReader, pool: Pool, fault_log: FaultLog, progress: Progress
 ) -> tuple[Array, Findings] | None:
-    """The stored frames, or None if the ledger has gained faults."""
+    """The stored frames, or None if the fault log has gained faults."""
     contents, device, in_place = recipe.contents, recipe.device, recipe.dtype == "float32"
     capacity = None if in_place else recipe.capacity(WORKSPACE_BYTES)
     segments = list(recipe.segments(Pieces.whole(contents.records.rows), contents.starts[:-1], capacity))
@@ -57,7 +57,7 @@ def build_frames(
     stops = [*unfitted, len(recipe.stages)]
     stays_loaded = len(segments) == 1
     advance = advancing(progress, sum(held_rows) * (1 if stays_loaded else len(stops)))
-    bench, known_faults = Workbench(recipe, reader, pool, ledger.report), len(ledger.reasons)
+    bench, known_faults = Workbench(recipe, reader, pool, fault_log.report), len(fault_log.reasons)
     checksums = np.zeros(len(contents.records), np.uint64)
     for stop in stops:
         for segment in segments:
@@ -70,7 +70,7 @@ def build_frames(
                 bench.accumulate(unfitted[stop])
             elif not in_place:
                 bench.cast(frames)
-        if len(ledger.reasons) > known_faults:
+        if len(fault_log.reasons) > known_faults:
             return None
         if stop in unfitted:
             unfitted[stop].finish_fitting()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamer.device import Array, Device
-from streamer.formats import Packing, Records
+from streamer.formats import ByteLayout, Records
 from streamer.kernels import Kernels
 from streamer.kernels.foreign_calls import libc
 from streamer.store.blocks import MAX_GAP, TABLE_ROW_BYTES, BlockPlan
@@ -38,7 +38,7 @@ def reader_for(recipe: Recipe, memory: int | None, count: Callable[[int], None])
         and sys.platform == "linux"
         and hasattr(libc(), "statx")
         and not is_remote(records)
-        and (records.packings() != Packing.NONE).all()
+        and (records.byte_layouts() != ByteLayout.NONE).all()
     )
     return (DirectReader if is_direct else FrameReader)(records, device, recipe.kernels, memory, count)
 
@@ -56,7 +56,7 @@ class DirectReader(FrameReader):
         self._files = LocalFiles(records.files)
         self._files_at_a_time = min(memory or MAX_CALL_BYTES, MAX_CALL_BYTES) // FILE_CALL_BYTES
         # The kernels decode a compressed matrix only if a block has room for its values.
-        compressed = records.table[records.packings() > Packing.FLOAT32]
+        compressed = records.table[records.byte_layouts() > ByteLayout.FLOAT32]
         largest = 4 * int((compressed["stored_rows"] * compressed["stored_width"]).max(initial=0))
         widest = 4 * int(records.table["stored_width"].max())
         needed = max(largest, widest) + MAX_GAP + TABLE_ROW_BYTES

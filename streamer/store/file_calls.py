@@ -1,4 +1,4 @@
-"""Reads local files through tables of Linux calls, and notices what a `Session` would: a cut or changed file."""
+"""Reads local files through tables of Linux calls, and notices what a `FileSession` would: a cut or changed file."""
 
 import os
 from typing import NamedTuple
@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
-from streamer.formats import Session
-from streamer.formats.files import READ_FLAGS, File
+from streamer.io.files import READ_FLAGS, File, FileSession
 from streamer.kernels.foreign_calls import INT_RESULT, INT_SIGN, SIZE_RESULT, Calls, Flag, calls, libc, row_addresses
 from streamer.store.pieces import Integers, starts_of
 
@@ -47,7 +46,7 @@ class LocalFiles:
         descriptors, starts = np.full((2, len(files)), [[-1], [0]])
         if (is_spooled := self._is_spooled[files]).any():
             numbers, inverse = np.unique(files[is_spooled], return_inverse=True)
-            with Session() as session:
+            with FileSession() as session:
                 places = np.array([_in_spool(session, self._files[number]) for number in numbers.tolist()])
             descriptors[is_spooled], starts[is_spooled] = places[inverse].T
 
@@ -72,7 +71,7 @@ class LocalFiles:
         return FileCalls(table[order], reads[order], lasts, self._expected[files[lasts]], found)
 
 
-def _in_spool(session: Session, file: File) -> tuple[int, int]:
+def _in_spool(session: FileSession, file: File) -> tuple[int, int]:
     """A descriptor and where the file's bytes start in it, or one that fails if the original has changed."""
     assert file.converted is not None
     try:

@@ -14,12 +14,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.corpus import Ledger
+from streamer.corpus import FaultLog
 from streamer.device import Array
+from streamer.distributed.board import MessageBoard, process_group
 from streamer.errors import DataError
-from streamer.formats import Fault, Records, Session
+from streamer.formats import Fault, Records
 from streamer.formats.arrays import InMemory
-from streamer.peers import Board, process_group
+from streamer.io.files import FileSession
 from streamer.store.builder import WORKSPACE_BYTES, Findings, Progress, advancing
 from streamer.store.pieces import Integers, Pieces, starts_of
 from streamer.store.reader import FrameReader
@@ -64,9 +65,9 @@ class FirstPass:
         self._capacity = recipe.capacity(min(memory, WORKSPACE_BYTES))
         self._work: Array = recipe.device.empty((self._capacity, recipe.widths[-1]), np.float32)
 
-    def run(self, ledger: Ledger, progress: Progress) -> Findings | None:
-        """None if the ledger has gained faults."""
-        recipe, known_faults = self._recipe, len(ledger.reasons)
+    def run(self, fault_log: FaultLog, progress: Progress) -> Findings | None:
+        """None if the fault log has gained faults."""
+        recipe, known_faults = self._recipe, len(fault_log.reasons)
         stops = [*recipe.unfitted, *[len(recipe.stages)] * needs_last_pass(recipe)]
         advance = advancing(progress, int(recipe.contents.starts[-1]) * len(stops))
         for stop in stops:
@@ -74,12 +75,12 @@ class FirstPass:
             checksums, peak = np.zeros(len(recipe.readable), np.uint64), 0.0
             for part in self._parts(stop, stage, advance):
                 for fault in part.faults:
-                    ledger.report(fault)
+                    fault_log.report(fault)
                 np.add.at(checksums, part.sequences, part.checksums)
                 peak = max(peak, part.peak)
                 if stage and part.sums:
                     stage.add(part.sums)
-            if len(ledger.reasons) > known_faults:
+            if len(fault_log.reasons) > known_faults:
                 return None
             if stage:
                 stage.finish_fitting()
@@ -91,7 +92,7 @@ class FirstPass:
         if not process_group() or any(isinstance(codec, InMemory) for codec in recipe.readable.codecs):
             return [self._survey(whole, stop, stage, advance)]
 
-        board = Board(f"first pass/{_topic(recipe, stop)}")
+        board = MessageBoard(f"first pass/{_topic(recipe, stop)}")
         frames = int(recipe.contents.starts[-1])
         tiles = min(max(frames // (16 * board.world_size * recipe.tile_rows), 1), TILES_A_STRETCH)
         stretches = whole.cut(tiles * recipe.tile_rows)[0]
@@ -146,6 +147,6 @@ def _topic(recipe: Recipe, stop: int) -> str:
             digest.update(stage.groups.tobytes())
             digest.update(stage.moments.mean.tobytes() + stage.moments.variance.tobytes() if stage.moments else b"")
     # Columns of a table, or arrays of a file, may lie at the same offsets of different spools.
-    with Session() as session, suppress(DataError):
+    with FileSession() as session, suppress(DataError):
         digest.update(recipe.readable[0].read(session, 0, 1).tobytes())
     return digest.hexdigest()

@@ -9,7 +9,8 @@ from streamer.config import Normalize
 from streamer.config.transforms import Grouping
 from streamer.corpus import Contents
 from streamer.errors import ConfigError, DataError
-from streamer.formats import Request, Session, scan_files
+from streamer.formats import ScanRequest, scan_files
+from streamer.io.files import FileSession
 from streamer.store.statistics import Moments, Statistics
 
 
@@ -36,13 +37,13 @@ def given_moments(options: Normalize, number: int, total: int, width: int, conte
 
 def _read_cmvn(path: str, by: Grouping | None, contents: Contents) -> Moments:
     """Kaldi's statistics: a row of sums and the count, then a row of sums of squares."""
-    records = scan_files(path, Request("stats"))
+    records = scan_files(path, ScanRequest("stats"))
     for message in records.faults.values():
         raise DataError(message)
     shapes = set(zip(records.rows.tolist(), records.table["width"].tolist(), strict=True))
     if len(shapes) != 1 or min(shapes)[0] != 2 or min(shapes)[1] < 2:
         raise DataError(f"{path}: expected cmvn statistics, 2 x (D + 1) each, found shapes {sorted(shapes)[:3]}.")
-    with Session() as session:
+    with FileSession() as session:
         table = np.stack([records[i].read(session) for i in range(len(records))])
 
     count = table[:, 0, -1].astype(float)

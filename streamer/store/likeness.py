@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from streamer.config import Normalize, StoreOptions, Transform
-from streamer.corpus import Contents, Ledger
+from streamer.corpus import Contents, FaultLog
 from streamer.errors import ConfigError, DataError, examples
 from streamer.store.statistics import Statistics
 from streamer.store.store import Store
 
 
-def inherit(contents: Contents, options: StoreOptions, ledger: Ledger) -> tuple[Contents, tuple[Transform, ...]]:
+def inherit(contents: Contents, options: StoreOptions, fault_log: FaultLog) -> tuple[Contents, tuple[Transform, ...]]:
     like = options.like
     if not isinstance(like, Store):
         raise ConfigError(f"like: expected a Store from corpus.load(), found {type(like).__name__}.")
     if options.transforms and _bare(options.transforms) != _bare(like.transforms):
         raise ConfigError("`like` brings its store's transforms. Leave `transforms` out.")
-    return made_like(contents, like.corpus._contents, ledger), _transforms(like)
+    return made_like(contents, like.corpus.contents, fault_log), _transforms(like)
 
 
 def _bare(transforms: tuple[Transform, ...]) -> list[object]:
@@ -38,7 +38,7 @@ def _transforms(like: Store) -> tuple[Transform, ...]:
     return tuple(transforms)
 
 
-def made_like(contents: Contents, model: Contents, ledger: Ledger) -> Contents:
+def made_like(contents: Contents, model: Contents, fault_log: FaultLog) -> Contents:
     """With the model's classes, if its frames and labels fit the model's."""
     if (width := contents.records[0].width) != (wanted := model.records[0].width):
         raise DataError(f"expected {wanted} features a frame as in the `like` store, found {width}.")
@@ -63,5 +63,5 @@ def made_like(contents: Contents, model: Contents, ledger: Ledger) -> Contents:
             f"label {contents.labels[place]} at frame {place - contents.starts[sequence]} is out of range: the "
             f"`like` store has {model.num_classes} classes. Open both corpora with the same `classes`"
         )
-        ledger.report(contents.records.fault(sequence, problem))
+        fault_log.report(contents.records.fault(sequence, problem))
     return replace(contents, num_classes=model.num_classes, class_names=theirs or ours)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamer.config import StoreOptions
-from streamer.corpus import Contents, Corpus, Ledger
+from streamer.corpus import Contents, Corpus, FaultLog
 from streamer.device import Device, select_device
 from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import Sources, kernels_for
@@ -31,10 +31,10 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None,
     if progress and not callable(progress):
         raise ConfigError(f"progress: expected a function of (done, total), found {progress!r}.")
     progress = progress or (lambda done, total: None)
-    contents, transforms = corpus._contents, options.transforms
-    ledger = Ledger(contents.on_error)
+    contents, transforms = corpus.contents, options.transforms
+    fault_log = FaultLog(contents.on_error)
     if options.like is not None:
-        contents, transforms = inherit(contents, options, ledger)
+        contents, transforms = inherit(contents, options, fault_log)
     device = device or select_device(options.device)
     kernels, bytes_read = kernels_for(device), Tally()
     budget = options.budget or default_budget(device)
@@ -43,10 +43,10 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None,
     with device.activate(), Pool("load") as pool:
         # Starting again without the faulty sequences keeps them out of the statistics too.
         while loaded is None:
-            if ledger.reasons:
-                survivors = ledger.survivors(readable.ids)
+            if fault_log.reasons:
+                survivors = fault_log.survivors(readable.ids)
                 if not len(survivors):
-                    ledger.conclude(0)
+                    fault_log.conclude(0)
                 contents, readable = contents.take(survivors), readable.take(survivors, 0, readable.rows[survivors])
             recipe = Recipe(contents, readable, plan_stages(transforms, contents), options.dtype, device, kernels)
             vouched, ends_scaled = Vouched.of(contents.records), not needs_last_pass(recipe)
@@ -54,23 +54,23 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None,
             size = int(contents.starts[-1]) * row_bytes(contents.labels, recipe.widths[-1], options.dtype)
             label_checksum = pool.submit(_label_checksum, contents)
             if size <= budget:
-                loaded = _load_resident(recipe, bytes_read, pool, ledger, progress)
+                loaded = _load_resident(recipe, bytes_read, pool, fault_log, progress)
             else:
                 stream = FrameStream(recipe, budget, options.budget is not None, bytes_read)
                 _refuse_tiny_budget(stream, size)
                 if not spooled:
                     readable = recipe.readable = with_random_access(readable)
                     spooled = True
-                loaded = _load_streamed(stream, vouched.findings(recipe, ends_scaled), pool, ledger, progress)
-            if loaded and not vouched.verify(loaded[1].checksums, contents.records, ledger):
+                loaded = _load_streamed(stream, vouched.findings(recipe, ends_scaled), pool, fault_log, progress)
+            if loaded and not vouched.verify(loaded[1].checksums, contents.records, fault_log):
                 loaded = None
-        ledger.conclude(len(contents.records))
+        fault_log.conclude(len(contents.records))
         frames, findings = loaded
         fingerprint = _fingerprint(recipe, findings) | {"labels": label_checksum.result()}
 
     moments = [stage.moments for stage in recipe.stages if isinstance(stage, NormalizeStage) and stage.moments]
     return Store(
-        corpus=type(corpus)(replace(contents, skipped=contents.skipped | ledger.reasons)),
+        corpus=type(corpus)(replace(contents, skipped=contents.skipped | fault_log.reasons)),
         dim=recipe.widths[-1],
         dtype=options.dtype,
         transforms=transforms,
@@ -89,22 +89,22 @@ def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None,
 Loaded = tuple[Sources | FrameStream, Findings] | None
 
 
-def _load_resident(recipe: Recipe, bytes_read: Tally, pool: Pool, ledger: Ledger, progress: Progress) -> Loaded:
+def _load_resident(recipe: Recipe, bytes_read: Tally, pool: Pool, fault_log: FaultLog, progress: Progress) -> Loaded:
     reader = reader_for(recipe, None, bytes_read.add)
-    if (built := build_frames(recipe, reader, pool, ledger, progress)) is None:
+    if (built := build_frames(recipe, reader, pool, fault_log, progress)) is None:
         return None
     labels = recipe.contents.labels
     return Sources(built[0], None if labels is None else recipe.device.upload(labels)), built[1]
 
 
 def _load_streamed(
-    stream: FrameStream, findings: Findings | None, pool: Pool, ledger: Ledger, progress: Progress
+    stream: FrameStream, findings: Findings | None, pool: Pool, fault_log: FaultLog, progress: Progress
 ) -> Loaded:
     """`findings` are given if a pack vouches for them."""
     if findings is None:
         recipe, stream.is_checked = stream.recipe, needs_last_pass(stream.recipe)
         reader = reader_for(recipe, stream.budget // 4, stream.bytes_read.add)
-        findings = FirstPass(recipe, reader, pool, stream.first_pass_bytes).run(ledger, progress)
+        findings = FirstPass(recipe, reader, pool, stream.first_pass_bytes).run(fault_log, progress)
     if findings is None:
         return None
     stream.checksums = findings.checksums

@@ -6,20 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.corpus import Ledger
+from streamer.corpus import FaultLog
 from streamer.errors import DataError
-from streamer.formats import Records, Session, as_float32
+from streamer.formats import Records, as_float32
 from streamer.formats.hdf5.pack import checksum_of
-from streamer.formats.pieces import pieces_of, runs_of
+from streamer.formats.sequential import pieces_of, runs_of
+from streamer.io.files import FileSession
 from streamer.store.packs import Vouched
 from streamer.store.workbench import OVERFLOW, describe_value
 
 
-def check_values(records: Records, dtype: str, ledger: Ledger, advance: Callable[[int], None]) -> tuple[float, float]:
+def check_values(
+    records: Records, dtype: str, fault_log: FaultLog, advance: Callable[[int], None]
+) -> tuple[float, float]:
     """Report what can't be read or held as `dtype`. Returns the range of the other sequences' values."""
     lows, highs = [np.inf] * len(records), [-np.inf] * len(records)
     limit, vouched, checksums = OVERFLOW[dtype], Vouched.of(records), [0] * len(records)
-    with Session() as session:
+    with FileSession() as session:
         for run in runs_of(records):
             try:
                 for index, frame, stored in pieces_of(session, records, run):
@@ -28,15 +31,15 @@ def check_values(records: Records, dtype: str, ledger: Ledger, advance: Callable
                     if -limit < low and high < limit:
                         lows[index], highs[index] = min(lows[index], low), max(highs[index], high)
                     else:
-                        ledger.report(records.fault(index, _first_problem(stored, frame, dtype)))
+                        fault_log.report(records.fault(index, _first_problem(stored, frame, dtype)))
                     if vouched.known[index]:
                         checksums[index] = (checksums[index] + checksum_of(values, frame)) % (1 << 64)
                     advance(len(values))
             except DataError as error:
                 for index in run:
-                    ledger.report(records.fault(index, error))
-    vouched.verify(np.array(checksums, np.uint64), records, ledger)
-    sound = ledger.survivors(records.ids)
+                    fault_log.report(records.fault(index, error))
+    vouched.verify(np.array(checksums, np.uint64), records, fault_log)
+    sound = fault_log.survivors(records.ids)
     return float(np.take(lows, sound).min(initial=np.inf)), float(np.take(highs, sound).max(initial=-np.inf))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.corpus import Ledger
+from streamer.corpus import FaultLog
 from streamer.formats import Records
 from streamer.formats.hdf5.pack import PackedFrames, crc_of_names
 from streamer.store.builder import Findings
@@ -31,10 +31,12 @@ class Vouched(NamedTuple):
                 checksums[ours], peak = codec.checks.checksums[places], max(peak, codec.checks.peak)
         return cls(known, checksums, peak)
 
-    def verify(self, checksums: NDArray[np.uint64], records: Records, ledger: Ledger) -> bool:
+    def verify(self, checksums: NDArray[np.uint64], records: Records, fault_log: FaultLog) -> bool:
         damaged = np.flatnonzero(self.known & (checksums != self.checksums)).tolist()
         for sequence in damaged:
-            ledger.report(records.fault(sequence, "its frames fail the pack's checksum. Copy or pack the file again"))
+            fault_log.report(
+                records.fault(sequence, "its frames fail the pack's checksum. Copy or pack the file again")
+            )
         return not damaged
 
     def findings(self, recipe: Recipe, ends_scaled: bool) -> Findings | None:

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from streamer.device import Array, Device, Staging, usable_cores
 from streamer.errors import DataError
-from streamer.formats import Fault, Records, Session, as_float32
-from streamer.formats.remote import is_url
+from streamer.formats import Fault, Records, as_float32
+from streamer.io.files import FileSession
+from streamer.io.remote import is_url
 from streamer.kernels import Kernels
 from streamer.store.blocks import Block, BlockPlan
 from streamer.store.pieces import Integers, Pieces
@@ -122,7 +123,7 @@ class FrameReader:
         self._device.write(runs.destination[: len(joined)], joined)
 
     def _run_lane(self, pieces: Pieces, jobs: Jobs, work: Array, staging: Staging, pool: Pool) -> None:
-        with staging.in_use, Session() as session, suppress(IndexError):
+        with staging.in_use, FileSession() as session, suppress(IndexError):
             while True:
                 block, job = jobs.popleft()
                 try:
@@ -133,7 +134,7 @@ class FrameReader:
                 session.bytes_read = 0
 
     def _move(
-        self, pieces: Pieces, block: Block, work: Array, session: Session, staging: Staging, pool: Pool
+        self, pieces: Pieces, block: Block, work: Array, session: FileSession, staging: Staging, pool: Pool
     ) -> list[Fault]:
         records, buffer = self._records, staging.host.data
         buffer[: block.table.nbytes] = block.table.tobytes()

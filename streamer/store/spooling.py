@@ -8,9 +8,9 @@ from typing import BinaryIO
 import numpy as np
 
 from streamer.errors import DataError, examples
-from streamer.formats import Records, Session, as_float32
+from streamer.formats import Records, as_float32
 from streamer.formats.arrays import raw_codec
-from streamer.formats.files import File
+from streamer.io.files import File, FileSession
 from streamer.store.pieces import starts_of
 
 logger = logging.getLogger("streamer")
@@ -24,7 +24,7 @@ class _Decoding:
     # The numbers of those that can't be decoded. Their room is left as zeros.
     failed: list[int]
 
-    def __call__(self, session: Session, file: File, out: BinaryIO) -> None:
+    def __call__(self, session: FileSession, file: File, out: BinaryIO) -> None:
         for number in range(len(self.records)):
             record = self.records[number]
             left = 4 * record.stored_rows * record.stored_width
@@ -52,7 +52,7 @@ def with_random_access(records: Records) -> Records:
 
     table, files = records.table.copy(), list(records.files)
     slow = slow[np.argsort(table["file"][slow], kind="stable")]
-    with Session() as session:
+    with FileSession() as session:
         for chosen in np.split(slow, np.flatnonzero(np.diff(table["file"][slow])) + 1):
             # The sequences of a packed array are parts of one matrix.
             places = np.stack([table["codec"][chosen], table["offset"][chosen]], axis=1)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamer.config.transforms import Grouping
 from streamer.errors import DataError
 from streamer.formats.hdf5.pack import MOMENTS
-from streamer.writing import replacing
+from streamer.io.writing import replacing
 
 FORMAT = "streamer-statistics"
 FORMAT_VERSION = 1

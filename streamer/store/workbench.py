@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from streamer.corpus import Contents
 from streamer.device import Array, Device, numpy_type
-from streamer.formats import Fault, Records, Session
+from streamer.formats import Fault, Records
+from streamer.io.files import FileSession
 from streamer.kernels import Kernels
 from streamer.store.pieces import Integers, Pieces, TileSet, group, tile_sets
 from streamer.store.reader import Advance, FrameReader, Runs
@@ -165,7 +166,7 @@ class Workbench:
         if self._applied:
             place += f" after {self._recipe.stages[self._applied - 1].describe()}"
         else:
-            with Session() as session:  # the value as stored, which may have been too large for float32
+            with FileSession() as session:  # the value as stored, which may have been too large for float32
                 value = float(records[sequence].read(session, frame, frame + 1)[0, column])
         self._report_once(records.fault(sequence, describe_value(value, place, self._recipe.dtype)))
 

@@ -115,7 +115,7 @@ def save_hdf5(path, **arrays):
 
 @pytest.mark.parametrize("save", [save_hdf5, np.savez_compressed])
 def test_values_are_checked_a_piece_at_a_time(inspect, monkeypatch, save):
-    monkeypatch.setattr("streamer.formats.pieces.PIECE_VALUES", 1 << 16)
+    monkeypatch.setattr("streamer.formats.sequential.PIECE_VALUES", 1 << 16)
     frames = np.zeros((500_000, 8), np.float32)
     frames[9, 0], frames[[300_010, 400_000], 3] = 5, np.nan
     save("f.npz", frames=frames, lengths=[10, 199_990, 299_999, 1])

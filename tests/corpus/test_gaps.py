@@ -18,7 +18,7 @@ def test_arrays(values):
 
 @pytest.mark.parametrize("name", ["0.npy", "0.npz", "0.ark"])
 def test_files(here, monkeypatch, name):
-    monkeypatch.setattr("streamer.formats.pieces.PIECE_VALUES", 2)
+    monkeypatch.setattr("streamer.formats.sequential.PIECE_VALUES", 2)
     np.save("0.npy", VALUES)
     np.savez("0.npz", VALUES)
     write_ark(here / "0.ark", {"0": VALUES})

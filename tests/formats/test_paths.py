@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streamer import ConfigError, Corpus, DataError
-from streamer.formats import files, offsets
+from streamer.io import files, offsets
 from tests.support.helpers import assert_holds, named_sequences
 
 FRAMES = named_sequences()

@@ -44,7 +44,7 @@ def test_a_large_gzip_file_is_not_held_in_memory(here):
 
 
 def test_a_gzip_bomb_is_refused(here, monkeypatch):
-    monkeypatch.setattr("streamer.formats.limits.UNQUESTIONED_BYTES", 1 << 20)
+    monkeypatch.setattr("streamer.io.limits.UNQUESTIONED_BYTES", 1 << 20)
     Path("a.gz").write_bytes(gzip.compress(bytes(8 << 20)))
     with pytest.raises(DataError, match="over 200 times its size"):
         Corpus.open("a.gz")

@@ -72,7 +72,7 @@ def write(text, name="t.csv"):
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    monkeypatch.setattr("streamer.formats.texts.BLOCK_BYTES", 14)
+    monkeypatch.setattr("streamer.io.texts.BLOCK_BYTES", 14)
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
@@ -311,7 +311,7 @@ def test_a_later_table_may_have_another_dialect(here, text):
 
 
 def test_a_long_table_is_neither_held_nor_pickled(here, monkeypatch):
-    monkeypatch.setattr("streamer.formats.texts.BLOCK_BYTES", 1 << 15)
+    monkeypatch.setattr("streamer.io.texts.BLOCK_BYTES", 1 << 15)
     frames = random_sequences([1000], 16)[0]
     rows = "".join(",".join(map(str, row)) + "\n" for row in frames)
     Corpus.open(write(rows))

@@ -26,7 +26,7 @@ def s3(_relay, monkeypatch):
     # The client's own retries would hide ours.
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
-    monkeypatch.setattr("streamer.formats.remote.FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr("streamer.io.remote.FIRST_PAUSE_SECONDS", 0.001)
     _relay.files, _relay.bucket = fsspec.filesystem("s3"), f"s3://corpus{next(_buckets)}"
     _relay.files.mkdir(_relay.bucket)
     _relay.faults.clear()

@@ -82,11 +82,11 @@ def test_it_knows_all_that_a_private_store_does(served, attached):
     assert attached.bytes_read == 0
     for name in ("ids", "lengths", "speakers", "class_names", "class_counts", "skipped"):
         np.testing.assert_equal(getattr(attached.corpus, name), getattr(private.corpus, name), name)
-    for field in dataclasses.fields(private.corpus._contents)[1:]:
-        ours, theirs = (getattr(store.corpus._contents, field.name) for store in (attached, private))
+    for field in dataclasses.fields(private.corpus.contents)[1:]:
+        ours, theirs = (getattr(store.corpus.contents, field.name) for store in (attached, private))
         assert type(ours) is type(theirs)
         np.testing.assert_equal(ours, theirs, field.name)
-    assert attached.corpus._contents.sources == private.corpus._contents.sources
+    assert attached.corpus.contents.sources == private.corpus.contents.sources
     assert attached.corpus.split(0.5, "speaker")[1].ids == private.corpus.split(0.5, "speaker")[1].ids
 
 

@@ -50,7 +50,7 @@ def read(kernels, driver, monkeypatch):
     def run(corpus, spare_columns=0, labels=None):
         work = np.zeros((corpus.num_frames, corpus.dim + spare_columns), np.float32)
         result = SimpleNamespace(frames=work[:, : corpus.dim], faults=[], counts=[], rows=[])
-        reader = DirectReader(corpus._contents.records, device, kernels, None, result.counts.append)
+        reader = DirectReader(corpus.contents.records, device, kernels, None, result.counts.append)
         open_before = len(os.listdir("/proc/self/fd"))
         with Pool("test") as pool:
             run.pool = pool
@@ -186,7 +186,7 @@ def test_a_failing_driver_is_a_device_error(here, read, driver):
 
 def test_only_what_the_kernels_decode_is_read_directly_and_only_for_a_gpu(here):
     def is_direct(corpus, index):
-        recipe = SimpleNamespace(readable=corpus._contents.records, device=SimpleNamespace(index=index), kernels=None)
+        recipe = SimpleNamespace(readable=corpus.contents.records, device=SimpleNamespace(index=index), kernels=None)
         return isinstance(reader_for(recipe, None, print), DirectReader)
 
     plain = saved([5])

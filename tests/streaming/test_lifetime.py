@@ -133,13 +133,13 @@ def test_a_forked_child_can_stream():
 
 STALLED = """
 import ctypes, os, sys, time, numpy, streamer
-from streamer.formats.files import Session
+from streamer.io.files import FileSession
 from streamer.kernels.foreign_calls import libc
 numpy.save("a.npy", numpy.zeros((90000, 4), "f4"))
 corpus = streamer.Corpus.open("a.npy")
 loader = streamer.Loader(corpus.load(device=sys.argv[1], budget=400000))
 list(loader)
-Session.read_into = stall = lambda *_: (os.write(1, b"stalled\\n"), time.sleep(60))
+FileSession.read_into = stall = lambda *_: (os.write(1, b"stalled\\n"), time.sleep(60))
 libc().pread = ctypes.CFUNCTYPE(None)(stall)
 list(loader) if sys.argv[2] == "next" else corpus.load(device=sys.argv[1])
 """

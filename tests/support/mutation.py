@@ -16,7 +16,7 @@ import numpy as np
 
 from streamer import ConfigError, Corpus, DataError, DataWarning
 from streamer.config import read_job
-from streamer.formats import Packing
+from streamer.formats import ByteLayout
 from streamer.formats.kaldi.compressed import compressed_size
 from tests.support.helpers import assert_identical, named_sequences, stored
 from tests.support.kaldi import binary_object, text_ark
@@ -119,7 +119,7 @@ def check(case, data, load=True):
     """Whether the bytes gave data. Any failure other than a refusal is raised."""
     Path(case.name).write_bytes(data)
     # Any file may mutate into a list of paths, and none may lead to a URL or out of the working directory.
-    with warnings.catch_warnings(), mock.patch("streamer.formats.targets.is_file", _is_neighbour):
+    with warnings.catch_warnings(), mock.patch("streamer.formats.listed_files.is_file", _is_neighbour):
         warnings.simplefilter("error", RuntimeWarning)
         warnings.simplefilter("ignore", DataWarning)
         try:
@@ -132,14 +132,16 @@ def check(case, data, load=True):
 
 
 def check_corpus(corpus, load=True):
-    records = corpus._contents.records
+    records = corpus.contents.records
     for record in map(records.__getitem__, range(len(records))):
         assert 0 <= record.first_row <= record.first_row + record.rows <= record.stored_rows
         assert 0 <= record.first_column < record.first_column + record.width <= record.stored_width
         # The kernels get these bytes as they are, and check no bounds.
-        if (packing := record.codec.packing) != Packing.NONE:
+        if (byte_layout := record.codec.byte_layout) != ByteLayout.NONE:
             shape = record.stored_rows, record.stored_width
-            size = 4 * shape[0] * shape[1] if packing == Packing.FLOAT32 else compressed_size(packing, *shape)
+            size = (
+                4 * shape[0] * shape[1] if byte_layout == ByteLayout.FLOAT32 else compressed_size(byte_layout, *shape)
+            )
             assert 0 <= record.offset <= record.file.size - size
     sequences = {id: corpus[id] for id in corpus}
     for (frames, labels), length in zip(sequences.values(), corpus.lengths, strict=True):

@@ -11,7 +11,7 @@ import torch
 import torch.distributed as distributed
 
 import streamer
-import streamer.peers
+import streamer.distributed.board
 
 BUDGETS = {"resident": None, "streamed": 60_000}
 NORMALIZE = [{"normalize": "global"}]
@@ -62,7 +62,7 @@ def faults():
 def mismatches():
     odd, errors = distributed.get_rank() == 1, []
     other_data = streamer.Corpus.from_arrays([[1.0, 2.0 + odd] * 50]).load(device="cpu")
-    streamer.peers.ARRIVAL_SECONDS = 1
+    streamer.distributed.board.ARRIVAL_SECONDS = 1
     for loader in (make_loader("resident", seed=5, drop_last=odd), streamer.Loader(other_data)):
         distributed.barrier()
         try:
@@ -74,12 +74,12 @@ def mismatches():
 
 def alone():
     """What only one rank does mustn't hang it, nor upset what all do next."""
-    streamer.peers.ARRIVAL_SECONDS, samples = 0.5, None
+    streamer.distributed.board.ARRIVAL_SECONDS, samples = 0.5, None
     if distributed.get_rank() == 0:
         store = load("streamed", transforms=[{"deltas": 1}])
         samples = sum(len(x) for x, _ in streamer.Loader(store, world_size=1))
         next(iter(streamer.Loader(store)))
-    streamer.peers.ARRIVAL_SECONDS = 60
+    streamer.distributed.board.ARRIVAL_SECONDS = 60
     return samples, len(train(make_loader("resident", seed=9)))
 
 
@@ -109,7 +109,7 @@ def resumed():
 
 if __name__ == "__main__":
     distributed.init_process_group("gloo")
-    streamer.peers.ARRIVAL_SECONDS = 60  # a busy machine may be slow to compile kernels
+    streamer.distributed.board.ARRIVAL_SECONDS = 60  # a busy machine may be slow to compile kernels
     results = {scene: globals()[scene]() for scene in sys.argv[1:]}
     Path(f"rank{distributed.get_rank()}.json").write_text(json.dumps(results))
     distributed.barrier()

@@ -6,7 +6,7 @@ from pathlib import Path
 from streamer.cli.console import print_note, print_result
 from streamer.cli.inputs import refuse_overwriting
 from streamer.cli.inspect.arguments import job_for
-from streamer.cli.inspect.findings import examine
+from streamer.cli.inspect.inspection import examine
 from streamer.cli.inspect.report import make_report
 from streamer.cli.inspect.starter import write_starter
 from streamer.cli.inspect.summary import summary_lines
@@ -19,12 +19,12 @@ def inspect_job(job: Job, as_json: bool, starter: Path | None, force: bool) -> b
     """Print the report, and return whether the corpus is free of faults."""
     if starter and not force:
         refuse_overwriting(starter)
-    findings = examine(job)
-    report = make_report(findings, job.store)
+    inspection = examine(job)
+    report = make_report(inspection, job.store)
     print_result(*([json.dumps(report)] if as_json else summary_lines(report)))
-    if starter and findings.contents:
-        write_starter(starter, job, findings.contents, len(findings.faults))
+    if starter and inspection.contents:
+        write_starter(starter, job, inspection.contents, len(inspection.faults))
         print_note(f"wrote {starter}. Try: streamer run {starter}")
     elif starter:
         print_note(f"{starter} was not written, since no sequence is usable.")
-    return not findings.faults
+    return not inspection.faults

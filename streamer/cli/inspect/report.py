@@ -1,11 +1,11 @@
-"""The findings as the object that `--json` prints. Its keys are public, and all are always there."""
+"""The inspection as the object that `--json` prints. Its keys are public, and all are always there."""
 
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from streamer.cli.inspect.findings import Findings
+from streamer.cli.inspect.inspection import Inspection
 from streamer.config import StoreOptions
 from streamer.corpus import Contents, Corpus
 from streamer.device import select_device
@@ -15,16 +15,16 @@ from streamer.store.streaming import default_budget, row_bytes
 Report = dict[str, Any]
 
 
-def make_report(findings: Findings, store: StoreOptions) -> Report:
+def make_report(inspection: Inspection, store: StoreOptions) -> Report:
     report: Report = {
-        "formats": list(findings.formats),
+        "formats": list(inspection.formats),
         **dict.fromkeys(["files", "sequences", "frames"], 0),
         **dict.fromkeys(["dim", "columns", "skipped_columns", "lengths", "values", "labels", "speakers", "memory"]),
-        "faults": findings.faults,
-        "left_out": findings.left_out,
-        "warnings": list(findings.warnings),
+        "faults": inspection.faults,
+        "left_out": inspection.left_out,
+        "warnings": list(inspection.warnings),
     }
-    if (contents := findings.contents) is None:
+    if (contents := inspection.contents) is None:
         return report
     corpus = Corpus(contents)
     lengths = corpus.lengths
@@ -37,15 +37,15 @@ def make_report(findings: Findings, store: StoreOptions) -> Report:
         "columns": corpus.columns,
         "skipped_columns": corpus.skipped_columns,
         "lengths": dict(zip(["min", "p5", "median", "p95", "max"], spread, strict=True), mean=float(lengths.mean())),
-        "values": dict(zip(["min", "max"], findings.value_range, strict=True)),
+        "values": dict(zip(["min", "max"], inspection.value_range, strict=True)),
         "labels": _labels(corpus),
         "speakers": _speakers(corpus),
-        "memory": _memory(contents, findings.stored_dim, store, report["warnings"]),
+        "memory": _memory(contents, inspection.stored_dim, store, report["warnings"]),
     }
 
 
 def _labels(corpus: Corpus) -> Report | None:
-    if (labels := corpus._contents.labels) is None:
+    if (labels := corpus.contents.labels) is None:
         return None
     if (counts := corpus.class_counts) is None:
         return {"kind": "dense", "dim": labels.shape[1]}

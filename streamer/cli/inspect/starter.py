@@ -15,7 +15,7 @@ from streamer.config import Job
 from streamer.config.job import split_specifier
 from streamer.corpus import Contents
 from streamer.errors import counted
-from streamer.writing import replacing
+from streamer.io.writing import replacing
 
 _PATH_OPTIONS = ("frames", "labels", "speakers", "classes", "like", "stats")
 

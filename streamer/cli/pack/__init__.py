@@ -9,13 +9,13 @@ from streamer.cli.console import print_result, progress_bars
 from streamer.cli.inputs import refuse_input, refuse_overwriting
 from streamer.cli.pack.writer import append_statistics, write_pack
 from streamer.config import Job, Normalize, Transform
-from streamer.corpus import Contents, Corpus, Ledger
+from streamer.corpus import Contents, Corpus, FaultLog
 from streamer.errors import ConfigError, counted, format_bytes
-from streamer.formats.hdf5.pack import Fitted
-from streamer.formats.remote import is_url
+from streamer.formats.hdf5.pack import PackStatistics
+from streamer.io.remote import is_url
+from streamer.io.writing import replacing
 from streamer.store.on_host import check_values
 from streamer.store.stages import plan_stages
-from streamer.writing import replacing
 
 # For fitting the statistics, unless the config has a budget.
 DEFAULT_BUDGET = 256 << 20
@@ -30,7 +30,7 @@ def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
         refuse_overwriting(output)
     with progress_bars() as bars:
         task = bars.add_task("opening", total=None, rate="")
-        contents = Corpus.open(**job.corpus_options())._contents
+        contents = Corpus.open(**job.corpus_options()).contents
         refuse_input(output, job, contents, config)
         plan_stages(_fitted_transforms(job), contents)  # finds a wrong option before the long part
 
@@ -51,11 +51,11 @@ def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
 
 
 def _sound_part(contents: Contents, advance: Callable[[int], None]) -> Contents:
-    ledger = Ledger(contents.on_error)
-    check_values(contents.records, "float32", ledger, advance)
-    sound = ledger.survivors(contents.records.ids)
-    ledger.conclude(len(sound))
-    return contents.take(sound) if ledger.reasons else contents
+    fault_log = FaultLog(contents.on_error)
+    check_values(contents.records, "float32", fault_log, advance)
+    sound = fault_log.survivors(contents.records.ids)
+    fault_log.conclude(len(sound))
+    return contents.take(sound) if fault_log.reasons else contents
 
 
 def _fitted_transforms(job: Job) -> tuple[Transform, ...]:
@@ -66,7 +66,7 @@ def _fitted_transforms(job: Job) -> tuple[Transform, ...]:
     return tuple(own)
 
 
-def _fit(path: str, job: Job, progress: Callable[[int, int], object]) -> list[Fitted]:
+def _fit(path: str, job: Job, progress: Callable[[int, int], object]) -> list[PackStatistics]:
     """From the pack itself, which also reads it back against its checksums."""
     corpus, found = Corpus.open(path), {}
     for transforms in filter(None, [_fitted_transforms(job), _GLOBAL]):
@@ -75,9 +75,9 @@ def _fit(path: str, job: Job, progress: Callable[[int, int], object]) -> list[Fi
         options = {"device": job.store.device, "budget": job.store.budget or DEFAULT_BUDGET, "transforms": transforms}
         with corpus.load(progress=progress, **options) as store:
             assert store.stats is not None
-            descriptions = [stage.describe() for stage in plan_stages(transforms, corpus._contents)]
+            descriptions = [stage.describe() for stage in plan_stages(transforms, corpus.contents)]
             places = [number for number, transform in enumerate(transforms) if transform.normalize]
             for number, moments in zip(places, store.stats.stages, strict=True):
                 after, arrays = tuple(descriptions[:number]), (moments.count, moments.mean, moments.variance)
-                found[after, moments.by] = Fitted(moments.by, after, moments.names, arrays)
+                found[after, moments.by] = PackStatistics(moments.by, after, moments.names, arrays)
     return list(found.values())

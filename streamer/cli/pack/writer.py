@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from streamer.corpus import Contents
 from streamer.errors import DataError, examples
-from streamer.formats import Session, as_float32
-from streamer.formats.hdf5.pack import FORMAT, FORMAT_VERSION, MOMENTS, Fitted, checksum_of, crc_of_names
-from streamer.formats.pieces import pieces_of, runs_of
+from streamer.formats import as_float32
+from streamer.formats.hdf5.pack import FORMAT, FORMAT_VERSION, MOMENTS, PackStatistics, checksum_of, crc_of_names
+from streamer.formats.sequential import pieces_of, runs_of
+from streamer.io.files import FileSession
 
 # The frames start on a page, and so does each other large array.
 ALIGNMENT = 4096
@@ -58,7 +59,7 @@ def write_pack(path: str, contents: Contents, advance: Callable[[int], None]) ->
 
         frames = root.create_dataset("frames", (int(contents.starts[-1]), records[0].width), "<f4")
         checksums, peak = [0] * len(records), 0.0
-        with Session() as session:
+        with FileSession() as session:
             for run in runs_of(records):
                 for index, frame, stored in pieces_of(session, records, run):
                     values, row = np.ascontiguousarray(as_float32(stored)), contents.starts[index] + frame
@@ -70,7 +71,7 @@ def write_pack(path: str, contents: Contents, advance: Callable[[int], None]) ->
         _put_numbers(root, "checksums", np.array(checksums, np.uint64))
 
 
-def append_statistics(path: str, statistics: Sequence[Fitted]) -> None:
+def append_statistics(path: str, statistics: Sequence[PackStatistics]) -> None:
     with _opened(path, "r+") as root:
         for number, fitted in enumerate(statistics):
             group = root.create_group(f"statistics/{number}")

@@ -7,8 +7,8 @@ from streamer.cli.console import progress_bars
 from streamer.cli.preview.material import gather_material
 from streamer.config import Job
 from streamer.errors import ConfigError, DataError
+from streamer.io.writing import replacing
 from streamer.loader.from_config import load_job
-from streamer.writing import replacing
 
 _FORMATS = ("png", "svg", "pdf")
 

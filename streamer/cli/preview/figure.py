@@ -110,7 +110,7 @@ def _draw_windows(part: SubFigure, material: Material) -> None:
 
 def _draw_histograms(part: SubFigure, material: Material) -> None:
     corpus = material.corpus
-    labels, counts = corpus._contents.labels, corpus.class_counts
+    labels, counts = corpus.contents.labels, corpus.class_counts
     detail = f"{counted(len(corpus), 'sequence')}, {counted(corpus.num_frames, 'frame')}"
     axes = part.subplots(1, 2, width_ratios=[3, 1])
     if counts is not None:

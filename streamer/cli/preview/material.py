@@ -10,7 +10,8 @@ from streamer.corpus import Corpus
 from streamer.corpus.contents import IGNORED_LABEL
 from streamer.device import Array
 from streamer.errors import ConfigError, counted
-from streamer.formats import Session, as_float32
+from streamer.formats import as_float32
+from streamer.io.files import FileSession
 from streamer.loader import Loader
 from streamer.store import Store
 
@@ -57,16 +58,16 @@ def gather_material(store: Store, options: LoaderOptions, id: str | None, start:
 
 
 def _excerpt(corpus: Corpus, id: str | None, start: int) -> Excerpt:
-    contents = corpus._contents
+    contents = corpus.contents
     if id is None:
         index = int(np.argsort(corpus.lengths, kind="stable")[len(corpus) // 2])
     else:
-        contents, index = corpus.subset(ids=[id])._contents, 0
+        contents, index = corpus.subset(ids=[id]).contents, 0
     record = contents.records[index]
     if start >= record.rows:
         raise ConfigError(f"--start is {start:,}, but {record.id!r} has only {counted(record.rows, 'frame')}.")
     stop = min(record.rows, start + min(MOST_FRAMES, max(MOST_VALUES // record.width, 1)))
-    with Session() as session:
+    with FileSession() as session:
         frames = as_float32(record.read(session, start, stop))
     first = int(contents.starts[index])
     labels = None if contents.labels is None else contents.labels[first + start : first + stop]
@@ -79,7 +80,7 @@ def _arrays(loader: Loader, number: int) -> tuple[Array, ...]:
 
 
 def _sample(loader: Loader, number: int) -> Sample:
-    options, contents = loader.options, loader.store.corpus._contents
+    options, contents = loader.options, loader.store.corpus.contents
     left, right = options.context
     anchor = int(loader.index_matrix(number)[0, left])
     index = int(np.searchsorted(contents.starts, anchor, side="right")) - 1

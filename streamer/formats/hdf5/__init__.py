@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from streamer.formats.files import File, Session
 from streamer.formats.hdf5 import pack, returnn
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.hdf5.walking import Walker
 from streamer.formats.layouts import scan_members
 from streamer.formats.records import Fault, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
 from streamer.text import as_name
 
 NAME = "HDF5"
@@ -24,7 +24,7 @@ def matches(head: bytes) -> bool:
     return any(head.startswith(_SIGNATURE, start) for start in (0, 512, 1024, 2048))
 
 
-def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     members = Walker(session, request).members(file)
     with reporting(f"{file.path} is damaged: can't read its attributes"):
         attributes = open_root(session, file).attrs

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import check_type, raw_codec
-from streamer.formats.files import File, Session, require_bytes
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.labels import name_array
-from streamer.formats.limits import Allowance
-from streamer.formats.locations import absolute, is_file
+from streamer.formats.listed_files import ListedFiles
 from streamer.formats.records import BLOCK_BYTES, Codec, Record
-from streamer.formats.request import Request
-from streamer.formats.targets import Targets
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession, require_bytes
+from streamer.io.limits import Allowance
+from streamer.io.locations import absolute, is_file
 from streamer.text import decode_word
 
 FOLLOW_HINT = "Other files are read only with follow_links=True"
@@ -37,7 +37,7 @@ class Address(NamedTuple):
 class Origin(NamedTuple):
     """What the datasets of one file share."""
 
-    session: Session
+    session: FileSession
     file: File
     allowance: Allowance
     follows_links: bool
@@ -56,12 +56,12 @@ class _Dataset(Codec):
     def is_costly(self) -> bool:
         return self.chunk_rows > 0
 
-    def blocks(self, session: Session, record: Record) -> Iterator[NDArray[Any]]:
+    def blocks(self, session: FileSession, record: Record) -> Iterator[NDArray[Any]]:
         step = max(BLOCK_BYTES // (4 * record.stored_width * max(self.chunk_rows, 1)), 1) * max(self.chunk_rows, 1)
         for start in range(0, record.stored_rows, step):
             yield self.read(session, record, start, min(start + step, record.stored_rows))
 
-    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+    def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         with reporting(f"can't read dataset {decode_word(self.address.path)!r}"):
             root = open_root(session, record.file)
             dataset = session.keep(record.file, "dataset", self.address, lambda: self.address.find(root))
@@ -82,7 +82,7 @@ class Unusable(NamedTuple):
     shape: tuple[int, ...] = (0,)
     dtype: None = None
 
-    def record(self, id: str, request: Request) -> Record:
+    def record(self, id: str, request: ScanRequest) -> Record:
         raise DataError(self.problem)
 
 
@@ -108,7 +108,7 @@ class Dataset:
         is_written = self._is_raw and not self._external and dataset.id.get_storage_size() == self._size > 0
         self._offset: int | None = dataset.id.get_offset() if is_written else None
 
-    def record(self, id: str, request: Request, transposed: bool = False) -> Record:
+    def record(self, id: str, request: ScanRequest, transposed: bool = False) -> Record:
         dtype, file, offset = self.dtype, self._origin.file, self._offset
         if self._problem:
             raise DataError(self._problem)
@@ -132,11 +132,11 @@ class Dataset:
         self._origin.allowance.spend(self._size, "the file")
         return record
 
-    def _external_place(self, request: Request) -> tuple[File, int]:
+    def _external_place(self, request: ScanRequest) -> tuple[File, int]:
         if len(self._external) > 1 or not self._is_raw:
             raise DataError("its data lies in several other files, or isn't plain numbers. Copy it with h5repack")
         name, offset, _ = self._external[0]
-        return Targets(self._origin.session, self._origin.file, request).open(os.fsdecode(name)), offset
+        return ListedFiles(self._origin.session, self._origin.file, request).open(os.fsdecode(name)), offset
 
     def _source_size(self, source: tuple[str, str]) -> int:
         """Of a file that a virtual dataset draws on. HDF5 would put zeros in place of a missing one."""

@@ -7,15 +7,15 @@ import numpy as np
 
 from streamer.errors import DataError
 from streamer.formats.arrays import InMemory, check_type
-from streamer.formats.files import File, Session
 from streamer.formats.hdf5.datasets import Address, Dataset, Origin, Unusable
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.hdf5.walking import Walker
 from streamer.formats.labels import name_array
 from streamer.formats.layouts import scan_members
-from streamer.formats.limits import check_name_length
 from streamer.formats.records import Fault, Member, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
+from streamer.io.limits import check_name_length
 from streamer.text import as_name
 
 NAME = "MATLAB"
@@ -44,7 +44,7 @@ class _Matrix(NamedTuple):
     def dtype(self) -> np.dtype[Any]:
         return self.dataset.dtype
 
-    def record(self, id: str, request: Request) -> Record:
+    def record(self, id: str, request: ScanRequest) -> Record:
         # Labels in a row vector are one a frame, as those in a column are.
         is_row_of_labels = request.role == "labels" and self.dataset.shape[1:] == (1,)
         return self.dataset.record(id, request, transposed=len(self.dataset.shape) > 1 and not is_row_of_labels)
@@ -58,7 +58,7 @@ class _Text(NamedTuple):
     shape: tuple[int, ...] = ()
     dtype: None = None
 
-    def record(self, id: str, request: Request) -> Record:
+    def record(self, id: str, request: ScanRequest) -> Record:
         check_type(np.dtype(str), request)
         with reporting("can't read its text"):
             root = open_root(self.origin.session, self.origin.file)
@@ -87,7 +87,7 @@ class _Empty(NamedTuple):
     shape: tuple[int, ...] = (0,)
     dtype: None = None
 
-    def record(self, id: str, request: Request) -> Record:
+    def record(self, id: str, request: ScanRequest) -> Record:
         return Record.whole(id, self.file, InMemory(), 0, self.shape)
 
 
@@ -140,7 +140,7 @@ def _by_struct(path: str) -> str:
     return f"{group}{slash}{number}/{name}" if marked else path
 
 
-def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     members = {_by_struct(path): member for path, member in _Walker(session, request).members(file).items()}
     # Cells have only numbers for ids, which the next file has too.
     needs_stem = request.among_files and any(name.isdecimal() for path in members for name in path.split("/"))

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session
+from streamer.io.files import File, FileSession
 
 _H5PY_ERRORS = (OSError, LookupError, RuntimeError, TypeError, ValueError, OverflowError)
 
@@ -29,12 +29,12 @@ def _register_filters() -> None:
         importlib.import_module("hdf5plugin")
 
 
-def open_root(session: Session, file: File) -> Any:
+def open_root(session: FileSession, file: File) -> Any:
     """It stays open until the session moves to another file."""
     return session.keep(file, "hdf5", None, lambda: _open(session, file))
 
 
-def _open(session: Session, file: File) -> Any:
+def _open(session: FileSession, file: File) -> Any:
     import h5py  # slow to import, and most corpora don't need it
 
     _register_filters()

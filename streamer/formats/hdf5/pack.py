@@ -13,10 +13,10 @@ from streamer.config.options import MAX_CLASSES
 from streamer.errors import DataError
 from streamer.formats import packed
 from streamer.formats.arrays import InMemory, Raw
-from streamer.formats.files import File, Session
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.records import Members, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
 from streamer.text import as_name
 
 FORMAT = "streamer-pack"
@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 MOMENTS = ("count", "mean", "variance")
 
 
-class Fitted(NamedTuple):
+class PackStatistics(NamedTuple):
     """Statistics of the whole pack, by `by`, of its frames after the transforms that `after` describes."""
 
     by: str
@@ -41,7 +41,7 @@ class Checks(NamedTuple):
     checksums: NDArray[np.uint64]
     peak: float
     speakers_crc: int | None
-    statistics: tuple[Fitted, ...]
+    statistics: tuple[PackStatistics, ...]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,7 +61,7 @@ def checksum_of(frames: NDArray[np.float32], first_frame: int) -> int:
 
 
 class _Pack:
-    def __init__(self, session: Session, file: File, members: Members) -> None:
+    def __init__(self, session: FileSession, file: File, members: Members) -> None:
         self._session, self._file, self.members = session, file, members
 
     def attribute(self, path: str, name: str) -> Any:
@@ -88,22 +88,24 @@ class _Pack:
     def _verify(self, path: str, crc: int) -> None:
         self.require(np.array_equal(self.attribute(path, "crc32"), crc), f"{path!r} fails its checksum")
 
-    def fitted(self, group: str, width: int) -> Fitted:
+    def fitted(self, group: str, width: int) -> PackStatistics:
         names, moments = self.names(f"{group}/names"), [self.numbers(f"{group}/{name}", "f") for name in MOMENTS]
         with reporting(f"{self._file.path} is a damaged pack: can't read {group!r}"):
             after = tuple(map(str, json.loads(self.attribute(group, "after"))))
         self.require(moments[0].shape == (len(names), 1) and moments[1].shape[1] >= width, f"{group!r} is misshapen")
-        return Fitted(as_name(self.attribute(group, "by")), after, tuple(names), (moments[0][:, 0], *moments[1:]))
+        return PackStatistics(
+            as_name(self.attribute(group, "by")), after, tuple(names), (moments[0][:, 0], *moments[1:])
+        )
 
 
-def scan(session: Session, file: File, members: Members, request: Request) -> Iterator[Record]:
-    pack, findings = _Pack(session, file, members), request.findings
+def scan(session: FileSession, file: File, members: Members, request: ScanRequest) -> Iterator[Record]:
+    pack, report = _Pack(session, file, members), request.report
     if not np.array_equal(version := pack.attribute("/", "version"), FORMAT_VERSION):
         raise DataError(
             f"{file.path} is a pack of format version {version}, but this release reads up to {FORMAT_VERSION}. "
             "Upgrade streamer."
         )
-    findings.used.add(request.key_option)
+    report.used.add(request.key_option)
     starts, ids = np.append(0, np.cumsum(pack.numbers("lengths", "i"))), pack.names("ids")
     pack.require("frames" in members and members["frames"].shape[:1] == (starts[-1],), "'frames' isn't whole")
     path = "labels" if request.role == "labels" else "frames"
@@ -122,9 +124,9 @@ def scan(session: Session, file: File, members: Members, request: Request) -> It
     speakers = pack.names("speakers") if "speakers" in members else None
     checksums = pack.numbers("checksums", "u")[:, 0].astype(np.uint64)
     pack.require(len(checksums) == len(speakers or ids) == len(ids), "its lists differ in length")
-    findings.speakers |= zip(ids, speakers, strict=True) if speakers else ()
-    findings.label_files += [file.path] * ("labels" in members)
-    findings.columns = findings.columns or (tuple(pack.names("columns")) if "columns" in members else None)
+    report.speakers |= zip(ids, speakers, strict=True) if speakers else ()
+    report.label_files += [file.path] * ("labels" in members)
+    report.columns = report.columns or (tuple(pack.names("columns")) if "columns" in members else None)
     if not isinstance(whole.codec, Raw) or whole.codec.dtype != "<f4":  # h5repack may have compressed it
         return iter(records)
     groups = sorted(path.removesuffix("/mean") for path in members if path.endswith("/mean"))
@@ -136,7 +138,7 @@ def scan(session: Session, file: File, members: Members, request: Request) -> It
     return (record._replace(codec=codec) for record in records)
 
 
-def _note_classes(pack: _Pack, file: File, request: Request) -> None:
+def _note_classes(pack: _Pack, file: File, request: ScanRequest) -> None:
     classes: int | tuple[str, ...] | None = None
     if "class_names" in pack.members:
         classes = tuple(pack.names("class_names"))
@@ -144,9 +146,9 @@ def _note_classes(pack: _Pack, file: File, request: Request) -> None:
         count = pack.attribute("labels", "num_classes")
         pack.require(isinstance(count, np.integer) and 0 < count <= MAX_CLASSES, f"it counts {count} classes")
         classes = int(count)
-    earlier = request.findings.classes
+    earlier = request.report.classes
     if isinstance(earlier, int) and isinstance(classes, int):
         classes = max(earlier, classes)
     elif earlier not in (None, classes):
         raise DataError(f"{file.path} has other classes than the file before it. Pack them with the same `classes`.")
-    request.findings.classes = classes
+    request.report.classes = classes

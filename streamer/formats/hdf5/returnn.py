@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError, examples, suggestion
 from streamer.formats import packed
-from streamer.formats.files import File, Session
 from streamer.formats.hdf5.opening import open_root, reporting
-from streamer.formats.limits import MAX_ROWS
 from streamer.formats.records import Members, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
+from streamer.io.limits import MAX_ROWS
 from streamer.text import as_name
 
 LENGTHS = "seqLengths"
@@ -21,8 +21,8 @@ LENGTHS = "seqLengths"
 _TARGETS = "targets/data/"
 
 
-def scan(session: Session, file: File, members: Members, request: Request) -> Iterator[Record]:
-    request.findings.used.add(request.key_option)
+def scan(session: FileSession, file: File, members: Members, request: ScanRequest) -> Iterator[Record]:
+    request.report.used.add(request.key_option)
     streams = ["inputs"] * ("inputs" in members) + sorted(path for path in members if path.startswith(_TARGETS))
     path = _choose(file, streams, request)
     lengths = packed.read_member(session, file, members, LENGTHS)
@@ -41,7 +41,7 @@ def scan(session: Session, file: File, members: Members, request: Request) -> It
     return iter(records)
 
 
-def _choose(file: File, streams: list[str], request: Request) -> str:
+def _choose(file: File, streams: list[str], request: ScanRequest) -> str:
     by_name = {path.removeprefix(_TARGETS): path for path in streams}
     targets = [name for name, path in by_name.items() if path != "inputs"]
     if request.key is not None:
@@ -62,7 +62,7 @@ def _words(values: NDArray[Any]) -> list[str]:
     return [as_name(word).partition("\0")[0] for word in values.ravel().tolist()]
 
 
-def _note_classes(session: Session, file: File, members: Members, name: str, request: Request) -> None:
+def _note_classes(session: FileSession, file: File, members: Members, name: str, request: ScanRequest) -> None:
     with reporting(f"{file.path}: can't read the number of classes"):
         targets = open_root(session, file)["targets"]
         is_own = type(targets.get("size", getlink=True)).__name__ == "HardLink"
@@ -72,6 +72,6 @@ def _note_classes(session: Session, file: File, members: Members, name: str, req
     names = _words(packed.read_member(session, file, members, stored)) if stored in members else []
     # Writers put a dummy where there are no names, and give numbers that aren't classes the size 1.
     classes = tuple(names) if len(set(names)) == len(names) == count > 1 else count if count > 1 else None
-    if request.findings.classes not in (None, classes):
+    if request.report.classes not in (None, classes):
         raise DataError(f"{file.path} has other classes than the RETURNN file before it.")
-    request.findings.classes = classes
+    request.report.classes = classes

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session
 from streamer.formats.hdf5.datasets import FOLLOW_HINT, Address, Dataset, Origin, Unusable
 from streamer.formats.hdf5.opening import open_root, reporting
-from streamer.formats.limits import Allowance
+from streamer.formats.listed_files import ListedFiles
 from streamer.formats.records import Member
-from streamer.formats.request import Request
-from streamer.formats.targets import Targets
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
+from streamer.io.limits import Allowance
 from streamer.text import decode_word
 
 _MAX_DEPTH = 32
@@ -28,7 +28,7 @@ Entries = Iterator[tuple[str, Member | Link]]
 
 
 class Walker:
-    def __init__(self, session: Session, request: Request) -> None:
+    def __init__(self, session: FileSession, request: ScanRequest) -> None:
         self._session, self._request = session, request
         self._origins: dict[str, Origin] = {}
         # A name takes several bytes, so only groups that are linked over and over can give more than this.
@@ -50,14 +50,14 @@ class Walker:
                 entries = list(self._visit(origin, start, _resolve(root, start, iter(range(_MAX_LINKS))), []))
             except DataError as error:
                 raise DataError(f"{file.path}: {error}") from None
-        targets = Targets(self._session, file, self._request)
+        targets = ListedFiles(self._session, file, self._request)
         for path, entry in entries:
             if isinstance(entry, Link):
                 yield from ((path + inner, member) for inner, member in self._follow(entry, targets, links))
             else:
                 yield path, entry
 
-    def _follow(self, link: Link, targets: Targets, links: int) -> list[tuple[str, Member]]:
+    def _follow(self, link: Link, targets: ListedFiles, links: int) -> list[tuple[str, Member]]:
         name = os.fsdecode(link.file)
         if not self._request.follow_links:
             return [("", Unusable(f"it links to {name!r}. {FOLLOW_HINT}"))]

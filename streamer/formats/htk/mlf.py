@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session
 from streamer.formats.htk import segments
 from streamer.formats.labels import Labels, Timing
 from streamer.formats.records import Codec, Fault, Record
-from streamer.formats.request import Request
-from streamer.formats.texts import read_text
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
+from streamer.io.texts import read_text
 from streamer.text import decode_text
 
 NAME = "HTK MLF"
@@ -36,13 +36,13 @@ class _Entries(Codec):
     is_text = True
     has_patterns = True
 
-    def read_labels(self, session: Session, record: Record, timing: Timing) -> Labels:
+    def read_labels(self, session: FileSession, record: Record, timing: Timing) -> Labels:
         first, start, end = self.spans[record.offset]
         lines = enumerate(map(str.split, self.text[start:end].split("\n")), first)
         return segments.to_labels([line for line in lines if line[1]], timing)
 
 
-def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     if request.role != "labels":
         raise DataError(f"{file.path} is an MLF, which holds labels. Give it as `labels`.")
     text = read_text(session, file)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import raw_codec
-from streamer.formats.files import File, Session, require_bytes
-from streamer.formats.records import Codec, Fault, Packing, Record
-from streamer.formats.request import Request
+from streamer.formats.records import ByteLayout, Codec, Fault, Record
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession, require_bytes
 
 NAME = "HTK"
 TICKS_A_SECOND = 10_000_000
@@ -80,10 +80,10 @@ class _Frames(Codec):
     period: float | None
 
     @property
-    def packing(self) -> Packing:  # type: ignore[override]
-        return raw_codec(self.dtype).packing
+    def byte_layout(self) -> ByteLayout:  # type: ignore[override]
+        return raw_codec(self.dtype).byte_layout
 
-    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+    def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         values = raw_codec(self.dtype).read(session, record, start, stop)
         vectors = session.read(record.file, _HEADER_BYTES, record.offset - _HEADER_BYTES) if self._is_scaled else b""
         if self.kind & _CHECKSUM and stop - start == record.stored_rows:
@@ -146,7 +146,7 @@ def _record(file: File, head: bytes) -> Record:
     return Record.whole(file.stem, file, codec, _HEADER_BYTES + extra * frame_bytes, shape)
 
 
-def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     try:
         yield _record(file, session.peek(file, 0, _HEADER_BYTES))
     except DataError as error:

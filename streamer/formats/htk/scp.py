@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session
 from streamer.formats.htk.parameters import SUFFIXES
-from streamer.formats.locations import stem_of
+from streamer.formats.listed_files import ListedFiles
 from streamer.formats.records import Fault, Record
-from streamer.formats.request import Request
-from streamer.formats.targets import Targets, refuse_command
-from streamer.formats.texts import read_text
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
+from streamer.io.locations import stem_of
+from streamer.io.paths import refuse_command
+from streamer.io.texts import read_text
 from streamer.text import decode_text, numbered_lines
 
 NAME = "HTK scp"
@@ -27,12 +28,12 @@ def matches(head: bytes) -> bool:
     return bool(lines) and all(len(line) < 1024 and _PATH.fullmatch(line) for line in lines[:-1][:2] or lines)
 
 
-def starts_with_path(session: Session, file: File, head: bytes, request: Request) -> bool:
+def starts_with_path(session: FileSession, file: File, head: bytes, request: ScanRequest) -> bool:
     """For a file known to be an scp: whether it is HTK's, even if its paths have spaces or no extension."""
     for _, line in _lines(decode_text(head))[:1]:
         if len(line.split()) == 1 or "=" in line.split()[0] or line.startswith('"'):
             return True
-        targets = Targets(session, file, request)
+        targets = ListedFiles(session, file, request)
         return targets.exists(_split(line, targets)[1])
     return False
 
@@ -41,7 +42,7 @@ def _lines(text: str) -> list[tuple[int, str]]:
     return [(number, line) for number, line in numbered_lines(text) if not line.startswith("#")]
 
 
-def _split(line: str, targets: Targets) -> tuple[str | None, str, str | None]:
+def _split(line: str, targets: ListedFiles) -> tuple[str | None, str, str | None]:
     """The name, the path and the range."""
     parts = _LINE.fullmatch(line[1:-1] if line.count('"') == 2 and line[0] == line[-1] == '"' != line[1] else line)
     assert parts is not None
@@ -51,8 +52,8 @@ def _split(line: str, targets: Targets) -> tuple[str | None, str, str | None]:
     return name, path, parts["range"]
 
 
-def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
-    targets = Targets(session, file, request)
+def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
+    targets = ListedFiles(session, file, request)
     lines = [(number, line, *_split(line, targets)) for number, line in _lines(read_text(session, file))]
     stems = _stems([path for _, _, name, path, _ in lines if not name])
     for number, line, name, path, span in lines:

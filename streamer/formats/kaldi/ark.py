@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 
 from streamer.errors import DataError
-from streamer.formats.files import HEAD_BYTES, File, Session
 from streamer.formats.kaldi import binary, text
 from streamer.formats.records import DamagedError, Fault, Record
-from streamer.formats.request import Request
-from streamer.formats.texts import recode_text
+from streamer.formats.request import ScanRequest
+from streamer.io.files import HEAD_BYTES, File, FileSession
+from streamer.io.texts import recode_text
 from streamer.text import decode_text, decode_word, is_text, wide_encoding
 
 NAME = "Kaldi ark"
@@ -33,7 +33,7 @@ def starts_with_bracket(head: bytes) -> bool:
     return bool(_TEXT_START.match(decode_text(head)))
 
 
-def locate(session: Session, file: File, id: str, offset: int, request: Request) -> tuple[Record | Fault, int]:
+def locate(session: FileSession, file: File, id: str, offset: int, request: ScanRequest) -> tuple[Record | Fault, int]:
     if session.peek(file, offset, 2) == binary.MARK:
         return binary.locate(session, file, id, offset, request)
     if session.peek(file, offset, 4) == b"PKL\x80":
@@ -45,7 +45,7 @@ def is_keyless(head: bytes) -> bool:
     return bool(head.startswith(binary.MARK) or _KEYLESS_TEXT.match(head))
 
 
-def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     head = session.peek(file, 0, HEAD_BYTES)
     if (
         not is_binary(head)
@@ -82,7 +82,7 @@ def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fa
         yield entry
 
 
-def _next_key(session: Session, file: File, offset: int) -> tuple[str, int] | None:
+def _next_key(session: FileSession, file: File, offset: int) -> tuple[str, int] | None:
     """The next key and where its object starts, or None at the end of the file."""
     while data := session.peek(file, offset, _LONGEST_KEY):
         gap = _GAP.match(data)

@@ -9,27 +9,27 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import raw_codec
-from streamer.formats.files import File, Session, require_bytes
 from streamer.formats.kaldi import posteriors
 from streamer.formats.kaldi.compressed import HEADER_BYTES, Compressed, compressed_size
-from streamer.formats.records import Codec, DamagedError, Fault, Packing, Record
-from streamer.formats.request import Request
+from streamer.formats.records import ByteLayout, Codec, DamagedError, Fault, Record
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession, require_bytes
 
 MARK = b"\0B"
 
 _FLOAT, _DOUBLE = raw_codec(np.dtype("<f4")), raw_codec(np.dtype("<f8"))
 _PLAIN = {b"FM": (_FLOAT, 2), b"DM": (_DOUBLE, 2), b"FV": (_FLOAT, 1), b"DV": (_DOUBLE, 1)}
 _COMPRESSED = {
-    b"CM": Compressed(Packing.KALDI_CM),
-    b"CM2": Compressed(Packing.KALDI_CM2),
-    b"CM3": Compressed(Packing.KALDI_CM3),
+    b"CM": Compressed(ByteLayout.KALDI_CM),
+    b"CM2": Compressed(ByteLayout.KALDI_CM2),
+    b"CM3": Compressed(ByteLayout.KALDI_CM3),
 }
 _LONGEST_HEADER = 22
 
 
 @dataclass(frozen=True)
 class _Integers(Codec):
-    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+    def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         data = session.read(record.file, record.offset + 5 * start, 5 * (stop - start))
         if data[::5].strip(b"\4"):
             raise DataError("expected a vector of 4-byte integers, found other data. The archive is damaged")
@@ -39,7 +39,7 @@ class _Integers(Codec):
 _INTEGERS = _Integers()
 
 
-def locate(session: Session, file: File, id: str, offset: int, request: Request) -> tuple[Record | Fault, int]:
+def locate(session: FileSession, file: File, id: str, offset: int, request: ScanRequest) -> tuple[Record | Fault, int]:
     """The object whose mark is at `offset`, and where it ends."""
     head = session.peek(file, offset, _LONGEST_HEADER)
     token = head[2:6].partition(b" ")[0]
@@ -57,7 +57,7 @@ def locate(session: Session, file: File, id: str, offset: int, request: Request)
         codec, header = _COMPRESSED[token], 3 + len(token)
         require_bytes(file, offset + header, HEADER_BYTES)
         shape = struct.unpack_from("<ii", head, header + 8)
-        size = compressed_size(codec.packing, *shape)
+        size = compressed_size(codec.byte_layout, *shape)
     else:
         require_bytes(file, offset, 6)
         raise DamagedError(f"expected a matrix, a vector or an alignment at byte {offset:,}, found {head[2:8]!r}")

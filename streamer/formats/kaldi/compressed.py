@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.formats.files import Session
-from streamer.formats.records import Codec, Packing, Record
+from streamer.formats.records import ByteLayout, Codec, Record
+from streamer.io.files import FileSession
 
 # float32 minimum, float32 range, int32 rows, int32 columns. A record's offset points here.
 HEADER_BYTES = 16
 
 
-def compressed_size(packing: Any, rows: Any, width: Any) -> Any:
+def compressed_size(byte_layout: Any, rows: Any, width: Any) -> Any:
     """Bytes from a record's offset to its end, for numbers or arrays of them."""
-    percentiles = 8 * (packing == Packing.KALDI_CM)
-    return HEADER_BYTES + width * (percentiles + rows * (1 + (packing == Packing.KALDI_CM2)))
+    percentiles = 8 * (byte_layout == ByteLayout.KALDI_CM)
+    return HEADER_BYTES + width * (percentiles + rows * (1 + (byte_layout == ByteLayout.KALDI_CM2)))
 
 
 @dataclass(frozen=True)
 class Compressed(Codec):
-    packing: Packing
+    byte_layout: ByteLayout
 
-    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+    def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         def values(at: int, count: int, dtype: str) -> NDArray[Any]:
             size = count * np.dtype(dtype).itemsize
             return np.frombuffer(session.read(record.file, record.offset + at, size), dtype)
@@ -31,8 +31,8 @@ class Compressed(Codec):
         rows, width = stop - start, record.stored_width
         minimum, span = values(0, 2, "<f4")
         with np.errstate(all="ignore"):  # a damaged header gives NaN, which `load` reports
-            if self.packing != Packing.KALDI_CM:
-                size, top = (2, 65535) if self.packing == Packing.KALDI_CM2 else (1, 255)
+            if self.byte_layout != ByteLayout.KALDI_CM:
+                size, top = (2, 65535) if self.byte_layout == ByteLayout.KALDI_CM2 else (1, 255)
                 codes = values(HEADER_BYTES + start * width * size, rows * width, f"<u{size}")
                 step = np.float32(float(span) * (1 / top))
                 return np.asarray(minimum + codes.astype(np.float32) * step).reshape(rows, width)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session, require_bytes
-from streamer.formats.limits import MAX_WIDTH
 from streamer.formats.records import Codec, DamagedError, Fault, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession, require_bytes
+from streamer.io.limits import MAX_WIDTH
 from streamer.text import decode_word
 
 # Every number is written behind a byte that gives its size.
@@ -47,7 +47,7 @@ class Pairs(NamedTuple):
         return dense
 
 
-def parse_binary(session: Session, file: File, offset: int, frames: int) -> tuple[Pairs, int]:
+def parse_binary(session: FileSession, file: File, offset: int, frames: int) -> tuple[Pairs, int]:
     """The pairs from the first frame's count at `offset` on, and where they end."""
     size = 20 * frames + 5
     while len(sizes := (data := session.peek(file, offset, size))[::5]) == sizes.count(4) and len(data) == size:
@@ -103,7 +103,7 @@ class Posteriors(Codec):
     seekable = False
     is_sparse = True
 
-    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+    def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         if self.text_size is None:
             pairs = parse_binary(session, record.file, record.offset, record.stored_rows)[0]
         else:
@@ -111,7 +111,7 @@ class Posteriors(Codec):
         return pairs.dense(record.stored_width)[start:stop]
 
 
-def to_entry(pairs: Pairs, id: str, file: File, offset: int, codec: Posteriors, request: Request) -> Record | Fault:
+def to_entry(pairs: Pairs, id: str, file: File, offset: int, codec: Posteriors, request: ScanRequest) -> Record | Fault:
     try:
         if request.role != "labels":
             raise DataError("found posteriors, which can only be `labels`")

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 
 from streamer.errors import DataError
-from streamer.formats.files import HEAD_BYTES, File, Session
 from streamer.formats.kaldi import ark
+from streamer.formats.listed_files import ListedFiles
 from streamer.formats.records import Fault, Record
-from streamer.formats.request import Request
-from streamer.formats.targets import Targets, refuse_command
-from streamer.formats.texts import read_text
+from streamer.formats.request import ScanRequest
+from streamer.io.files import HEAD_BYTES, File, FileSession
+from streamer.io.paths import refuse_command
+from streamer.io.texts import read_text
 from streamer.text import decode_text, numbered_lines
 
 NAME = "Kaldi scp"
@@ -37,7 +38,7 @@ def _has_location(line: str) -> bool:
     return place is not None and (place[0][0] == "." or bool(_PATH_LIKE.search(location[: place.start()])))
 
 
-def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     locator = _Locator(session, file, request)
     for number, line in numbered_lines(read_text(session, file)):
         id, *location = line.split(None, 1)
@@ -50,8 +51,8 @@ def scan(session: Session, file: File, request: Request) -> Iterator[Record | Fa
 
 
 class _Locator:
-    def __init__(self, session: Session, file: File, request: Request) -> None:
-        self._session, self._request, self._targets = session, request, Targets(session, file, request)
+    def __init__(self, session: FileSession, file: File, request: ScanRequest) -> None:
+        self._session, self._request, self._targets = session, request, ListedFiles(session, file, request)
         self._indexes: dict[File, dict[str, Record | Fault]] = {}
 
     def find(self, id: str, location: str) -> Record:

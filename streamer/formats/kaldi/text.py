@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session
 from streamer.formats.kaldi import posteriors
 from streamer.formats.labels import Labels, Timing
 from streamer.formats.records import Codec, Fault, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
 from streamer.text import decode_word
 
 # As Python objects, words take ten times their bytes.
@@ -25,7 +25,7 @@ _OPENING_BRACKET = re.compile(rb"[ \t]*\[(?=[\s\]\d+.-]|$)")
 _PLAIN_INTEGERS = re.compile(rb"(?:\s*+-?(?:0|[1-9][0-9]{0,17})(?!\S))*+\s*")
 
 
-def _read_until(session: Session, file: File, offset: int, end: re.Pattern[bytes]) -> tuple[bytes, bool]:
+def _read_until(session: FileSession, file: File, offset: int, end: re.Pattern[bytes]) -> tuple[bytes, bool]:
     """The bytes before the first match of `end`, and whether there was one."""
     size = 512
     while True:
@@ -43,7 +43,7 @@ class _Bracketed(Codec):
 
     seekable = False
 
-    def read(self, session: Session, record: Record, start: int, stop: int) -> NDArray[Any]:
+    def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         words = _read_until(session, record.file, record.offset, _BRACKET)[0].split()
         try:
             return np.array(words, np.float64).reshape(record.stored_rows, -1)[start:stop]
@@ -54,7 +54,7 @@ class _Bracketed(Codec):
                 f"expected a number at row {row}, column {column}, found {decode_word(words[place][:40])!r}"
             ) from None
 
-    def blocks(self, session: Session, record: Record) -> Iterator[NDArray[Any]]:
+    def blocks(self, session: FileSession, record: Record) -> Iterator[NDArray[Any]]:
         offset, width, rest, words = record.offset, record.stored_width, b"", []
         while True:
             data, closed, _ = session.peek(record.file, offset, _TEXT_BLOCK_BYTES).partition(b"]")
@@ -84,14 +84,14 @@ def _is_number(word: bytes) -> bool:
 class _Line(Codec):
     is_text = True
 
-    def read_labels(self, session: Session, record: Record, timing: Timing) -> Labels:
+    def read_labels(self, session: FileSession, record: Record, timing: Timing) -> Labels:
         line = _read_until(session, record.file, record.offset, _LINE_END)[0].rstrip(b"\x1a")
         is_plain = _PLAIN_INTEGERS.fullmatch(line)
         labels = Labels(np.array(line.split(), np.int64)[:, None]) if is_plain else Labels.of_words(line.split())
         return labels.cut(record.first_row, record.first_row + record.rows)
 
 
-def locate(session: Session, file: File, id: str, offset: int, request: Request) -> tuple[Record | Fault, int]:
+def locate(session: FileSession, file: File, id: str, offset: int, request: ScanRequest) -> tuple[Record | Fault, int]:
     """The object that starts at `offset`, and where it ends."""
     opening = _OPENING_BRACKET.match(session.peek(file, offset, 64))
     if not opening:
@@ -126,7 +126,7 @@ def locate(session: Session, file: File, id: str, offset: int, request: Request)
 
 
 def _locate_posteriors(
-    session: Session, file: File, id: str, offset: int, request: Request
+    session: FileSession, file: File, id: str, offset: int, request: ScanRequest
 ) -> tuple[Record | Fault, int]:
     line = _read_until(session, file, offset, _LINE_END)[0]
     try:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session
 from streamer.formats.records import Fault, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import File, FileSession
 from streamer.text import is_text
 
 TEXT_SUFFIXES = (".csv", ".tsv")
@@ -22,7 +22,7 @@ def is_parquet(head: bytes) -> bool:
 class _Format:
     NAME: str
 
-    def scan(self, session: Session, file: File, request: Request) -> Iterator[Record | Fault]:
+    def scan(self, session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
         if importlib.util.find_spec("pyarrow") is None:
             raise DataError(f"{file.path} looks like a table, and tables need pyarrow: streamer's extra `tables`.")
         from streamer.formats.tables.scanning import scan_table

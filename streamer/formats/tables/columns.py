@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from streamer.errors import DataError, examples, suggestion
-from streamer.formats.files import Session
-from streamer.formats.request import Column, Request
+from streamer.formats.request import Column, ScanRequest
 from streamer.formats.tables.table import Block, Table
+from streamer.io.files import FileSession
 from streamer.text import folded
 
 # Spreadsheets may save a date as a count of days.
@@ -28,7 +28,7 @@ class Selection(NamedTuple):
     id_column: int | None
     keeps_missing: bool
 
-    def blocks(self, session: Session, notes: dict[str, str], path: str) -> Iterator[Block]:
+    def blocks(self, session: FileSession, notes: dict[str, str], path: str) -> Iterator[Block]:
         """A blank row is a gap if missing values are wanted, and otherwise no row at all."""
         wanted = list(dict.fromkeys([*self.columns, *([] if self.id_column is None else [self.id_column])]))
         for block in self.table.blocks(session, wanted, notes):
@@ -74,38 +74,38 @@ class Finder:
             raise DataError(f"it has no column {wanted!r} for `{option}`; it has {examples(self._titles, 12)}.{hint}")
         return found
 
-    def option(self, request: Request, option: str, may_lack: bool) -> list[int]:
+    def option(self, request: ScanRequest, option: str, may_lack: bool) -> list[int]:
         wanted = as_tuple(getattr(request, option))
         found = [self.find(each, option) if may_lack else self.require(each, option) for each in wanted]
         if wanted and None not in found:
-            request.findings.used.add(option)
+            request.report.used.add(option)
         return [column for column in found if column is not None]
 
 
-def default_features(session: Session, table: Table, taken: Sequence[int], request: Request) -> list[int]:
+def default_features(session: FileSession, table: Table, taken: Sequence[int], request: ScanRequest) -> list[int]:
     """The numeric columns, in the order of the first table."""
-    findings = request.findings
+    report = request.report
     candidates = [column for column in range(len(table.names)) if column not in taken]
     # The first table's features are features here too, whatever they hold.
     titles = Counter(title(table, column) for column in range(len(table.names)))
-    settled = {name for name in findings.columns or () if titles[name] == 1}
+    settled = {name for name in report.columns or () if titles[name] == 1}
     unsettled = [column for column in candidates if title(table, column) not in settled]
     reasons = table.reasons_to_skip(session, unsettled) if unsettled else {}
     features = numeric = [column for column in candidates if column not in reasons]
-    if findings.columns is not None and findings.columns != tuple(title(table, column) for column in numeric):
+    if report.columns is not None and report.columns != tuple(title(table, column) for column in numeric):
         finder = Finder(table)
-        found = [finder.find(name, "columns") for name in findings.columns]
+        found = [finder.find(name, "columns") for name in report.columns]
         features = [column for column in found if column is not None]
         if None in found or not set(numeric) <= set(features):
             raise DataError(
-                f"expected the numeric columns {examples(findings.columns, 12)} like the first table, found "
+                f"expected the numeric columns {examples(report.columns, 12)} like the first table, found "
                 f"{examples([title(table, column) for column in numeric], 12) or 'none'}. Choose with `columns`"
             )
     skipped = {title(table, column): reason for column, reason in reasons.items() if reason and column not in features}
     if not features:
         found_text = "; ".join(f"{name!r}: {reason}" for name, reason in list(skipped.items())[:3])
         raise DataError(f"it has no column of numbers for frames ({found_text or 'it has no rows'})")
-    findings.skipped_columns |= skipped
+    report.skipped_columns |= skipped
     for name in (table.names[column] for column in features if folded(table.names[column]) in _DATES):
-        findings.notes.setdefault("date", f"column {name!r} holds numbers, so it is a feature. `columns` chooses.")
+        report.notes.setdefault("date", f"column {name!r} holds numbers, so it is a feature. `columns` chooses.")
     return features

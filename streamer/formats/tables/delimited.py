@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.csv
 
 from streamer.errors import DataError, counted
-from streamer.formats.files import File, Session
-from streamer.formats.limits import MAX_LINE_BYTES, MAX_WIDTH, check_shape
 from streamer.formats.request import Column
 from streamer.formats.tables.dialect import SAMPLE_LINES, Dialect, Sniffer
 from streamer.formats.tables.numbers import marks_of, parse_numbers
 from streamer.formats.tables.rows import split_lines
 from streamer.formats.tables.table import Block, Cells
-from streamer.formats.texts import text_blocks
+from streamer.io.files import File, FileSession
+from streamer.io.limits import MAX_LINE_BYTES, MAX_WIDTH, check_shape
+from streamer.io.texts import text_blocks
 
 _CONFIRMING_ROWS = 4
 _SPACES = re.compile(r"[ \t]+")
@@ -38,7 +38,7 @@ class Delimited:
 
     @classmethod
     def open(
-        cls, session: Session, file: File, named: Sequence[Column], notes: dict[str, str], likely: Dialect | None
+        cls, session: FileSession, file: File, named: Sequence[Column], notes: dict[str, str], likely: Dialect | None
     ) -> Self:
         """`likely` is the dialect of the table before."""
         lines: list[str] = []
@@ -66,11 +66,11 @@ class Delimited:
     def decimal_mark(self) -> str | None:
         return self.dialect.decimal_mark
 
-    def blocks(self, session: Session, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]:
+    def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]:
         for line, text in self._texts(session, notes):
             yield self._split_regular(text, line, wanted) or self._split(text, line, wanted)
 
-    def _texts(self, session: Session, notes: dict[str, str]) -> Iterator[tuple[int, str]]:
+    def _texts(self, session: FileSession, notes: dict[str, str]) -> Iterator[tuple[int, str]]:
         """Whole rows with no line end after the last, and the number of their first line."""
         line, held = 1, ""
         for block in text_blocks(session, self.file):
@@ -149,7 +149,7 @@ class Delimited:
         columns = {column: pa.array([cells[column] for cells in rows], pa.string()) for column in wanted}
         return Block(columns, np.array(places, np.int64), np.array(blank) if any(blank) else None)
 
-    def reasons_to_skip(self, session: Session, candidates: Sequence[int]) -> dict[int, str]:
+    def reasons_to_skip(self, session: FileSession, candidates: Sequence[int]) -> dict[int, str]:
         """Each column is judged by most of the first cells that it has, so that a typo doesn't make it text."""
         reasons: dict[int, str] = {}
         undecided = list(candidates)

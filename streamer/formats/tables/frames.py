@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import as_float32, raw_codec
-from streamer.formats.files import File, Session
-from streamer.formats.limits import check_shape
 from streamer.formats.records import Fault, Record
 from streamer.formats.tables.columns import Selection, title
 from streamer.formats.tables.grouping import Grouping
 from streamer.formats.tables.numbers import Numbers, as_mask, marks_of, parse_numbers, parse_plain
 from streamer.formats.tables.table import Block, Cells, Table
+from streamer.io.files import File, FileSession
+from streamer.io.limits import check_shape
 
 _REGROUPED_BYTES = 4 << 20
 
@@ -44,7 +44,7 @@ class _Conversion:
     regroups: bool
     outcome: _Outcome | None = None
 
-    def __call__(self, session: Session, file: File, out: BinaryIO) -> None:
+    def __call__(self, session: FileSession, file: File, out: BinaryIO) -> None:
         outcome = _Outcome(Grouping(self.selection.table, self.selection.id_column, file.stem))
         blocks = self._parse(session, file, outcome)
         if self.regroups:
@@ -59,7 +59,9 @@ class _Conversion:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Conversion, (self.selection, self.regroups)
 
-    def _parse(self, session: Session, file: File, outcome: _Outcome) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    def _parse(
+        self, session: FileSession, file: File, outcome: _Outcome
+    ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
         """The sequence of each row, and the rows."""
         for block in self.selection.blocks(session, outcome.notes, file.path):
             sequences, by_column = outcome.grouping.add(block), self._all_at_once(block)
@@ -147,7 +149,7 @@ def _write_regrouped(blocks: Iterator[tuple[NDArray[Any], NDArray[Any]]], out: B
             out.write(unsorted[order[first : first + step]].tobytes())
 
 
-def scan_frames(session: Session, file: File, selection: Selection, notes: dict[str, str]) -> list[Record | Fault]:
+def scan_frames(session: FileSession, file: File, selection: Selection, notes: dict[str, str]) -> list[Record | Fault]:
     try:
         spooled = session.convert(file, conversion := _Conversion(selection, regroups=False))
     except _InterleavedError:

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamer.formats.files import File, Session
 from streamer.formats.labels import Labels, Timing, name_array
 from streamer.formats.records import Codec, Fault, Record
 from streamer.formats.tables.columns import Selection
 from streamer.formats.tables.grouping import Grouping, Vocabulary, as_text
 from streamer.formats.tables.numbers import as_mask, parse_numbers, trimmed
 from streamer.formats.tables.table import Cells
+from streamer.io.files import File, FileSession
 
 _NO_LABEL = ("", "nan", "NaN", "NA", "<NA>", "N/A", "n/a", "#N/A")
 
@@ -25,7 +25,7 @@ class _Column(Codec):
 
     is_text = True
 
-    def read_labels(self, session: Session, record: Record, timing: Timing) -> Labels:
+    def read_labels(self, session: FileSession, record: Record, timing: Timing) -> Labels:
         start = record.offset + record.first_row
         return self.labels.cut(start, start + record.rows)
 
@@ -47,7 +47,7 @@ def _labels(cells: Cells, decimal_mark: str | None) -> Labels:
     return Labels(name_array(list(words.numbers))[:, None], places)
 
 
-def scan_labels(session: Session, file: File, selection: Selection, notes: dict[str, str]) -> list[Record | Fault]:
+def scan_labels(session: FileSession, file: File, selection: Selection, notes: dict[str, str]) -> list[Record | Fault]:
     table, (column,) = selection.table, selection.columns
     grouping = Grouping(table, selection.id_column, file.stem)
     blocks = [(grouping.add(b), b.columns[column], b.places) for b in selection.blocks(session, notes, file.path)]

@@ -12,16 +12,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from streamer.errors import DataError
-from streamer.formats.files import File, Session
-from streamer.formats.limits import Allowance, check_name_length, check_shape
 from streamer.formats.tables.table import Block
+from streamer.io.files import File, FileSession
+from streamer.io.limits import Allowance, check_name_length, check_shape
 
 _BATCH_VALUES = 1 << 20
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 
 
 @contextmanager
-def _opened(session: Session, file: File, **options: Any) -> Iterator[Any]:
+def _opened(session: FileSession, file: File, **options: Any) -> Iterator[Any]:
     try:
         yield pyarrow.parquet.ParquetFile(
             session.stream(file), pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True, **options
@@ -52,14 +52,14 @@ class Parquet:
     decimal_mark = None
 
     @classmethod
-    def open(cls, session: Session, file: File) -> Self:
+    def open(cls, session: FileSession, file: File) -> Self:
         with _opened(session, file) as parquet:
             schema, has_rows = parquet.schema_arrow, parquet.metadata.num_rows != 0
             names, texts = tuple(schema.names), frozenset(field.name for field in schema if field.type in _TEXT_TYPES)
         check_shape(0, len(names))
         return cls(file, names, has_rows, texts)
 
-    def blocks(self, session: Session, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]:
+    def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]:
         names, first, allowance = [self.names[column] for column in wanted], 0, Allowance(self.file.size)
         # Text comes as a dictionary, so that its size is known before it is spelled out for each row.
         with _opened(session, self.file, read_dictionary=[name for name in names if name in self.texts]) as parquet:
@@ -81,7 +81,7 @@ class Parquet:
             if first != rows:
                 raise DataError(f"it is a damaged Parquet file: it declares {rows:,} rows, but has {first:,}")
 
-    def reasons_to_skip(self, session: Session, candidates: Sequence[int]) -> dict[int, str]:
+    def reasons_to_skip(self, session: FileSession, candidates: Sequence[int]) -> dict[int, str]:
         with _opened(session, self.file) as parquet:
             schema, index = parquet.schema_arrow, []
             with suppress(ValueError, LookupError, TypeError):

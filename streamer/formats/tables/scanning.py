@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 from streamer.errors import DataError, examples
 from streamer.formats.arrays import InMemory
-from streamer.formats.files import File, Session
 from streamer.formats.records import Fault, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
 from streamer.formats.tables import TEXT_SUFFIXES
 from streamer.formats.tables.columns import Finder, Selection, as_tuple, default_features, title
 from streamer.formats.tables.delimited import Delimited
 from streamer.formats.tables.frames import scan_frames
 from streamer.formats.tables.labels import scan_labels
 from streamer.formats.tables.table import Table
+from streamer.io.files import File, FileSession
 
 
-def scan_table(session: Session, file: File, request: Request, is_parquet: bool) -> Iterator[Record | Fault]:
+def scan_table(session: FileSession, file: File, request: ScanRequest, is_parquet: bool) -> Iterator[Record | Fault]:
     try:
         table = _open(session, file, request, is_parquet)
         entries = _scan(session, file, table, request) if table.has_rows else []
@@ -28,7 +28,7 @@ def scan_table(session: Session, file: File, request: Request, is_parquet: bool)
     return iter(entries or [Record.whole(file.stem, file, InMemory(), 0, (0,))])
 
 
-def _open(session: Session, file: File, request: Request, is_parquet: bool) -> Table:
+def _open(session: FileSession, file: File, request: ScanRequest, is_parquet: bool) -> Table:
     if is_parquet:
         from streamer.formats.tables.parquet import Parquet  # slow to import
 
@@ -38,14 +38,14 @@ def _open(session: Session, file: File, request: Request, is_parquet: bool) -> T
         known: Table = request.tables.pop(file.path)
         return known
     before = next(reversed(request.tables.values()), None)
-    table = Delimited.open(session, file, named, request.findings.notes, before and before.dialect)
+    table = Delimited.open(session, file, named, request.report.notes, before and before.dialect)
     if request.role == "frames":
         request.tables[file.path] = table
     return table
 
 
-def _scan(session: Session, file: File, table: Table, request: Request) -> list[Record | Fault]:
-    finder, findings, for_labels = Finder(table), request.findings, request.role == "labels"
+def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) -> list[Record | Fault]:
+    finder, report, for_labels = Finder(table), request.report, request.role == "labels"
     ids = finder.option(request, "id_column", may_lack=request.labels_apart)
     labels = finder.option(request, "label_column", may_lack=request.labels_apart and not for_labels)
     if for_labels:
@@ -61,7 +61,7 @@ def _scan(session: Session, file: File, table: Table, request: Request) -> list[
         columns = columns or default_features(session, table, ids + labels, request)
     selection = Selection(table, columns, ids[0] if ids else None, request.keeps_missing)
     if for_labels and len(columns) == 1:
-        return scan_labels(session, file, selection, findings.notes)
-    entries = scan_frames(session, file, selection, findings.notes)
-    findings.columns = findings.columns or tuple(title(table, column) for column in columns)
+        return scan_labels(session, file, selection, report.notes)
+    entries = scan_frames(session, file, selection, report.notes)
+    report.columns = report.columns or tuple(title(table, column) for column in columns)
     return entries

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.formats.files import Session
+from streamer.io.files import FileSession
 
 # A pyarrow array, with a cell for each row.
 Cells = Any
@@ -39,7 +39,7 @@ class Table(Protocol):
     def decimal_mark(self) -> str | None:
         """What the table's numbers mostly use, if they tell."""
 
-    def blocks(self, session: Session, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]: ...
+    def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]: ...
 
-    def reasons_to_skip(self, session: Session, candidates: Sequence[int]) -> dict[int, str]:
+    def reasons_to_skip(self, session: FileSession, candidates: Sequence[int]) -> dict[int, str]:
         """For the columns that aren't features by default. The reason is empty if nothing is lost."""

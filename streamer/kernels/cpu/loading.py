@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.formats import Packing
+from streamer.formats import ByteLayout
 from streamer.kernels.cpu.jit import helper, kernel
 from streamer.kernels.cpu.numbers import bits_of, float_from, narrow
 from streamer.kernels.cpu.random import u64
@@ -37,8 +37,8 @@ def _interpolate(levels: Matrix, column: int, code: int) -> Any:
 def unpack(staged: Bytes, pieces: NDArray[np.int64], work: Matrix, width: int) -> None:
     levels = np.empty((width, 4), np.float32)
     for piece in pieces:
-        packing, at, stored_rows, stored_width, first_row, first_column, rows, destination = piece
-        if packing == Packing.FLOAT32.value:
+        byte_layout, at, stored_rows, stored_width, first_row, first_column, rows, destination = piece
+        if byte_layout == ByteLayout.FLOAT32.value:
             values = staged[at : at + 4 * (first_row + rows) * stored_width].view(np.float32)
             for row in range(rows):
                 start = (first_row + row) * stored_width + first_column
@@ -48,7 +48,7 @@ def unpack(staged: Bytes, pieces: NDArray[np.int64], work: Matrix, width: int) -
 
         minimum, span = _read_float(staged, at), _read_float(staged, at + 4)
         at += 16
-        if packing == Packing.KALDI_CM.value:
+        if byte_layout == ByteLayout.KALDI_CM.value:
             step = span * np.float32(1 / 65535)
             for column in range(width):
                 for i in range(4):
@@ -61,7 +61,7 @@ def unpack(staged: Bytes, pieces: NDArray[np.int64], work: Matrix, width: int) -
                     work[u64(destination + row), column] = _interpolate(levels, column, code)
             continue
 
-        wide = packing == Packing.KALDI_CM2.value
+        wide = byte_layout == ByteLayout.KALDI_CM2.value
         step = np.float32(span * (1 / 65535 if wide else 1 / 255))
         for row in range(rows):
             start = (first_row + row) * stored_width + first_column

@@ -3,9 +3,9 @@
 
 #include "numbers.cuh"
 
-enum Packing { FLOAT32, KALDI_CM, KALDI_CM2, KALDI_CM3 };
+enum ByteLayout { FLOAT32, KALDI_CM, KALDI_CM2, KALDI_CM3 };
 
-struct Piece { int64 packing, byte, stored_rows, stored_width, first_row, first_column, rows, destination; };
+struct Piece { int64 byte_layout, byte, stored_rows, stored_width, first_row, first_column, rows, destination; };
 struct Tile { int64 start, rows, first, last, argument; };
 
 // Archives don't align their data, so values are put together from bytes.
@@ -14,11 +14,11 @@ INLINE float read_float(const uint8* at) { return __uint_as_float(read_uint16(at
 
 INLINE float decode(const Piece& piece, const uint8* data, int64 row, int64 column) {
     const int64 element = row * piece.stored_width + column;
-    if (piece.packing == FLOAT32) return read_float(data + 4 * element);
+    if (piece.byte_layout == FLOAT32) return read_float(data + 4 * element);
     const float minimum = read_float(data), range = read_float(data + 4);
     data += 16;
-    if (piece.packing == KALDI_CM2) return minimum + read_uint16(data + 2 * element) * float(range * (1 / 65535.0));
-    if (piece.packing == KALDI_CM3) return minimum + data[element] * float(range * (1 / 255.0));
+    if (piece.byte_layout == KALDI_CM2) return minimum + read_uint16(data + 2 * element) * float(range * (1 / 65535.0));
+    if (piece.byte_layout == KALDI_CM3) return minimum + data[element] * float(range * (1 / 255.0));
 
     const int code = data[8 * piece.stored_width + column * piece.stored_rows + row];
     const int part = (code > 64) + (code > 192);

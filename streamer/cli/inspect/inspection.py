@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from streamer.cli.console import progress_bars
 from streamer.config import CorpusOptions, Job, Normalize, Transform, read_job
-from streamer.corpus import Contents, Ledger
-from streamer.corpus.ledger import NothingUsableError
+from streamer.corpus import Contents, FaultLog
+from streamer.corpus.fault_log import NothingUsableError
 from streamer.corpus.opening import open_files
 from streamer.errors import ConfigError
 from streamer.store.likeness import made_like
@@ -15,7 +15,7 @@ from streamer.store.stages import plan_stages
 
 
 @dataclass
-class Findings:
+class Inspection:
     faults: dict[str, str]
     # Sequences that are no fault, but have nothing to give.
     left_out: dict[str, str]
@@ -27,46 +27,46 @@ class Findings:
     stored_dim: int = 0
 
 
-def examine(job: Job) -> Findings:
-    ledger = Ledger("skip", warns=False)
+def examine(job: Job) -> Inspection:
+    fault_log = FaultLog("skip", warns=False)
     with progress_bars() as bars:
         task = bars.add_task("opening", total=None, rate="")
         try:
-            contents = _open(job, ledger)
+            contents = _open(job, fault_log)
         except NothingUsableError:
-            if not ledger.faults:
+            if not fault_log.faults:
                 raise
-            return _entries_of(ledger)
+            return _entries_of(fault_log)
 
         transforms = job.store.transforms
         if job.store.like is not None:
-            contents, transforms = _inherit(job, contents, ledger)
+            contents, transforms = _inherit(job, contents, fault_log)
         records, stages = contents.records, plan_stages(transforms, contents)
         # A normalisation brings large values into a narrow type's range.
         dtype = "float32" if any(transform.normalize for transform in transforms) else job.store.dtype
         bars.update(task, description="checking values", total=int(contents.starts[-1]))
-        value_range = check_values(records, dtype, ledger, lambda rows: bars.advance(task, rows))
+        value_range = check_values(records, dtype, fault_log, lambda rows: bars.advance(task, rows))
 
-    findings = _entries_of(ledger)
-    findings.formats = records.formats
-    usable = ledger.survivors(records.ids)
+    inspection = _entries_of(fault_log)
+    inspection.formats = records.formats
+    usable = fault_log.survivors(records.ids)
     if len(usable):
-        findings.contents = contents.take(usable) if len(usable) < len(records) else contents
-        findings.value_range, findings.stored_dim = value_range, stages[-1].width if stages else records[0].width
-    return findings
+        inspection.contents = contents.take(usable) if len(usable) < len(records) else contents
+        inspection.value_range, inspection.stored_dim = value_range, stages[-1].width if stages else records[0].width
+    return inspection
 
 
-def _open(job: Job, ledger: Ledger) -> Contents:
-    return open_files(CorpusOptions.checked(job.corpus_options()), ledger)
+def _open(job: Job, fault_log: FaultLog) -> Contents:
+    return open_files(CorpusOptions.checked(job.corpus_options()), fault_log)
 
 
-def _entries_of(ledger: Ledger) -> Findings:
-    faults = ledger.faults
-    left_out = {id: reason for id, reason in ledger.reasons.items() if id not in faults}
-    return Findings(faults, left_out, list(dict.fromkeys(ledger.notes)))
+def _entries_of(fault_log: FaultLog) -> Inspection:
+    faults = fault_log.faults
+    left_out = {id: reason for id, reason in fault_log.reasons.items() if id not in faults}
+    return Inspection(faults, left_out, list(dict.fromkeys(fault_log.notes)))
 
 
-def _inherit(job: Job, contents: Contents, ledger: Ledger) -> tuple[Contents, tuple[Transform, ...]]:
+def _inherit(job: Job, contents: Contents, fault_log: FaultLog) -> tuple[Contents, tuple[Transform, ...]]:
     """The classes and transforms that `like` brings, without reading that corpus's frames."""
     visited = set()
     while (path := job.store.like) is not None:
@@ -74,12 +74,12 @@ def _inherit(job: Job, contents: Contents, ledger: Ledger) -> tuple[Contents, tu
         if os.path.realpath(path) in visited:
             raise ConfigError(f"{path}: `store.like` leads back to this file.")
         visited.add(os.path.realpath(path))
-    model_ledger = Ledger("skip", warns=False)
-    model = _open(job, model_ledger)
-    ledger.notes += model_ledger.notes
+    model_fault_log = FaultLog("skip", warns=False)
+    model = _open(job, model_fault_log)
+    fault_log.notes += model_fault_log.notes
     # Statistics that were given for the other corpus don't apply to this one.
     transforms = tuple(
         Transform(normalize=Normalize(by=transform.normalize.by)) if transform.normalize else transform
         for transform in job.store.transforms
     )
-    return made_like(contents, model, ledger), transforms
+    return made_like(contents, model, fault_log), transforms

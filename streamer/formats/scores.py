@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from streamer.device import Array
 from streamer.errors import ConfigError, DataError
-from streamer.formats import Request, as_float32
+from streamer.formats import ScanRequest, as_float32
 from streamer.formats.arrays import check_type
 from streamer.formats.hdf5 import SCORES_FORMAT
+from streamer.io.writing import replacing
 from streamer.text import as_name
-from streamer.writing import replacing
 
 HDF5_VERSION = 1
 MAX_ID_BYTES = 1000
@@ -99,7 +99,7 @@ def _host_matrix(scores: Array) -> NDArray[np.float32]:
     elif type(scores).__module__.startswith("cupy"):
         scores = scores.get()
     matrix = np.asarray(scores)
-    check_type(matrix.dtype, Request("frames"))
+    check_type(matrix.dtype, ScanRequest("frames"))
     if matrix.ndim != 2:
         raise DataError(f"expected a matrix with a row for each frame, found shape {matrix.shape}. Reshape it")
     return np.ascontiguousarray(as_float32(matrix), "<f4")

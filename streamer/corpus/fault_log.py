@@ -13,10 +13,10 @@ _FAULTY = "faulty"
 
 
 class NothingUsableError(DataError):
-    """Its message has one example, and the ledger has every one."""
+    """Its message has one example, and the fault log has every one."""
 
 
-class Ledger:
+class FaultLog:
     """`warns` is off for a caller that reports the entries itself."""
 
     def __init__(self, on_error: str, warns: bool = True) -> None:

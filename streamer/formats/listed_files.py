@@ -4,24 +4,16 @@ import os
 from dataclasses import replace
 
 from streamer.errors import DataError
-from streamer.formats.files import HEAD_BYTES, File, Session
-from streamer.formats.locations import absolute, is_file
 from streamer.formats.records import Fault, Record
-from streamer.formats.request import Request
+from streamer.formats.request import ScanRequest
+from streamer.io.files import HEAD_BYTES, File, FileSession
+from streamer.io.locations import absolute, is_file
 
 
-def refuse_command(location: str) -> None:
-    if location.rstrip().endswith("|") or location == "-":
-        raise DataError(
-            f"{location!r} is a shell pipe or standard input, which is never run or read. "
-            "Write its output to an archive, and name that"
-        )
-
-
-class Targets:
+class ListedFiles:
     """Each is resolved and scanned once, however many lines name it."""
 
-    def __init__(self, session: Session, listing: File, request: Request) -> None:
+    def __init__(self, session: FileSession, listing: File, request: ScanRequest) -> None:
         self._session, self._folder = session, os.path.dirname(listing.path)
         self._request = request
         self._files: dict[str, File] = {}

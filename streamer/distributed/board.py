@@ -27,7 +27,7 @@ def process_group() -> Any:
     return distributed if distributed and distributed.is_available() and distributed.is_initialized() else None
 
 
-class Board:
+class MessageBoard:
     """Where each rank posts one message on a topic."""
 
     def __init__(self, topic: str) -> None:

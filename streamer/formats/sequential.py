@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.formats.files import Session
 from streamer.formats.records import Records
+from streamer.io.files import FileSession
 
 PIECE_VALUES = 1 << 18
 
@@ -24,7 +24,7 @@ def runs_of(records: Records) -> Iterator[range]:
     return map(range, firsts, [*firsts[1:], len(records)])
 
 
-def pieces_of(session: Session, records: Records, run: range) -> Iterator[Piece]:
+def pieces_of(session: FileSession, records: Records, run: range) -> Iterator[Piece]:
     record = records[run.start]
     if record.codec.seekable:
         step = max(PIECE_VALUES // record.stored_width, 1)

@@ -6,13 +6,20 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from streamer.errors import DataError, suggestion
-from streamer.formats import remote
-from streamer.formats.targets import refuse_command
+from streamer.io import remote
 
 _SPECIFIER = re.compile(r"(?:(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)),)*(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)):")
 
 # From a folder and the names of its visible files to those that are wanted.
 Chooser = Callable[[str, list[str]], list[str]]
+
+
+def refuse_command(location: str) -> None:
+    if location.rstrip().endswith("|") or location == "-":
+        raise DataError(
+            f"{location!r} is a shell pipe or standard input, which is never run or read. "
+            "Write its output to an archive, and name that"
+        )
 
 
 def expand_paths(entries: str | Sequence[str], choose: Chooser) -> Iterator[tuple[str, str | None]]:

@@ -9,14 +9,14 @@ from functools import partial
 from typing import Any, BinaryIO, Self, TypeVar
 
 from streamer.errors import DataError
-from streamer.formats import gzipped, remote
-from streamer.formats.locations import stem_of, suffix_of
-from streamer.formats.offsets import OffsetStream, fetch_at, read_at
-from streamer.formats.spool import Extent, Spool
+from streamer.io import gzipped, remote
+from streamer.io.locations import stem_of, suffix_of
+from streamer.io.offsets import OffsetStream, fetch_at, read_at
+from streamer.io.spool import Extent, Spool
 
 Kept = TypeVar("Kept")
 # Writes other bytes for a file's. It must pickle, and give the same bytes each time.
-Conversion = Callable[["Session", "File", BinaryIO], None]
+Conversion = Callable[["FileSession", "File", BinaryIO], None]
 
 HEAD_BYTES = 4096
 # A request takes as long as this many bytes do, so headers are fetched with their neighbours.
@@ -65,14 +65,14 @@ class Converted:
         if self._extent is None:
             if self.origin.converted:
                 self.origin.converted.extent()  # first, since a spool takes one writer at a time
-            with self.spool.lock, Session() as session:
+            with self.spool.lock, FileSession() as session:
                 self._extent = self._extent or self.spool.append(
                     lambda out: self.conversion(session, self.origin, out), self.origin.path
                 )
         return self._extent
 
 
-class Session:
+class FileSession:
     """One thread's access to files. It keeps the last one open, and counts the bytes that it reads.
 
     It works on bare descriptors, since a corpus of small files spends most of its loading time here.

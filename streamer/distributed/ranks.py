@@ -2,8 +2,8 @@
 
 import os
 
+from streamer.distributed.board import process_group
 from streamer.errors import ConfigError
-from streamer.peers import process_group
 
 
 def resolve_ranks(rank: int | None, world_size: int | None) -> tuple[int, int]:

@@ -5,15 +5,15 @@ import zlib
 from typing import TYPE_CHECKING, BinaryIO
 
 from streamer.errors import DataError
-from streamer.formats.limits import Allowance
+from streamer.io.limits import Allowance
 
 if TYPE_CHECKING:
-    from streamer.formats.files import File, Session
+    from streamer.io.files import File, FileSession
 
 SIGNATURE = b"\x1f\x8b\x08"
 
 
-def inflate(session: "Session", file: "File", out: BinaryIO) -> None:
+def inflate(session: "FileSession", file: "File", out: BinaryIO) -> None:
     allowance = Allowance(file.size)
     with gzip.GzipFile(fileobj=session.stream(file)) as source:
         try:

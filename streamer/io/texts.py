@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from streamer.errors import DataError, format_bytes
-from streamer.formats.files import HEAD_BYTES, File, Session
-from streamer.formats.limits import MAX_LINE_BYTES, MAX_LIST_BYTES
+from streamer.io.files import HEAD_BYTES, File, FileSession
+from streamer.io.limits import MAX_LINE_BYTES, MAX_LIST_BYTES
 from streamer.text import decode_text, decode_word, plain_text, wide_encoding
 
 BLOCK_BYTES = 2 << 20
 
 
-def read_text(session: Session, file: File) -> str:
+def read_text(session: FileSession, file: File) -> str:
     if file.size > MAX_LIST_BYTES:
         raise DataError(f"{file.path} is over {format_bytes(MAX_LIST_BYTES)}, too large for a text list. Split it")
     # The start is looked at first, so that a large binary file is refused unread.
@@ -22,7 +22,7 @@ def read_text(session: Session, file: File) -> str:
     return text
 
 
-def text_blocks(session: Session, file: File) -> Iterator[str]:
+def text_blocks(session: FileSession, file: File) -> Iterator[str]:
     """Whole lines, each with its line end."""
     codec = wide_encoding(session.peek(file, 0, 16))
     decoder = codecs.getincrementaldecoder(codec)("replace") if codec else None
@@ -39,7 +39,7 @@ def text_blocks(session: Session, file: File) -> Iterator[str]:
             yield text if text.endswith("\n") else text + "\n"
 
 
-def recode_text(session: Session, file: File, out: BinaryIO) -> None:
+def recode_text(session: FileSession, file: File, out: BinaryIO) -> None:
     """A conversion to UTF-8 with plain line ends and spaces."""
     for text in text_blocks(session, file):
         out.write(text.encode())

@@ -2,7 +2,7 @@
 
 import os
 
-from streamer.formats import remote
+from streamer.io import remote
 
 
 def _name_of(path: str) -> str:

@@ -1,0 +1,1 @@
+"""The ranks of a training job, and what they tell each other."""

@@ -1,0 +1,1 @@
+"""Bytes: local files, URLs, gzip, temporary files, and noticing that a file has changed."""
