@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamer.config.options import DEVICE_NAME
 from streamer.device import Array, select_device
-from streamer.engine.backends import backend_for
+from streamer.engine.backends import EngineBackend, backend_for
 from streamer.engine.checks import ArrayChecks, Shape, advice, describe, writable
 from streamer.engine.interface import MemoryInfo
 from streamer.errors import ConfigError, DataError
@@ -17,7 +17,9 @@ from streamer.errors import ConfigError, DataError
 _DLPACK_CUDA = 2
 
 
-class Arrays:
+class ArrayOperations:
+    """Holds an engine's device and dtype, and moves arrays to and from that device."""
+
     def __init__(self, device: str, dtype: DTypeLike) -> None:
         if not re.fullmatch(DEVICE_NAME, str(device)):
             raise ConfigError(f"device: expected 'auto', 'cpu', 'cuda' or 'cuda:N', found {device!r}.")
@@ -27,6 +29,7 @@ class Arrays:
         self.dtype: np.dtype[Any] = np.dtype(type_name)
         self._memory, self._kernels = backend_for(select_device(str(device)), self.dtype)
         self._check = ArrayChecks(self._memory, self.dtype)
+        self.backend = EngineBackend(self._memory, self._kernels, self._check)
         self.device: str = self._memory.device.name
         self.xp: Any = self._memory.xp
 

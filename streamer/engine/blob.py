@@ -6,21 +6,21 @@ from typing import Any, Self
 import numpy as np
 
 from streamer.device import Array
-from streamer.engine.arrays import Arrays, as_array
+from streamer.engine.arrays import ArrayOperations, as_array
 from streamer.engine.checks import Shape, as_shape, describe, is_writable, writable
 from streamer.errors import ConfigError, DataError
 
 
-class Mirrored:
+class MirroredArray:
     """One array with a host side and a device side. On a CPU they are the same array.
 
     A side is allocated, as zeros, when it is first used, and copied to only if the other was written last.
     Taking `.host` or `.device` counts as writing it, so take it again after using the other side.
     """
 
-    _AS_ARRAY = " Pass its .device or .host."
+    ARRAY_ADVICE = " Pass its .device or .host."
 
-    def __init__(self, engine: Arrays, shape: Shape) -> None:
+    def __init__(self, engine: ArrayOperations, shape: Shape) -> None:
         self.shape = shape
         self._engine = engine
         # Each is keyed by whether the side is a GPU's.
@@ -53,7 +53,7 @@ class Mirrored:
         return array
 
     def _side(self, device: bool) -> bool:
-        return device and not self._engine._memory.is_host
+        return device and not self._engine.backend.memory.is_host
 
     def _allocated(self, side: bool) -> Array:
         if side not in self._arrays:
@@ -66,7 +66,7 @@ class Mirrored:
         # The library that lent the other side may have written it at any time.
         if side in self._stale or (self._lent == (not side) and not self._stale):
             writable("the blob's memory", array)
-            memory = self._engine._memory
+            memory = self._engine.backend.memory
             (memory.upload if side else memory.download)(self._arrays[not side], array)
             self._stale.clear()
         return array
@@ -86,7 +86,12 @@ class Mirrored:
             (self._engine.asarray if side else self._engine.to_numpy)(value, out=array)
         self._stale = {not side}
 
-    def _adopt(self, array: Array, lent: bool = False) -> None:
+    def assign(self, value: Array) -> None:
+        """Copy into the side where `value` is, or into a wrapped tensor, so that its owner sees the value at once."""
+        self._overwrite(value, device=not isinstance(value, np.ndarray) if self._lent is None else self._lent)
+
+    def adopt(self, array: Array, lent: bool = False) -> None:
+        """Use `array` itself as one side. If it is `lent`, its owner may write it at any time."""
         side = not isinstance(array, np.ndarray)
         self._arrays[side], self._stale, self._lent = array, {not side}, side if lent else None
 
@@ -94,10 +99,10 @@ class Mirrored:
 class Blob:
     """`data` and `grad`, with one shape and the engine's dtype. Give a shape, for zeros, or an array to copy."""
 
-    _AS_ARRAY = " Pass its .data.device or .data.host."
+    ARRAY_ADVICE = " Pass its .data.device or .data.host."
 
-    def __init__(self, engine: Arrays, value: Any) -> None:
-        if not isinstance(engine, Arrays):
+    def __init__(self, engine: ArrayOperations, value: Any) -> None:
+        if not isinstance(engine, ArrayOperations):
             raise ConfigError(f"expected an Engine, found {describe(engine)}.")
         self.engine = engine
         sizes = value if isinstance(value, tuple | list) else [value]
@@ -109,21 +114,21 @@ class Blob:
             self.set_value(array)
 
     def _start(self, shape: Shape) -> None:
-        self.data, self.grad = Mirrored(self.engine, shape), Mirrored(self.engine, shape)
+        self.data, self.grad = MirroredArray(self.engine, shape), MirroredArray(self.engine, shape)
 
     @classmethod
-    def wrap(cls, engine: Arrays, tensor: Any) -> Self:
+    def wrap(cls, engine: ArrayOperations, tensor: Any) -> Self:
         """A blob whose data is another library's memory, taken by DLPack with no copy."""
         if not hasattr(tensor, "__dlpack__"):
             raise DataError(f"expected an array or a tensor that supports DLPack, found {describe(tensor)}.")
         array = as_array(tensor)
         blob = cls(engine, array.shape)
-        if not blob._can_hold(array):
+        if not _can_hold(engine, array):
             raise DataError(
                 f"can't wrap {describe(tensor)} with dtype {array.dtype}: the engine has {engine.dtype} on "
                 f"{engine.device}. Blob(engine, tensor) makes a copy."
             )
-        blob.data._adopt(array, lent=True)
+        blob.data.adopt(array, lent=True)
         return blob
 
     @property
@@ -151,12 +156,10 @@ class Blob:
             if not array.ndim:
                 raise DataError(f"expected an array for {self!r}, found one number. Fill it with data.device.fill.")
             self._start(array.shape)
-        if borrow and self._can_hold(array) and is_writable(array):
-            self.data._adopt(array)
-        elif self.data._lent is not None:  # so that its owner sees the value at once
-            self.data._overwrite(array, device=self.data._lent)
+        if borrow and _can_hold(self.engine, array) and is_writable(array):
+            self.data.adopt(array)
         else:
-            self.data._overwrite(array, device=not isinstance(array, np.ndarray))
+            self.data.assign(array)
 
     def share_data(self, other: "Blob") -> None:
         """Drop this blob's data, and use `other`'s from now on."""
@@ -173,8 +176,9 @@ class Blob:
             raise DataError(f"{self!r} can't share with {other!r}: the shape, dtype and device must agree.")
         return other
 
-    def _can_hold(self, array: Array) -> bool:
-        return array.dtype == self.dtype and (isinstance(array, np.ndarray) or self.engine._memory.owns(array))
-
     def __repr__(self) -> str:
         return f"<Blob: {self.shape} {self.dtype} on {self.engine.device}>"
+
+
+def _can_hold(engine: ArrayOperations, array: Array) -> bool:
+    return array.dtype == engine.dtype and (isinstance(array, np.ndarray) or engine.backend.memory.owns(array))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamer.device import Array
-from streamer.engine.interface import Memory
+from streamer.engine.interface import EngineMemory
 from streamer.errors import ConfigError, DataError
 
 Shape = tuple[int, ...]
@@ -65,11 +65,13 @@ def describe(value: object) -> str:
 
 def advice(value: object, otherwise: str = "") -> str:
     """A sentence to append for a value that is no array. A blob and its parts have their own."""
-    return str(getattr(type(value), "_AS_ARRAY", otherwise))
+    return str(getattr(type(value), "ARRAY_ADVICE", otherwise))
 
 
 class ArrayChecks:
-    def __init__(self, memory: Memory, dtype: np.dtype[Any]) -> None:
+    """Refuses arrays of the wrong device, dtype or shape, and outputs that overlap their inputs."""
+
+    def __init__(self, memory: EngineMemory, dtype: np.dtype[Any]) -> None:
         self._memory, self._dtype = memory, dtype
 
     def on_device(self, name: str, array: Array) -> None:

@@ -3,12 +3,14 @@
 import math
 
 from streamer.device import Array
-from streamer.engine.arrays import Arrays
+from streamer.engine.arrays import ArrayOperations
 from streamer.engine.checks import number, whole_number
 from streamer.errors import ConfigError
 
 
-class ElementwiseOperations(Arrays):
+class ElementwiseOperations(ArrayOperations):
+    """The activations, their derivatives and the weight updates of an `Engine`."""
+
     def add_scaled(self, a: Array, b: Array, alpha: float = 1.0) -> Array:
         """In place, a += alpha * b."""
         self._check.output("a", a)

@@ -13,7 +13,7 @@ from streamer.engine import params
 from streamer.engine.blob import Blob
 from streamer.engine.checks import describe, number, whole_number
 from streamer.engine.elementwise import ElementwiseOperations
-from streamer.engine.interface import Draw
+from streamer.engine.interface import DrawKey
 from streamer.engine.lattice import Lattice
 from streamer.engine.matrices import MatrixOperations
 from streamer.engine.random import RandomOperations
@@ -29,7 +29,7 @@ class Engine(RandomOperations, ElementwiseOperations, MatrixOperations, SoftmaxO
     """
 
     def __init__(self, device: str = "auto", dtype: DTypeLike = "float32", seed: int = 0) -> None:
-        self._next_draw = Draw(whole_number("seed", seed, 0, 1 << 64), 0)
+        self._next_draw = DrawKey(whole_number("seed", seed, 0, 1 << 64), 0)
         super().__init__(device, dtype)
 
     def gaussian_filter(

@@ -13,20 +13,22 @@ IGNORED_LABEL = -100
 
 
 class MemoryInfo(NamedTuple):
-    """In bytes."""
+    """A device's free and total memory, in bytes."""
 
     free: int
     total: int
 
 
-class Draw(NamedTuple):
-    """Names the random numbers of one operation."""
+class DrawKey(NamedTuple):
+    """Selects one operation's random numbers: the seed, and the count of random operations before it."""
 
     seed: int
     number: int
 
 
-class Memory(Protocol):
+class EngineMemory(Protocol):
+    """Allocates a device's arrays, and copies between them and the host."""
+
     device: Device
     xp: Any
     is_host: bool
@@ -58,9 +60,11 @@ class LatticeTables(Protocol):
         """Splat, blur and slice C-contiguous (N, c) values, and multiply each row by its float64 scale."""
 
 
-class Kernels(Protocol):
+class EngineKernels(Protocol):
+    """The arithmetic that each kind of device implements for the engine."""
+
     def elementwise(
-        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: Draw | None = None
+        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: DrawKey | None = None
     ) -> None:
         """The first array is written, and is never None. cpu/elementwise.py defines the operations."""
 

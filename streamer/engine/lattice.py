@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.device import Array
-from streamer.engine.arrays import Arrays
+from streamer.engine.arrays import ArrayOperations
 from streamer.engine.checks import Shape, describe, flag
 from streamer.errors import ConfigError, DataError, counted
 
@@ -26,10 +26,10 @@ class Lattice:
     or (d, H, W) for a picture, and `std` one number or one a feature. Later changes to `ref` have no effect.
     """
 
-    def __init__(self, engine: Arrays, ref: Array, std: Any) -> None:
-        if not isinstance(engine, Arrays):
+    def __init__(self, engine: ArrayOperations, ref: Array, std: Any) -> None:
+        if not isinstance(engine, ArrayOperations):
             raise ConfigError(f"expected an Engine, found {describe(engine)}.")
-        engine._check.input("ref", ref)
+        engine.backend.check.input("ref", ref)
         if ref.ndim not in (1, 2, 3):
             raise DataError(f"ref: expected shape (N, d) or (d, H, W), found {ref.shape}.")
         self.engine, self._ref_shape = engine, ref.shape
@@ -43,13 +43,12 @@ class Lattice:
             if count * (features + 1) > MAX_CORNERS:
                 raise DataError(f"ref: {count:,} points are too many; the most is {MAX_CORNERS // (features + 1):,}.")
             self._std = _checked_std(engine.to_numpy(std), features)
+            self._points = engine.backend.memory.empty(rows.shape, np.float64, "C")
             with np.errstate(over="ignore"):
-                self._points = engine.xp.divide(
-                    rows, engine.asarray(self._std, np.float64), engine._empty(rows.shape, np.float64)
-                )
+                engine.xp.divide(rows, engine.asarray(self._std, np.float64), self._points)
             if count:
                 self._check_range()
-                self._tables = engine._kernels.lattice(self._points)
+                self._tables = engine.backend.kernels.lattice(self._points)
         # Makes the lattice's kernel integrate to what the Gaussian does.
         self._gain = math.sqrt(features + 1) * (4 * math.pi / 3) ** (features / 2)
 
@@ -74,7 +73,7 @@ class Lattice:
         They approximate those of the exact Gaussian filter, not the lattice's own finite differences.
         """
         self._check_call("values", values, normalize)
-        self.engine._check.input("gradient", gradient, values.shape)
+        self.engine.backend.check.input("gradient", gradient, values.shape)
         xp, points = self.engine.xp, self._points
         with self.engine.activate():
             # In float64, since the terms below cancel to one part in the features' range.
@@ -117,7 +116,7 @@ class Lattice:
 
     def _check_call(self, name: str, array: Array, normalize: bool, out: Array | None = None) -> None:
         flag("normalize", normalize)
-        self.engine._check.input(name, array)
+        self.engine.backend.check.input(name, array)
         if self._is_picture:
             fits, expected = array.shape[1:] == self._grid, "(c, {}, {})".format(*self._grid)
         else:
@@ -125,7 +124,7 @@ class Lattice:
         if not fits:
             raise DataError(f"{name}: expected shape {expected}, to go with ref, found {array.shape}.")
         if out is not None:
-            self.engine._check.output("out", out, array.shape)
+            self.engine.backend.check.output("out", out, array.shape)
 
     def _rows(self, array: Array) -> Array:
         if self._is_picture:

@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.device import Array
-from streamer.engine.arrays import Arrays
+from streamer.engine.arrays import ArrayOperations
 from streamer.engine.checks import number, whole_number
 from streamer.errors import ConfigError, DataError, counted
 
 
-class MatrixOperations(Arrays):
+class MatrixOperations(ArrayOperations):
+    """The matrix products, sums and column operations of an `Engine`."""
+
     def dot(self, a: Array, b: Array, out: Array | None = None, alpha: float = 1.0, beta: float = 0.0) -> Array:
         """out = alpha * a @ b + beta * out. With beta = 0, `out` is not read."""
         return self._product("a @ b", a, b, out, alpha, beta)

@@ -5,16 +5,18 @@ from numbers import Real
 from typing import Any
 
 from streamer.device import Array
-from streamer.engine.arrays import Arrays
+from streamer.engine.arrays import ArrayOperations
 from streamer.engine.checks import as_shape, number, plain, whole_number
-from streamer.engine.interface import Draw
+from streamer.engine.interface import DrawKey
 from streamer.errors import ConfigError
 
 STATE_VERSION = 1
 
 
-class RandomOperations(Arrays):
-    _next_draw: Draw
+class RandomOperations(ArrayOperations):
+    """The random numbers and dropout of an `Engine`, and the state that repeats them."""
+
+    _next_draw: DrawKey
 
     @property
     def seed(self) -> int:
@@ -33,7 +35,7 @@ class RandomOperations(Arrays):
                 f"{STATE_VERSION}. Upgrade streamer."
             )
         seed = whole_number("the state's seed", state["seed"], 0, 1 << 64)
-        self._next_draw = Draw(seed, whole_number("the state's draws", state["draws"], 0))
+        self._next_draw = DrawKey(seed, whole_number("the state's draws", state["draws"], 0))
 
     def rand(self, shape: Any = None, *sizes: int, out: Array | None = None) -> Array:
         """Uniform in [0, 1). Give a shape, as `rand(3, 4)` or `rand((3, 4))`, or `out`."""
@@ -74,5 +76,5 @@ class RandomOperations(Arrays):
         draw = self._next_draw
         if arrays[0].size:
             self._kernels.elementwise(name, arrays, numbers, draw)
-        self._next_draw = Draw(draw.seed, draw.number + 1)
+        self._next_draw = DrawKey(draw.seed, draw.number + 1)
         return arrays[0]

@@ -5,13 +5,15 @@ import math
 import numpy as np
 
 from streamer.device import Array
-from streamer.engine.arrays import Arrays
+from streamer.engine.arrays import ArrayOperations
 from streamer.engine.checks import describe, number, whole_number
 from streamer.engine.interface import IGNORED_LABEL
 from streamer.errors import ConfigError, DataError
 
 
-class SoftmaxOperations(Arrays):
+class SoftmaxOperations(ArrayOperations):
+    """The softmax and the cross-entropy loss of an `Engine`."""
+
     def softmax(self, a: Array, groups: int = 1, out: Array | None = None) -> Array:
         """Over the last axis, or over each of its `groups` equal parts."""
         return self._softmax(a, groups, out, log=False)

@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 
 from streamer.engine.cpu.memory import HostMemory
-from streamer.engine.cuda import CudaKernels
+from streamer.engine.cuda import CudaEngineKernels
 from tests.support.emulation import HostRuntime
 from tests.support.helpers import host
 
@@ -35,11 +35,11 @@ def column_major_gemm(dtype, sizes, alpha, beta, *matrices):
 
 def emulated_backend(device, dtype):
     memory = SeparateMemory()
-    return memory, CudaKernels(HostRuntime(), memory, column_major_gemm, dtype)
+    return memory, CudaEngineKernels(HostRuntime(), memory, column_major_gemm, dtype)
 
 
 def is_emulated(engine):
-    return isinstance(engine._memory, SeparateMemory)
+    return isinstance(engine.backend.memory, SeparateMemory)
 
 
 def normal(*shape, seed=0):

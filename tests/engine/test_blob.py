@@ -13,8 +13,8 @@ def counted(make_engine, cuda_backend, monkeypatch):
     """An engine with memory of its own, and a function that gives the copies made since it was last called."""
     engine, copies = make_engine(cuda_backend), []
     for name in ("upload", "download"):
-        original = getattr(engine._memory, name)
-        monkeypatch.setattr(engine._memory, name, lambda *both, n=name, f=original: copies.append(n) or f(*both))
+        original = getattr(engine.backend.memory, name)
+        monkeypatch.setattr(engine.backend.memory, name, lambda *both, n=name, f=original: copies.append(n) or f(*both))
 
     def taken():
         made, copies[:] = list(copies), []
@@ -68,9 +68,9 @@ def test_sides_are_allocated_on_first_use_and_set_without_a_round_trip(make_engi
     blob = Blob(engine, np.ones(1 << 18, np.float32))
     assert pool.used_bytes() <= before
     assert float(blob.data.device.sum()) == 1 << 18
-    monkeypatch.setattr(engine._memory, "download", None)
+    monkeypatch.setattr(engine.backend.memory, "download", None)
     blob.set_value(np.zeros(1 << 18, np.float32))
-    monkeypatch.setattr(engine._memory, "upload", None)
+    monkeypatch.setattr(engine.backend.memory, "upload", None)
     blob.set_value(engine.xp.full(1 << 18, 2, np.float32))
     assert float(blob.data.device.mean()) == 2
 
@@ -137,7 +137,7 @@ def test_wrapping_shares_memory_both_ways(make_engine, device):
     engine = make_engine(device)
     tensor = torch.nn.Parameter(torch.ones(3, 4, device=device))
     blob = Blob.wrap(engine, tensor.T)
-    assert engine._memory.address(blob.data.device) == tensor.data_ptr()
+    assert engine.backend.memory.address(blob.data.device) == tensor.data_ptr()
     engine.add_scaled(blob.data.device, blob.data.device, 1)
     assert tensor.sum() == blob.get_value().sum() == 24
     tensor.data[0] = 0

@@ -14,19 +14,21 @@ from streamer.device import Array
 from streamer.engine.cpu import elementwise, rows
 from streamer.engine.cpu.lattice import CpuLattice
 from streamer.engine.cpu.tiles import scratch_like, tiles
-from streamer.engine.interface import IGNORED_LABEL, Draw
+from streamer.engine.interface import IGNORED_LABEL, DrawKey
 
 # Large enough for BLAS to run at full speed on a tile.
 SCRATCH_ELEMENTS = 1 << 20
 
 
-class CpuKernels:
+class CpuEngineKernels:
+    """The engine's arithmetic in NumPy and Numba."""
+
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self._scratch = np.empty(SCRATCH_ELEMENTS, dtype)
-        self._workspace = elementwise.Workspace(dtype)
+        self._workspace = elementwise.BlockScratch(dtype)
 
     def elementwise(
-        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: Draw | None = None
+        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: DrawKey | None = None
     ) -> None:
         elementwise.run(name, arrays, numbers, draw, self._workspace)
 

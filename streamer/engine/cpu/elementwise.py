@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.device import Array
-from streamer.engine.interface import Draw
+from streamer.engine.interface import DrawKey
 from streamer.kernels.cpu.jit import kernel
 from streamer.kernels.cpu.memory import address_of
 from streamer.kernels.cpu.random import LANES, philox
@@ -25,14 +25,14 @@ def _fill_words(words: NDArray[np.uint32], first: int, seed: Any, number: Any) -
         philox(address_of(words, at), np.uint64(group & 0xFFFFFFFF), np.uint64(group >> 32), low, high, seed)
 
 
-class Workspace:
+class BlockScratch:
     """Scratch memory for the block in hand, and that block's random numbers."""
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self._words = np.empty(BLOCK + 2 * RUN, np.uint32)
         self._reals = np.empty((2, len(self._words)), dtype)
         self.flags = np.empty(BLOCK, bool)
-        self.draw, self.first = Draw(0, 0), 0
+        self.draw, self.first = DrawKey(0, 0), 0
 
     def reals(self, count: int) -> Array:
         return self._reals[0, :count]
@@ -69,15 +69,15 @@ class Workspace:
         return words, skipped
 
 
-def _rand(work: Workspace, out: Array) -> None:
+def _rand(work: BlockScratch, out: Array) -> None:
     out[...] = work.uniform(len(out))
 
 
-def _randn(work: Workspace, out: Array) -> None:
+def _randn(work: BlockScratch, out: Array) -> None:
     out[...] = work.normal(len(out))
 
 
-def _bernoulli(work: Workspace, out: Array, p: Array | None, scalar_p: float) -> None:
+def _bernoulli(work: BlockScratch, out: Array, p: Array | None, scalar_p: float) -> None:
     out[...] = np.less(work.uniform(len(out)), scalar_p if p is None else p, out=work.flags[: len(out)])
 
 
@@ -87,34 +87,34 @@ def _mask(a: Array, uniform: Array, rate: Any, scale: Any) -> None:
         a[i] = a[i] * scale if uniform[i] >= rate else 0
 
 
-def _dropout(work: Workspace, a: Array, also: Array | None, rate: float, scale: float) -> None:
+def _dropout(work: BlockScratch, a: Array, also: Array | None, rate: float, scale: float) -> None:
     uniform = work.uniform(len(a))
     for array in (a,) if also is None else (a, also):
         _mask(array, uniform, a.dtype.type(rate), a.dtype.type(scale))
 
 
-def _add_scaled(work: Workspace, a: Array, b: Array, alpha: float) -> None:
+def _add_scaled(work: BlockScratch, a: Array, b: Array, alpha: float) -> None:
     a += np.multiply(b, alpha, out=work.reals(len(a)))
 
 
-def _logistic(_: Workspace, out: Array, a: Array) -> None:
+def _logistic(_: BlockScratch, out: Array, a: Array) -> None:
     np.exp(np.negative(a, out=out), out=out)
     out += 1
     np.divide(1, out, out=out)
 
 
-def _logistic_deriv(work: Workspace, out: Array, a: Array, times: Array | None) -> None:
+def _logistic_deriv(work: BlockScratch, out: Array, a: Array, times: Array | None) -> None:
     slope = np.subtract(1, a, out=work.reals(len(a)))
     slope *= a
     np.multiply(slope, 1 if times is None else times, out=out)
 
 
-def _tanh_deriv(work: Workspace, out: Array, a: Array, times: Array | None) -> None:
+def _tanh_deriv(work: BlockScratch, out: Array, a: Array, times: Array | None) -> None:
     slope = np.multiply(a, a, out=work.reals(len(a)))
     np.multiply(np.subtract(1, slope, out=slope), 1 if times is None else times, out=out)
 
 
-def _relu(work: Workspace, out: Array, a: Array, dout: Array | None) -> None:
+def _relu(work: BlockScratch, out: Array, a: Array, dout: Array | None) -> None:
     np.maximum(a, 0, out=out)
     if dout is not None:
         dout[...] = np.greater(out, 0, out=work.flags[: len(out)])
@@ -132,7 +132,7 @@ def _adam_loop(w: Array, gradient: Array, mean: Array, square: Array, numbers: t
         w[i] -= rate * new_mean / (np.sqrt(new_square) + epsilon)
 
 
-def _adam(_: Workspace, w: Array, gradient: Array, mean: Array, square: Array, *numbers: float) -> None:
+def _adam(_: BlockScratch, w: Array, gradient: Array, mean: Array, square: Array, *numbers: float) -> None:
     _adam_loop(w, gradient, mean, square, tuple(map(w.dtype.type, (*numbers, 1e-32, 0))))
 
 
@@ -154,7 +154,7 @@ _FLAGS: dict[str, Any] = {"r": ["readonly"], "w": ["writeonly"], "rw": ["readwri
 
 
 def run(
-    name: str, arrays: Sequence[Array | None], numbers: Sequence[float], draw: Draw | None, work: Workspace
+    name: str, arrays: Sequence[Array | None], numbers: Sequence[float], draw: DrawKey | None, work: BlockScratch
 ) -> None:
     operation, uses = _OPERATIONS[name]
     work.draw = draw or work.draw

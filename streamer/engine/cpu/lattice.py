@@ -1,6 +1,6 @@
 """Builds a lattice and filters on it with Numba kernels, on threads."""
 
-from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from streamer.device import Array, usable_cores
 from streamer.engine.cpu import lattice_kernels as kernels
 from streamer.kernels.cpu.jit import Kernel
+from streamer.threads import Pool
 
 # Fewer aren't worth starting a thread for.
 MIN_ROWS_A_THREAD = 1 << 14
@@ -22,11 +23,13 @@ def _on_threads(kernel: Kernel, count: int, *arguments: Any, starts: Array | Non
         return
     cuts = np.arange(threads + 1) * work // threads
     bounds = (cuts if starts is None else np.searchsorted(starts, cuts.astype(starts.dtype))).tolist()
-    with ThreadPoolExecutor(threads, "streamer-lattice") as pool:
-        list(pool.map(lambda start, stop: kernel(start, stop, *arguments), bounds[:-1], bounds[1:]))
+    with Pool("lattice") as pool:
+        pool.map(lambda share: kernel(*share, *arguments), pairwise(bounds))
 
 
 class CpuLattice:
+    """The tables of one lattice in host memory, and the filter that runs on them."""
+
     def __init__(self, points: Array, dtype: np.dtype[Any]) -> None:
         count, features = points.shape
         origins, ranks = np.empty(points.shape, np.int32), np.empty(points.shape, np.uint8)

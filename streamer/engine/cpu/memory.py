@@ -13,6 +13,8 @@ from streamer.errors import DeviceError
 
 
 class HostMemory:
+    """Allocates and copies an engine's NumPy arrays."""
+
     xp: Any = np
     is_host = True
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from streamer.device import Array
 from streamer.engine.cuda import elementwise
 from streamer.engine.cuda.lattice import CudaLattice
-from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divide, steps
+from streamer.engine.cuda.launching import THREADS, KernelLauncher, KernelVariant, ceil_divide, steps
 from streamer.engine.cuda.products import Gemm, multiply
-from streamer.engine.cuda.rows import MAX_THREADS, SCRATCH_ELEMENTS, RowKernels
-from streamer.engine.interface import IGNORED_LABEL, Draw, Memory
+from streamer.engine.cuda.rows import MAX_THREADS, SCRATCH_ELEMENTS, CudaRowKernels
+from streamer.engine.interface import IGNORED_LABEL, DrawKey, EngineMemory
 from streamer.kernels.cuda.source import Runtime
 
 # The shared memory in which a block rearranges whole rows.
@@ -25,18 +25,20 @@ MAX_PIECES = 4
 BANDS = 1024
 
 
-class CudaKernels(RowKernels):
-    def __init__(self, runtime: Runtime, memory: Memory, gemm: Gemm, dtype: np.dtype[Any]) -> None:
+class CudaEngineKernels(CudaRowKernels):
+    """The engine's arithmetic in CUDA kernels and cuBLAS."""
+
+    def __init__(self, runtime: Runtime, memory: EngineMemory, gemm: Gemm, dtype: np.dtype[Any]) -> None:
         self._integers = memory.empty((SCRATCH_ELEMENTS,), np.int64, "C")
-        super().__init__(Launcher(runtime, memory), self._integers.view(dtype))
+        super().__init__(KernelLauncher(runtime, memory), self._integers.view(dtype))
         self._memory, self._gemm, self._dtype = memory, gemm, dtype
         constants = {"STAGE": STAGE_BYTES // dtype.itemsize, "COPIES": COPIES_A_THREAD, "IGNORED": IGNORED_LABEL}
-        self._indexing = Variant("indexing.cu", self._real, tuple(constants.items()))
+        self._indexing = KernelVariant("indexing.cu", self._real, tuple(constants.items()))
         constants = {"STAGE": constants["STAGE"], "HELD": PICKED_BYTES // dtype.itemsize}
-        self._long_rows = Variant("long_rows.cu", self._real, tuple(constants.items()), MAX_THREADS)
+        self._long_rows = KernelVariant("long_rows.cu", self._real, tuple(constants.items()), MAX_THREADS)
 
     def elementwise(
-        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: Draw | None = None
+        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: DrawKey | None = None
     ) -> None:
         elementwise.run(self._launch, self._real, name, arrays, numbers, draw)
 

@@ -7,8 +7,8 @@ from itertools import product
 from typing import NamedTuple
 
 from streamer.device import Array
-from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divide
-from streamer.engine.interface import Draw
+from streamer.engine.cuda.launching import THREADS, KernelLauncher, KernelVariant, ceil_divide
+from streamer.engine.interface import DrawKey
 
 # The numbers of arrays, axes and scalars that a kernel takes, and the elements that a thread does.
 ARRAYS = 4
@@ -19,7 +19,7 @@ GROUP = 4
 RUN = 16
 
 
-class Walk(NamedTuple):
+class StridedWalk(NamedTuple):
     """How to visit the arrays. The place in C order, which picks the random numbers, counts as one more array."""
 
     # The element count, the inner two axes' sizes, and each array's step along each axis.
@@ -33,7 +33,9 @@ class Walk(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _walk(shape: tuple[int, ...], strides: tuple[tuple[int, ...] | None, ...], itemsize: int, is_random: bool) -> Walk:
+def _walk(
+    shape: tuple[int, ...], strides: tuple[tuple[int, ...] | None, ...], itemsize: int, is_random: bool
+) -> StridedWalk:
     tracks = [None if stride is None else [step // itemsize for step in stride] for stride in strides]
     tracks.append([math.prod(shape[axis + 1 :]) for axis in range(len(shape))] if is_random else None)
     axes = [(size, [track[axis] if track else 0 for track in tracks]) for axis, size in enumerate(shape) if size > 1]
@@ -57,16 +59,21 @@ def _walk(shape: tuple[int, ...], strides: tuple[tuple[int, ...] | None, ...], i
     sizes = [size for size, _ in inner]
     geometry = (math.prod(sizes), *sizes[1:], *(steps[track] for track in range(len(tracks)) for _, steps in inner))
     threads = sizes[0] * ceil_divide(sizes[1], RUN) * sizes[2] if shared else ceil_divide(geometry[0], GROUP)
-    return Walk(geometry, starts, is_flat, RUN if shared else 0, ceil_divide(threads, THREADS))
+    return StridedWalk(geometry, starts, is_flat, RUN if shared else 0, ceil_divide(threads, THREADS))
 
 
 @cache
-def _variant(real: str, is_flat: bool, run: int) -> Variant:
-    return Variant("elementwise.cu", real, (("FLAT", is_flat), ("RUN", run)))
+def _variant(real: str, is_flat: bool, run: int) -> KernelVariant:
+    return KernelVariant("elementwise.cu", real, (("FLAT", is_flat), ("RUN", run)))
 
 
 def run(
-    launch: Launcher, real: str, name: str, arrays: Sequence[Array | None], numbers: Sequence[float], draw: Draw | None
+    launch: KernelLauncher,
+    real: str,
+    name: str,
+    arrays: Sequence[Array | None],
+    numbers: Sequence[float],
+    draw: DrawKey | None,
 ) -> None:
     result: Array = arrays[0]
     size, address, misalignment = result.itemsize, launch.memory.address, 0

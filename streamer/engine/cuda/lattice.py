@@ -5,18 +5,20 @@ from typing import Any
 import numpy as np
 
 from streamer.device import Array
-from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divide, power_of_two
+from streamer.engine.cuda.launching import THREADS, KernelLauncher, KernelVariant, ceil_divide, power_of_two
 
 # Sorted corners that a thread sums. Equal shares keep a crowded vertex from holding up the rest.
 PIECE = 32
 
 
 class CudaLattice:
-    def __init__(self, launch: Launcher, points: Array, dtype: np.dtype[Any]) -> None:
+    """The tables of one lattice in GPU memory, and the filter that runs on them."""
+
+    def __init__(self, launch: KernelLauncher, points: Array, dtype: np.dtype[Any]) -> None:
         self._launch, xp = launch, launch.memory.xp
         count, features = points.shape
         corners = count * (features + 1)
-        variant = Variant("lattice.cu", dtype.name, (("FEATURES", features),))
+        variant = KernelVariant("lattice.cu", dtype.name, (("FEATURES", features),))
 
         origins, ranks = xp.empty(points.shape, np.int32), xp.empty(points.shape, np.uint8)
         self._weights = xp.empty((count, features + 1), dtype)
@@ -50,7 +52,7 @@ class CudaLattice:
             "CHANNELS": channels,
             "PIECE": PIECE,
         }
-        variant = Variant("filter.cu", values.dtype.name, tuple(constants.items()))
+        variant = KernelVariant("filter.cu", values.dtype.name, tuple(constants.items()))
         pieces = ceil_divide(corners, PIECE)
         partial = xp.empty((self.vertex_count + pieces, channels), values.dtype)
         self._run(variant, "splat", pieces * channels, corners, *self._sorted, values, partial)
@@ -64,5 +66,5 @@ class CudaLattice:
         self._run(variant, "slice", out.size, self._vertices, self._weights, grid, scales, out)
         return out
 
-    def _run(self, variant: Variant, name: str, threads: int, *arguments: Any) -> None:
+    def _run(self, variant: KernelVariant, name: str, threads: int, *arguments: Any) -> None:
         self._launch(variant, name, ceil_divide(threads, THREADS), threads, *arguments)

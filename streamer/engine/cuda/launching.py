@@ -4,7 +4,7 @@ from functools import cache
 from importlib import resources
 from typing import Any, NamedTuple
 
-from streamer.engine.interface import Memory
+from streamer.engine.interface import EngineMemory
 from streamer.kernels.cuda.source import COMPILER_OPTIONS, Launch, Runtime, specialise
 
 THREADS = 256
@@ -12,7 +12,7 @@ THREADS = 256
 _HEADERS = {file: ["rows.cuh"] for file in ("softmax.cu", "sums.cu", "clip.cu")}
 
 
-class Variant(NamedTuple):
+class KernelVariant(NamedTuple):
     """A file of kernels, and what is fixed when it is compiled."""
 
     file: str
@@ -22,20 +22,22 @@ class Variant(NamedTuple):
 
 
 @cache
-def source_of(variant: Variant) -> str:
+def source_of(variant: KernelVariant) -> str:
     constants = {"REAL": variant.real, "THREADS": variant.threads, **dict(variant.constants)}
     files = ["common.cuh", *_HEADERS.get(variant.file, ()), variant.file]
     texts = [resources.files(__package__).joinpath(file).read_text() for file in files]
     return "\n".join([specialise("numbers.cuh", constants), specialise("random.cuh", {}), *texts])
 
 
-class Launcher:
-    def __init__(self, runtime: Runtime, memory: Memory) -> None:
+class KernelLauncher:
+    """Launches a kernel on the engine's GPU, and compiles it on first use."""
+
+    def __init__(self, runtime: Runtime, memory: EngineMemory) -> None:
         self.memory = memory
         self._runtime = runtime
-        self._compiled: dict[tuple[Variant, str], Launch] = {}
+        self._compiled: dict[tuple[KernelVariant, str], Launch] = {}
 
-    def __call__(self, variant: Variant, name: str, blocks: int, *arguments: Any) -> None:
+    def __call__(self, variant: KernelVariant, name: str, blocks: int, *arguments: Any) -> None:
         """Arguments are ints, floats and contiguous arrays."""
         with self.memory.selected():
             launch = self._compiled.get((variant, name))

@@ -16,6 +16,8 @@ _ALREADY_SELECTED = nullcontext()
 
 
 class CudaMemory:
+    """Allocates and copies an engine's CuPy arrays on one GPU."""
+
     xp: Any = cupy
     is_host = False
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from streamer.device import Array
-from streamer.engine.interface import Memory
+from streamer.engine.interface import EngineMemory
 from streamer.errors import DataError
 
 # It takes the dtype, (transpose a, transpose b, m, n, k), alpha and beta, and then the address and the leading
@@ -26,14 +26,14 @@ def _layout(shape: tuple[int, int], strides: tuple[int, int], itemsize: int) -> 
     return None
 
 
-def _readable(memory: Memory, matrix: Array) -> tuple[Array, bool, int]:
+def _readable(memory: EngineMemory, matrix: Array) -> tuple[Array, bool, int]:
     if layout := _layout(matrix.shape, matrix.strides, matrix.itemsize):
         return matrix, *layout
     with memory.device.activate():
         return matrix.copy(), True, matrix.shape[1]
 
 
-def multiply(gemm: Gemm, memory: Memory, a: Array, b: Array, out: Array, alpha: float, beta: float) -> None:
+def multiply(gemm: Gemm, memory: EngineMemory, a: Array, b: Array, out: Array, alpha: float, beta: float) -> None:
     (m, k), n = a.shape, b.shape[1]
     a, a_by_rows, a_leading = _readable(memory, a)
     b, b_by_rows, b_leading = _readable(memory, b)

@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from streamer.device import Array
-from streamer.engine.cuda.launching import THREADS, Launcher, Variant, ceil_divide, power_of_two, steps
+from streamer.engine.cuda.launching import THREADS, KernelLauncher, KernelVariant, ceil_divide, power_of_two, steps
 
 WARP = 32
 MAX_THREADS = 1024
@@ -21,8 +21,8 @@ SCRATCH_ELEMENTS = 2 * ENOUGH_BLOCKS * WARP
 Shape = tuple[int, int, int]
 
 
-class Teams(NamedTuple):
-    """The constants of rows.cuh."""
+class RowTeams(NamedTuple):
+    """How a block's threads are divided into teams that share a row. These are the constants of rows.cuh."""
 
     team: int
     rows: int
@@ -32,9 +32,9 @@ class Teams(NamedTuple):
 
 
 @cache
-def variant_of(teams: Teams, file: str, real: str) -> Variant:
+def variant_of(teams: RowTeams, file: str, real: str) -> KernelVariant:
     constants = tuple((name.upper(), value) for name, value in teams._asdict().items())
-    return Variant(file, real, constants, teams.team * teams.rows)
+    return KernelVariant(file, real, constants, teams.team * teams.rows)
 
 
 def _team_for(length: int, held: int) -> int:
@@ -46,7 +46,7 @@ def _held_by(team: int, length: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def holding_teams(length: int, across: bool, itemsize: int) -> Teams:
+def holding_teams(length: int, across: bool, itemsize: int) -> RowTeams:
     """Teams that keep a whole row in registers if they can, so that it is read once."""
     most_held, sector = MAX_HELD_BYTES // itemsize, SECTOR_BYTES // itemsize
     if across:
@@ -54,23 +54,25 @@ def holding_teams(length: int, across: bool, itemsize: int) -> Teams:
         team = _team_for(length, most_held)
         rows = min(max(THREADS // team, WARP), MAX_THREADS // team)
         if rows < sector:
-            return Teams(MAX_THREADS // WARP, WARP, USUAL_HELD, across, fits=False)
+            return RowTeams(MAX_THREADS // WARP, WARP, USUAL_HELD, across, fits=False)
     else:
         # A team that writes less than a sector at a time is slow.
         team = min(max(_team_for(length, USUAL_HELD), min(_team_for(length, 4), sector)), MAX_THREADS // 2)
         rows = max(THREADS // team, 1)
         if length > team * most_held:
-            return Teams(MAX_THREADS, 1, USUAL_HELD // 2, across, fits=False)
-    return Teams(team, rows, _held_by(team, length), across, fits=True)
+            return RowTeams(MAX_THREADS, 1, USUAL_HELD // 2, across, fits=False)
+    return RowTeams(team, rows, _held_by(team, length), across, fits=True)
 
 
-def summing_teams(rows: int, length: int, across: bool) -> Teams:
+def summing_teams(rows: int, length: int, across: bool) -> RowTeams:
     team = min(_team_for(length, USUAL_HELD), THREADS // min(power_of_two(rows), WARP) if across else THREADS)
-    return Teams(team, THREADS // team, _held_by(team, min(length, team * USUAL_HELD)), across, fits=False)
+    return RowTeams(team, THREADS // team, _held_by(team, min(length, team * USUAL_HELD)), across, fits=False)
 
 
-class RowKernels:
-    def __init__(self, launch: Launcher, scratch: Array) -> None:
+class CudaRowKernels:
+    """Launches the kernels that reduce over rows: softmax, cross-entropy, norm clipping and sums."""
+
+    def __init__(self, launch: KernelLauncher, scratch: Array) -> None:
         self._launch, self._scratch, self._real = launch, scratch, scratch.dtype.name
 
     def softmax(self, a: Array, out: Array, shape: Shape, log: bool) -> None:
