@@ -52,6 +52,13 @@ CHANGES = {
     "other data": swap_data_and_keep_the_old,
     "an attribute": lambda x: setattr(x, "note", 1),
 }
+# How to read a batch's last rows through what was kept of it.
+READS = {
+    **dict.fromkeys(["the tensor", "a slice", "its data", "a DLPack import", "other data"], lambda held: held),
+    "a view of a dropped view": lambda held: held.as_strided((len(held) * 3,), (1,)),
+    "a DLPack capsule": torch.from_dlpack,
+    "an autograd graph": lambda held: held.grad_fn._saved_self,
+}
 FORMS = [BatchForm("float32", (width,), transposed) for width in (8, 3) for transposed in (False, True)]
 
 
@@ -90,31 +97,42 @@ def test_training_and_writing_in_place_leave_no_trace(form):
     assert batches[1]._version == batches[2]._version == batches[0]._version - 1
 
 
-@pytest.mark.parametrize("batch_size", [16, 5])
+@pytest.fixture(params=[16, 5], ids=["packed", "padded"])
+def short_slabs(request, monkeypatch):
+    """Gives a torch loader whose slabs come round several times an epoch, and a plain loader of the same batches."""
+    monkeypatch.setattr("streamer.loader.production.MAX_SLAB_BATCHES", 8)
+
+    def loaders(device):
+        store = random_corpus([request.param * 60]).load(device=device)
+        return (Loader(store, batch_size=request.param, framework=name, targets="none") for name in ("torch", "native"))
+
+    return loaders
+
+
+@pytest.mark.parametrize("name", READS)
+def test_a_loader_never_overwrites_what_is_held(device, short_slabs, name):
+    loader, plain = short_slabs(device)
+    for k, x in enumerate(loader):
+        if k == 12:
+            held = (HOLDS | CHANGES)[name](x)
+    values, expected = READS[name](held), plain.batch(12)
+    assert_identical(values.flatten()[-6:], expected[-2:].ravel())
+
+
+@pytest.mark.gpu  # on a CPU, memory is reused but every tensor is new
 @pytest.mark.parametrize("name", HOLDS | CHANGES)
-def test_a_loader_never_reuses_what_was_touched(device, name, batch_size):
-    store = random_corpus([batch_size * 1100]).load(device=device)
-    loader, model = (Loader(store, batch_size=batch_size, framework=f, threads=1) for f in ("torch", "native"))
-    kept = []
-    for epoch in range(2):
-        model.set_epoch(epoch)
-        for k, (x, _) in enumerate(loader):
-            assert (x.shape, x.dtype, x.requires_grad, x.grad, vars(x)) == (
-                (batch_size, 3),
-                torch.float32,
-                False,
-                None,
-                {},
-            )
-            if k % 97 == 0:
-                assert_identical(x, model.batch(k)[0])
-            if k == 300:
-                kept.append((x.clone(), (HOLDS | CHANGES)[name](x)))
-    for original, held in kept:
-        if name in ("the tensor", "its data", "a DLPack import", "other data"):
-            assert_identical(held, original)
-        elif name == "a slice":
-            assert_identical(held, original[1:])
+def test_a_loader_never_reuses_what_was_touched(short_slabs, name):
+    (loader, plain), versions = short_slabs("cuda"), []
+    for k, (x, expected) in enumerate(zip(loader, plain, strict=True)):
+        assert (x.requires_grad, x.grad, vars(x), weakref.getweakrefcount(x)) == (False, None, {}, 0)
+        assert_identical(x.clone(), expected)
+        versions.append(x._version)
+        # A tensor that is handed out again keeps its count of writes, which marks the touched one.
+        for _ in range(100 if k == 12 else 1):
+            x.mul_(1)
+        if k == 12:
+            _held = (HOLDS | CHANGES)[name](x)
+    assert versions[0] < max(versions) < 100  # others were reused, and that one was not
 
 
 @pytest.mark.gpu
