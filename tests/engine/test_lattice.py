@@ -109,6 +109,7 @@ def test_scores_are_smoothed_along_time_but_not_across_a_change(make_engine, dev
 def test_many_points_repeat_exactly_and_agree_with_one_thread(make_engine, device, spread, monkeypatch):
     engine, ref, values = make_engine(device), spread * normal(20_000, 5), normal(20_000, 3, seed=1) + 1
     monkeypatch.setattr("streamer.engine.cpu.lattice.usable_cores", lambda: 3)
+    monkeypatch.setattr("streamer.engine.cpu.lattice.MIN_ROWS_A_THREAD", 1)  # or only the splat is sure to be shared
     first, second = (engine.gaussian_filter(place(engine, ref), place(engine, values), 1) for _ in range(2))
     np.testing.assert_array_equal(host(first), host(second))
     monkeypatch.setattr("streamer.engine.cpu.lattice.usable_cores", lambda: 1)
