@@ -7,7 +7,8 @@ from tests.support.helpers import ROOT, run_python
 
 
 def accuracy(*arguments):
-    result = run_python(ROOT / "scripts/train_torch.py", *arguments, OMP_NUM_THREADS="2")
+    """On one thread, since torch's threads spin while other tests hold the cores."""
+    result = run_python(ROOT / "scripts/train_torch.py", *arguments, OMP_NUM_THREADS="1")
     assert result.returncode == 0, result.stderr
     return float(re.findall(r"([\d.]+)%", result.stdout)[-1])
 
