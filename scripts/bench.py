@@ -27,6 +27,7 @@ GPU_PARTS = {
     "memory": "Device memory",
     "loading": "From the page cache to the GPU",
     "streaming": "An epoch over ten times the budget",
+    "overlap": "A training epoch on a resident and on a streamed store",
     "training": "Training an MLP",
     "engine": "The engine's operations and trainer",
     "lattice": "The lattice filter",
@@ -49,10 +50,10 @@ def measure(part: str, args: argparse.Namespace) -> Figures:
         from benchmark import loading
 
         return loading.files_to_gpu(args.gigabytes) if part == "loading" else loading.many_sequences()
-    if part == "streaming":
-        from benchmark.streaming import streaming
+    if part in ("streaming", "overlap"):
+        from benchmark.streaming import beside_training, streaming
 
-        return streaming(args.gigabytes)
+        return (streaming if part == "streaming" else beside_training)(args.gigabytes)
     if part == "service":
         from benchmark.service import service
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from streamer.errors import ConfigError, DataError, DataWarning, DeviceError, StreamerError
 
 if TYPE_CHECKING:
-    from streamer.corpus import Corpus
     from streamer.formats.scores import write_scores
     from streamer.loader import Loader, average_predictions
     from streamer.service import attach
-    from streamer.store import Statistics, Store
+    from streamer.store import Corpus, Store
+    from streamer.transforms import Statistics
 
 __version__ = "0.1.0"
 
@@ -31,9 +31,9 @@ __all__ = [
 
 # Each is imported when it is first used, so that the command line can handle Ctrl-C before that.
 _HOMES = {
-    "Corpus": "corpus",
+    "Corpus": "store",
     "Loader": "loader",
-    "Statistics": "store",
+    "Statistics": "transforms",
     "Store": "store",
     "attach": "service",
     "average_predictions": "loader",

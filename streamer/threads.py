@@ -9,46 +9,45 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
-import numpy as np
+from streamer.errors import StreamerError
 
 Result = TypeVar("Result")
 
 # How long closing waits for work that has already begun.
 PATIENCE_SECONDS = 0.3
+TICK_SECONDS = 0.1
 
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
-_this_thread = threading.local()
+
+
+class StoppedError(StreamerError):
+    """The pool was closed before a job had finished."""
 
 
 class Pool:
-    """Starts a thread whenever none is idle, up to `most`."""
+    """Runs jobs on threads. It starts one whenever none is idle, up to `most`."""
 
     def __init__(self, name: str, most: int | None = None) -> None:
         self._name, self._most = f"streamer-{name}", most
         self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._idle = threading.Semaphore(0)
-        # Long jobs look at this, and give up.
-        self.stop_flag = np.zeros(1, bool)
+        self._closed = False
         _pools.add(self)
 
-    @property
-    def closed(self) -> bool:
-        return bool(self.stop_flag[0])
-
-    @property
-    def owns_this_thread(self) -> bool:
-        return getattr(_this_thread, "pool", None) is self
+    def require_open(self) -> None:
+        """Long jobs call this now and then, and so give up."""
+        if self._closed:
+            raise StoppedError("the library's threads were stopped before their work was done.")
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        if self.closed:
-            raise CancelledError
+        self.require_open()
         future: Future[Result] = Future()
         if not self._idle.acquire(blocking=False) and len(self._threads) != self._most:
             thread = threading.Thread(target=self._work, name=self._name, daemon=True)
@@ -59,21 +58,19 @@ class Pool:
                 return future
             self._threads.append(thread)
         self._jobs.put((future, partial(function, *arguments)))
-        if self.closed:  # meanwhile, so the threads may be gone
-            future.cancel()
+        self.require_open()  # if it was closed meanwhile, the threads may be gone
         return future
 
-    def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
-        """Even if one fails or the pool is closed, none is still running when this ends."""
-        jobs: list[Future[Result]] = []
-        try:
-            jobs.extend(self.submit(function, item) for item in items)
-        finally:
-            wait([job for job in jobs if not job.cancelled()])
+    def map(
+        self, function: Callable[[Any], Result], items: Iterable[Any], tick: Callable[[], object] = lambda: None
+    ) -> list[Result]:
+        """Run a job for each item. If one fails, the others end before its error is raised."""
+        jobs = [self.submit(function, item) for item in items]
+        for job in jobs:
+            _wait(job, tick)
         return [job.result() for job in jobs]
 
     def _work(self) -> None:
-        _this_thread.pool = self
         while job := self._jobs.get():
             self._run(*job)
             del job
@@ -81,25 +78,24 @@ class Pool:
         self._jobs.put(None)  # for the next thread
 
     def _run(self, future: Future[Any], call: Callable[[], Any]) -> None:
-        if self.closed:
-            future.cancel()
-        if future.set_running_or_notify_cancel():
-            try:
-                result = call()
-            except BaseException as error:
-                del call
-                future.set_exception(error)
-            else:
-                del call  # first, since whoever waits may count references to its arguments
-                future.set_result(result)
+        try:
+            self.require_open()
+            result = call()
+        except BaseException as error:
+            del call
+            future.set_exception(error)
+        else:
+            del call  # first, since whoever waits may count references to its arguments
+            future.set_result(result)
 
     def close(self) -> None:
         """Cancel what hasn't begun, and wait a moment for the rest."""
-        self.stop_flag[0] = True
+        self._closed = True
         self._jobs.put(None)
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while self._threads:
-            if (thread := self._threads.pop()) is not threading.current_thread():
+        threads, self._threads = self._threads, []
+        for thread in threads:
+            if thread is not threading.current_thread():
                 thread.join(max(deadline - time.monotonic(), 0))
 
     def __enter__(self) -> Self:
@@ -109,12 +105,17 @@ class Pool:
         self.close()
 
 
-def result_of(future: Future[Result]) -> Result:
-    """Wakes now and then, since a wait isn't interrupted by a Ctrl-C that another thread caught."""
-    while not future.done():
+def _wait(job: Future[Any], tick: Callable[[], object]) -> None:
+    """Wakes now and then to call `tick`, and since a wait isn't interrupted by a Ctrl-C that another thread caught."""
+    while not job.done():
+        tick()
         with suppress(TimeoutError):
-            future.exception(timeout=0.1)
-    return future.result()
+            job.exception(timeout=TICK_SECONDS)
+
+
+def result_of(job: Future[Result]) -> Result:
+    _wait(job, lambda: None)
+    return job.result()
 
 
 @atexit.register

@@ -53,13 +53,20 @@ def emulated(monkeypatch):
     """Makes the device `cpu` run the CUDA source."""
     if not shutil.which("g++"):
         pytest.skip("running the CUDA source on the host needs g++")
-    monkeypatch.setattr("streamer.store.loading.kernels_for", lambda device: CudaKernels(HostRuntime()))
+    for module in ("loading", "data"):
+        monkeypatch.setattr(f"streamer.store.{module}.kernels_for", lambda device: CudaKernels(HostRuntime()))
     return "cpu"
 
 
 @pytest.fixture(params=["cpu", "emulated", GPU])
 def backend(request):
     """A device name, for each implementation of the kernels."""
+    return request.getfixturevalue("emulated") if request.param == "emulated" else request.param
+
+
+@pytest.fixture(params=["emulated", GPU])
+def cuda_backend(request):
+    """For comparing the CUDA source with the CPU's kernels."""
     return request.getfixturevalue("emulated") if request.param == "emulated" else request.param
 
 
@@ -89,5 +96,5 @@ def here(tmp_path, monkeypatch):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes small files take the paths of large ones: many blocks, cut records, several threads."""
-    monkeypatch.setattr("streamer.store.reader.BLOCK_BYTES", 6000)
-    monkeypatch.setattr("streamer.store.reader.READ_BYTES_A_THREAD", 100)
+    monkeypatch.setattr("streamer.store.reading.reader.BLOCK_BYTES", 6000)
+    monkeypatch.setattr("streamer.store.reading.reader.READ_BYTES_A_THREAD", 100)

@@ -84,11 +84,15 @@ def _threaded_read(files: list[Path], buffers: np.ndarray) -> float:
     return read_time
 
 
+def write_large_npy(folder: Path, rows: int) -> list[Path]:
+    frames, files = random_frames(rows // LARGE_FILES), [folder / f"{number}.npy" for number in range(LARGE_FILES)]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda file: np.save(file, frames), files))
+    return files
+
+
 def _large_npy(folder: Path, rows: int) -> dict[str, float]:
-    frames = random_frames(rows // LARGE_FILES)
-    files = [folder / f"{number}.npy" for number in range(LARGE_FILES)]
-    for file in files:
-        np.save(file, frames)
+    files = write_large_npy(folder, rows)
     return _compare(folder, lambda: _by_hand(map(np.load, files)), files)
 
 
@@ -127,11 +131,16 @@ def _kaldi(folder: Path, rows: int) -> dict[str, float]:
     return _compare(path, peer)
 
 
-def _small_npy(folder: Path, _rows: int) -> dict[str, float]:
+def write_small_npy(folder: Path) -> list[Path]:
     frames, random = random_frames(1000), np.random.default_rng(0)
     files = [folder / f"{number:05d}.npy" for number in range(SMALL_FILES)]
     for file in files:
         np.save(file, frames[random.integers(100) : random.integers(120, 300)])
+    return files
+
+
+def _small_npy(folder: Path, _rows: int) -> dict[str, float]:
+    files = write_small_npy(folder)
     row = _compare(folder, lambda: _by_hand(map(np.load, files)))
     row["times a bare np.load loop"] = median_seconds(lambda: [np.load(file) for file in files], 3) / row["streamer, s"]
     return row

@@ -14,7 +14,7 @@ import streamer
 from streamer.config import StoreOptions
 from streamer.device import select_device
 from streamer.kernels import kernels_for
-from streamer.service.offer import load_offer
+from streamer.service.served_store import load_served_store
 from streamer.service.server import Server
 
 
@@ -45,14 +45,19 @@ def _say(value: object) -> None:
 def checksum(store: streamer.Store) -> list[int]:
     """Of every frame, and of a batch."""
     x, y = streamer.Loader(store, window=3, targets="index").batch(0)
-    return [int(array.sum(dtype=np.int64)) for array in (store._arrays().frames.view(np.int32), x.view(np.int32), y)]
+    return [
+        int(array.sum(dtype=np.int64))
+        for array in (store.data.rows.arrays()["frames"].view(np.int32), x.view(np.int32), y)
+    ]
 
 
 def serve(name: str, device: str, workload: dict[str, Any]) -> None:
     from benchmark.workloads import Workload
 
     options = StoreOptions(device=device)
-    Server(name).run(lambda: load_offer(Workload(**workload).corpus(), options), lambda summary: _say(summary.bytes))
+    Server(name).run(
+        lambda: load_served_store(Workload(**workload).corpus(), options), lambda summary: _say(summary.bytes)
+    )
 
 
 def train(device: str) -> None:

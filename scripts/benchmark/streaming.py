@@ -4,7 +4,10 @@ import os
 import resource
 import statistics
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +15,16 @@ import torch
 
 import streamer
 from benchmark.batches import drain
-from benchmark.loading import FEATURES, LARGE_FILES, copy_limits, random_frames, write_compressed
+from benchmark.loading import (
+    FEATURES,
+    copy_limits,
+    write_compressed,
+    write_large_npy,
+    write_small_npy,
+)
 from benchmark.measuring import Figures, median_seconds, seconds
 from benchmark.workloads import WORKLOADS
+from train_torch import make_model
 
 BUDGETS_A_CORPUS = 10
 FLAT_EPOCHS = 50
@@ -79,9 +89,7 @@ def _labelled(path: Path) -> streamer.Corpus:
 
 def _npy(rows: int, epochs: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        frames, files = random_frames(rows // LARGE_FILES), [Path(folder, f"{n}.npy") for n in range(LARGE_FILES)]
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda file: np.save(file, frames), files))
+        files = write_large_npy(Path(folder), rows)
         return _measure(_labelled(Path(folder)), files, epochs)
 
 
@@ -89,6 +97,42 @@ def _kaldi(rows: int, epochs: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         write_compressed(path := Path(folder, "feats.ark"), rows // WORK.sequence_frames, WORK.sequence_frames)
         return _measure(_labelled(path), [path], epochs)
+
+
+def _training_epochs(path: Path, batch_size: int) -> dict[str, float]:
+    corpus, model = _labelled(path), make_model(WORK.window * FEATURES, WORK.classes).cuda()
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+
+    def train(batches: Iterable) -> None:
+        for x, y in batches:
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(model(x), y).backward()
+            optimizer.step()
+
+    os.sync()
+    work, row, budget = replace(WORK, targets="index", batch_size=batch_size), {}, None
+    for name in ("resident, s", "streamed, s"):
+        with corpus.load(device="cuda", budget=budget) as store:
+            loader, budget = work.loader(store, "torch"), store.nbytes // BUDGETS_A_CORPUS
+            train(islice(loader, 20))
+            row[name] = seconds(partial(train, loader))
+    return row | {"streaming adds, %": 100 * (row["streamed, s"] / row["resident, s"] - 1)}
+
+
+def beside_training(gigabytes: float) -> Figures:
+    """An epoch of an eager training loop, which needs the GIL as the reading threads do."""
+    rows = int(gigabytes * 1e9) // (4 * FEATURES)
+    cases = {
+        "large npy": (partial(write_large_npy, rows=rows), 16384),
+        "compressed Kaldi": (lambda folder: write_compressed(folder / "feats.ark", rows // 800, 800), 16384),
+        "30,000 small npy": (write_small_npy, 4096),
+    }
+    figures: Figures = {}
+    for name, (write, batch_size) in cases.items():
+        with tempfile.TemporaryDirectory() as folder:
+            write(Path(folder))
+            figures[name] = _training_epochs(Path(folder), batch_size)
+    return figures
 
 
 def streaming(gigabytes: float) -> Figures:

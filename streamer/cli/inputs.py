@@ -15,7 +15,7 @@ def refuse_overwriting(path: Path) -> None:
 
 
 def refuse_input(path: Path, job: Job, contents: Contents, *others: Path) -> None:
-    sources = [*contents.sources, *_statistics_files(job), *map(str, others)] if path.exists() else []
+    sources = [*contents.paths, *_statistics_files(job), *map(str, others)] if path.exists() else []
     if any(os.path.exists(source) and path.samefile(source) for source in sources):
         raise ConfigError(f"{path} is part of the corpus or its config, and is never replaced. Name another file.")
 

@@ -58,7 +58,7 @@ def _stream_epoch(loader: Loader, title: str) -> dict[str, Any]:
     samples = batches = 0
     with progress_bars() as bars:
         task = bars.add_task(title, total=len(loader), rate="")
-        store._device.synchronize()
+        store.data.device.synchronize()
         started = time.perf_counter()
         for batches, batch in enumerate(loader, 1):
             samples += (batch[0] if isinstance(batch, tuple) else batch).shape[sample_axis]
@@ -68,6 +68,6 @@ def _stream_epoch(loader: Loader, title: str) -> dict[str, Any]:
                     completed=batches,
                     rate=f"{samples / (time.perf_counter() - started):,.0f} samples/s",
                 )
-        store._device.synchronize()
+        store.data.device.synchronize()
         seconds = time.perf_counter() - started
     return {"samples": samples, "batches": batches, "seconds": seconds}

@@ -12,9 +12,9 @@ from streamer.config import Job
 from streamer.errors import StreamerError, counted, format_bytes
 from streamer.loader.from_config import open_job
 from streamer.service.client import Connection, NoServerError
-from streamer.service.directory import Directory, checked_name
-from streamer.service.offer import Offer, load_offer
-from streamer.service.protocol import Summary
+from streamer.service.directory import SocketDirectory, checked_name
+from streamer.service.protocol import StoreSummary
+from streamer.service.served_store import ServedStore, load_served_store
 from streamer.service.server import Server, waiting_note
 
 # How long one suspended server can delay the listing.
@@ -27,7 +27,7 @@ COMMAND_CHARACTERS = 100
 def serve_job(job: Job, name: str) -> None:
     server, started = Server(checked_name(name)), time.perf_counter()
 
-    def announce(summary: Summary) -> None:
+    def announce(summary: StoreSummary) -> None:
         print_result(f"{name} is ready: {_in_words(dict(summary))}, loaded in {time.perf_counter() - started:.2f} s")
 
     server.run(lambda: _load(job), announce)
@@ -35,10 +35,10 @@ def serve_job(job: Job, name: str) -> None:
         raise SystemExit(INTERRUPTED_STATUS)
 
 
-def _load(job: Job) -> Offer:
+def _load(job: Job) -> ServedStore:
     with progress_bars() as bars:
         progress = counting_frames(bars, bars.add_task("loading", total=None, rate=""))
-        return load_offer(*open_job(job, progress), progress)
+        return load_served_store(*open_job(job, progress), progress)
 
 
 def _in_words(store: dict[str, Any]) -> str:
@@ -49,7 +49,7 @@ def _in_words(store: dict[str, Any]) -> str:
 
 
 def show_status(as_json: bool) -> None:
-    with closing(Directory()) as directory:
+    with closing(SocketDirectory()) as directory:
         servers = [server for name in directory.names() if (server := _status_of(name))]
     if as_json:
         print_result(json.dumps({"servers": servers}))
@@ -66,7 +66,7 @@ def show_status(as_json: bool) -> None:
 
 def _status_of(name: str) -> dict[str, Any] | None:
     server: dict[str, Any] = {"name": name, "state": "unreachable", "pid": None}
-    server |= dict.fromkeys(Summary.model_fields) | {"attached": [], "error": None}
+    server |= dict.fromkeys(StoreSummary.model_fields) | {"attached": [], "error": None}
     try:
         with closing(Connection(name, "status", patience=STATUS_SECONDS)) as connection:
             reply = connection.reply

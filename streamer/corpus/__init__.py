@@ -1,7 +1,8 @@
-"""What is on disk: frames joined to their labels and speakers."""
+"""Sequences and their tracks: joining, checking and subsets."""
 
 from streamer.corpus.contents import Contents
-from streamer.corpus.corpus import Corpus
+from streamer.corpus.corpus import BaseCorpus
 from streamer.corpus.fault_log import FaultLog
+from streamer.corpus.tracks import FileTrack, HostTrack, Track
 
-__all__ = ["Contents", "Corpus", "FaultLog"]
+__all__ = ["BaseCorpus", "Contents", "FaultLog", "FileTrack", "HostTrack", "Track"]

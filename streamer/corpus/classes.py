@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config.options import MAX_CLASSES
-from streamer.corpus.contents import IGNORED_LABEL
+from streamer.corpus.tracks import IGNORED_LABEL
 from streamer.errors import ConfigError, DataError, examples, suggestion
 from streamer.formats import Labels, as_float32, read_class_names
 from streamer.text import as_name, composed, folded, is_number

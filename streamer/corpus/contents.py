@@ -1,58 +1,49 @@
-"""The joined, validated columns of a corpus."""
+"""The sequences of a corpus and their tracks, joined and checked."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self, cast
 
-import numpy as np
-from numpy.typing import NDArray
-
+from streamer.corpus.tracks import FileTrack, HostTrack, Integers, Track
 from streamer.formats import Records
-
-IGNORED_LABEL = -100
 
 
 @dataclass(frozen=True)
 class Contents:
-    records: Records
-    # For all frames in order: class ids (frames,) as int16 if they fit, else int32; or dense float32 (frames, K).
-    labels: NDArray[Any] | None
-    num_classes: int | None
-    class_names: tuple[str, ...] | None
+    """What a `Corpus` holds. Every track has the same sequences, in the same order."""
+
+    # `frames`, and `labels` if there are any.
+    tracks: dict[str, Track]
     speakers: list[str] | None
     skipped: dict[str, str]
     on_error: str
-    # Of tables: the names of the features, and the reason for each column that was left out.
-    columns: tuple[str, ...] | None = None
-    skipped_columns: dict[str, str] = field(default_factory=dict)
     # Lists, labels, speakers and classes.
     other_files: tuple[str, ...] = ()
 
     @property
-    def sources(self) -> list[str]:
-        """Every file that the corpus was made from."""
-        return [*(file.path for file in self.records.files), *self.other_files]
-
-    @cached_property
-    def starts(self) -> NDArray[np.int64]:
-        """Each sequence's first frame, then the number of frames."""
-        return np.concatenate([[0], np.cumsum(self.records.rows)])
+    def frames(self) -> FileTrack:
+        return cast(FileTrack, self.tracks["frames"])
 
     @property
-    def class_ids(self) -> NDArray[np.signedinteger] | None:
-        return None if self.num_classes is None else self.labels
+    def labels(self) -> HostTrack | None:
+        return cast(HostTrack | None, self.tracks.get("labels"))
 
-    def take(
-        self,
-        indices: NDArray[np.int64],
-        start: NDArray[np.int64] | int = 0,
-        rows: NDArray[np.int64] | None = None,
-    ) -> Self:
+    @property
+    def records(self) -> Records:
+        """Those of the frames, which also give the sequences their ids and lengths."""
+        return self.frames.records
+
+    @property
+    def starts(self) -> Integers:
+        """Each sequence's first frame, then the number of frames."""
+        return self.frames.starts
+
+    @property
+    def paths(self) -> list[str]:
+        """Of every file that the corpus was made from."""
+        return [*(file.path for file in self.records.files), *self.other_files]
+
+    def take(self, sequences: Integers, start: Integers | int = 0, rows: Integers | None = None) -> Self:
         """Some of the sequences, each cut to `rows` frames from `start`."""
-        rows = self.records.rows[indices] if rows is None else rows
-        labels = self.labels
-        if labels is not None:
-            firsts = (self.starts[indices] + start).tolist()
-            labels = np.concatenate([labels[a : a + n] for a, n in zip(firsts, rows.tolist(), strict=True)])
-        speakers = self.speakers and [self.speakers[i] for i in indices.tolist()]
-        return replace(self, records=self.records.take(indices, start, rows), labels=labels, speakers=speakers)
+        rows = self.records.rows[sequences] if rows is None else rows
+        tracks = {name: track.take(sequences, start, rows) for name, track in self.tracks.items()}
+        return replace(self, tracks=tracks, speakers=self.speakers and [self.speakers[i] for i in sequences.tolist()])

@@ -1,14 +1,14 @@
-"""The `Corpus` class."""
+"""Opening, describing and dividing a corpus."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.config import CorpusOptions, StoreOptions, takes_options
+from streamer.config import CorpusOptions, takes_options
 from streamer.config.corpus_options import JoinOptions
 from streamer.corpus import parts
 from streamer.corpus.contents import Contents
@@ -20,18 +20,17 @@ from streamer.formats import ScanReport, ScanRequest, as_float32, scan_arrays
 from streamer.io.files import FileSession
 from streamer.text import as_name
 
-if TYPE_CHECKING:
-    from streamer.store import Store
-
 Path = str | os.PathLike[str]
 
 
 class UnknownIdError(DataError, KeyError):
+    """The corpus has no sequence of that id."""
+
     __str__ = DataError.__str__
 
 
-class Corpus:
-    """Sequences of frames with their labels and speakers. Make one with `open` or `from_arrays`."""
+class BaseCorpus:
+    """All of `Corpus` but `load`, which needs a device and is added in `store/`."""
 
     def __init__(self, contents: Contents) -> None:
         if not isinstance(contents, Contents):
@@ -76,16 +75,6 @@ class Corpus:
         speaker_names = None if speakers is None else names_by_id(by_id("speakers", speakers))
         return cls(join(records, label_records, speaker_names, checked, ScanReport(), FaultLog(checked.on_error)))
 
-    @takes_options(StoreOptions)
-    def load(self, *, progress: Callable[[int, int], object] | None = None, **options: Any) -> "Store":
-        """Read, check and transform the frames into device memory.
-
-        `progress(done, total)` is called with counts of frames as they are read.
-        """
-        from streamer.store import load_store
-
-        return load_store(self, StoreOptions.checked(options), progress)
-
     def subset(self, ids: Iterable[str] | None = None, speakers: Iterable[str] | None = None) -> Self:
         """The sequences that have one of the ids and one of the speakers, in this corpus's order."""
         return type(self)(parts.subset(self.contents, ids, speakers))
@@ -117,22 +106,23 @@ class Corpus:
     @property
     def dim(self) -> int:
         """Features a frame, before any transform."""
-        return self.contents.records[0].width
+        return self.contents.frames.dim
 
     @property
     def num_classes(self) -> int | None:
-        return self.contents.num_classes
+        return self.contents.labels.num_classes if self.contents.labels else None
 
     @property
     def class_names(self) -> list[str] | None:
-        names = self.contents.class_names
+        names = self.contents.labels.class_names if self.contents.labels else None
         return None if names is None else list(names)
 
     @property
     def class_counts(self) -> NDArray[np.int64] | None:
         """Frames of each class."""
-        ids = self.contents.class_ids
-        return None if ids is None else np.bincount(ids[ids >= 0], minlength=self.num_classes or 0)
+        if not (labels := self.contents.labels) or not labels.num_classes:
+            return None
+        return np.bincount(labels.values[labels.values >= 0], minlength=labels.num_classes)
 
     @property
     def skipped(self) -> dict[str, str]:
@@ -142,13 +132,13 @@ class Corpus:
     @property
     def columns(self) -> list[str] | None:
         """The columns that the features come from, if the frames are tables."""
-        names = self.contents.columns
+        names = self.contents.frames.columns
         return None if names is None else list(names)
 
     @property
     def skipped_columns(self) -> dict[str, str]:
         """The reason for each column that the default `columns` left out."""
-        return dict(self.contents.skipped_columns)
+        return dict(self.contents.frames.skipped_columns)
 
     @cached_property
     def _indices(self) -> dict[str, int]:
@@ -178,7 +168,7 @@ class Corpus:
                 raise DataError(contents.records.fault(index, error).message) from None
         if contents.labels is None:
             return frames, None
-        labels = contents.labels[contents.starts[index] : contents.starts[index + 1]]
+        labels = contents.labels.values[contents.starts[index] : contents.starts[index + 1]]
         return frames, labels.astype(np.int64 if self.num_classes else np.float32)
 
     def __repr__(self) -> str:

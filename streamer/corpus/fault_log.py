@@ -20,7 +20,7 @@ class FaultLog:
     """`warns` is off for a caller that reports the entries itself."""
 
     def __init__(self, on_error: str, warns: bool = True) -> None:
-        self._raises, self._warns = on_error == "raise", warns
+        self.raises, self._warns = on_error == "raise", warns
         self._by_kind: defaultdict[str, list[str]] = defaultdict(list)
         self.reasons: dict[str, str] = {}
         self.notes: list[str] = []
@@ -36,7 +36,7 @@ class FaultLog:
             self._by_kind[kind].append(id)
 
     def report(self, fault: Fault) -> None:
-        if self._raises:
+        if self.raises:
             raise DataError(f"{fault.message.rstrip('.')}. (on_error='skip' leaves faulty sequences out.)")
         self.leave_out(fault.id, _FAULTY, fault.message)
 

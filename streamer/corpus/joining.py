@@ -12,6 +12,7 @@ from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.headers import hidden_header
 from streamer.corpus.labelling import align, encode, read_labels
 from streamer.corpus.matching import match_ids
+from streamer.corpus.tracks import FileTrack, HostTrack, Track
 from streamer.errors import ConfigError, counted, examples
 from streamer.formats import Fault, Records, ScanReport
 
@@ -54,8 +55,10 @@ def join(
     fault_log.conclude(len(kept))
 
     by_sequence = None if speakers is None else [speaker_of[index] for index in kept]
-    tables = report.columns, report.skipped_columns
-    return Contents(records, joined, count, names, by_sequence, fault_log.reasons, options.on_error, *tables)
+    tracks: dict[str, Track] = {"frames": FileTrack(records, report.columns, report.skipped_columns)}
+    if joined is not None:
+        tracks["labels"] = HostTrack(joined, tracks["frames"].starts, count, names)
+    return Contents(tracks, by_sequence, fault_log.reasons, options.on_error)
 
 
 def _notes(report: ScanReport) -> list[str]:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 # A NumPy, CuPy or torch array; they have no static type in common.
 Array: TypeAlias = Any
 
-ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int64": 8}
+ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int16": 2, "int32": 4, "int64": 8}
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
@@ -36,9 +36,6 @@ class Staging(Protocol):
 class Fence(Protocol):
     """A point in a stream's work."""
 
-    # For the driver's own calls.
-    address: int
-
     def move_up(self) -> None:
         """To the end of what the current stream has been given so far."""
 
@@ -49,6 +46,8 @@ class Fence(Protocol):
 
 
 class Device(Protocol):
+    """The CPU or one GPU: its memory and its streams."""
+
     name: str
     # The CUDA device number, or None for the CPU.
     index: int | None

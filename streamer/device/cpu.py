@@ -34,6 +34,8 @@ def available_memory() -> int | None:
 
 
 class HostStaging:
+    """A staging buffer that the kernels read in place."""
+
     def __init__(self, size: int) -> None:
         self.host = np.empty(size, np.uint8)
         self.in_use = threading.Lock()
@@ -45,8 +47,6 @@ class HostStaging:
 class HostFence:
     """The host's work is done when its call returns."""
 
-    address = 0
-
     def wait(self) -> None:
         pass
 
@@ -54,6 +54,8 @@ class HostFence:
 
 
 class CpuDevice:
+    """The host's memory, behind the interface of a device."""
+
     name = "cpu"
     index: int | None = None
 

@@ -30,8 +30,6 @@ class PinnedStaging:
         self._twin = twin
         self.in_use = threading.Lock()
         self.host: NDArray[np.uint8] = np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
-        # For the driver's own calls.
-        self.addresses = (self.host.ctypes.data, twin.data.ptr, self._stream.ptr)
 
     def send(self, size: int, consume: Callable[[Array], None]) -> None:
         # Not undone: going back to a new thread's default would make a context on GPU 0.
@@ -43,9 +41,10 @@ class PinnedStaging:
 
 
 class EventFence:
+    """A fence that is a CUDA event."""
+
     def __init__(self, for_host: bool) -> None:
         self._event = cupy.cuda.Event(block=for_host, disable_timing=True)
-        self.address: int = self._event.ptr
         self.move_up()
 
     def move_up(self) -> None:
@@ -59,6 +58,8 @@ class EventFence:
 
 
 class CudaDevice:
+    """One GPU, by its CUDA number."""
+
     def __init__(self, index: int) -> None:
         self.index: int | None = index
         self.name = f"cuda:{index}"

@@ -18,6 +18,8 @@ def _module(source: str, options: tuple[str, ...]) -> Any:
 
 
 class CupyRuntime:
+    """What the CUDA kernels need from CuPy: compiling, launching and small copies."""
+
     def kernel(self, source: str, options: tuple[str, ...], name: str) -> Callable[..., None]:
         try:
             kernel: Callable[..., None] = _module(source, options).get_function(name)

@@ -4,6 +4,7 @@ The loading kernels work on a float32 matrix, a tile at a time. `tiles` is an in
 for each tile and the columns of `TileColumn`.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, NamedTuple, Protocol
@@ -12,12 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.device import Array
-from streamer.sampling import Anchors, Run
+from streamer.sampling import Anchors, BatchRun
 
 Tiles = NDArray[np.int64]
+# The device's arrays, by the track's name.
+TrackArrays = Mapping[str, Array]
 
 
 class TileColumn(IntEnum):
+    """The table that tells a loading kernel which rows of the matrix each tile has."""
+
     START = 0
     ROWS = 1
     # The rows at which a filter stops: the ends of the tile's sequence.
@@ -28,7 +33,7 @@ class TileColumn(IntEnum):
     ARGUMENT = 4
 
 
-class PieceColumn(IntEnum):
+class UnpackColumn(IntEnum):
     """The int64 table with which a staging buffer starts: rows of a file, and where they go."""
 
     BYTE_LAYOUT = 0
@@ -41,40 +46,33 @@ class PieceColumn(IntEnum):
     DESTINATION = 7
 
 
-@dataclass(frozen=True)
-class GatherSpec:
-    """The shape of the samples, which the CUDA kernel takes as compile-time constants."""
+@dataclass(frozen=True, kw_only=True)
+class OutputSpec:
+    """One array of a batch: a span of a track around each anchor. The CUDA kernel is compiled for it."""
 
+    track: str
+    # The type in which the track is held, and that of the batch.
     stored: str
-    output: str
-    features: int
-    taps: int
+    dtype: str
+    encoding: Literal["values", "one_hot", "index"] = "values"
+    # Values a tap.
+    width: int
+    taps: int = 1
     # Frames from the anchor to the first tap.
-    first_tap: int
-    dilation: int
-    zero_edges: bool
-    channels_first: bool
-    targets: Literal["none", "one_hot", "index", "dense", "frames"]
-    # The type in which the targets' source is held.
-    target_stored: str
-    target_width: int
-    target_frames: int
-    first_target: int
-    dropout: float
-    shuffle: bool
-    seed: int
+    first_tap: int = 0
+    dilation: int = 1
+    # What values are outside the sequence. Classes there are ignored labels.
+    padding: Literal["repeat", "zero", "nan"] = "zero"
+    channels_first: bool = False
+    dropout: float = 0.0
 
     @property
-    def x_size(self) -> int:
-        return self.taps * self.features
+    def size(self) -> int:
+        return self.taps * self.width
 
     @property
-    def y_size(self) -> int:
-        return self.target_frames * self.target_width
-
-    @property
-    def y_type(self) -> str:
-        return "int64" if self.targets == "index" else self.output
+    def last_tap(self) -> int:
+        return self.first_tap + (self.taps - 1) * self.dilation
 
     @property
     def dropout_threshold(self) -> int:
@@ -86,29 +84,35 @@ class GatherSpec:
         return 1 / (1 - self.dropout)
 
 
-class Sources(NamedTuple):
-    """The device arrays that samples are made of. `targets` holds labels, or is `frames` again."""
+@dataclass(frozen=True)
+class GatherSpec:
+    """What a sample is made of, and what decides the order."""
 
-    frames: Array
-    targets: Array | None
+    outputs: tuple[OutputSpec, ...]
+    shuffle: bool
+    seed: int
 
 
-class Target(NamedTuple):
-    """Where batches go: a flat host array or a device address, and the elements from a batch to the next."""
+class Destination(NamedTuple):
+    """Where an output goes: a flat host array or a device address, and the elements from a batch to the next."""
 
     memory: Array
     pitch: int
 
-    def skip(self, elements: int, item_bytes: int) -> "Target":
+    def skip(self, elements: int, item_bytes: int) -> "Destination":
         is_address = isinstance(self.memory, int)
-        return Target(self.memory + elements * item_bytes if is_address else self.memory[elements:], self.pitch)
+        return Destination(self.memory + elements * item_bytes if is_address else self.memory[elements:], self.pitch)
 
 
 class Gather(Protocol):
-    def fill(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None) -> None:
+    """Makes the batches of one set of anchors. There is a destination for each output."""
+
+    def fill(self, tracks: TrackArrays, epoch: int, run: BatchRun, destinations: Sequence[Destination]) -> None:
         """Write a run of batches. A GPU only queues the work, on the current stream."""
 
-    def fill_next(self, sources: Sources, position: Array, run: Run, x: Target, y: Target | None) -> None:
+    def fill_next(
+        self, tracks: TrackArrays, position: Array, run: BatchRun, destinations: Sequence[Destination]
+    ) -> None:
         """Write the batch at `run.place` past a position on the device, and move that on by `run.step`.
 
         `position` is int64, with equal rows of the epoch and the place. It rolls over when no full step is left.
@@ -119,8 +123,10 @@ class Gather(Protocol):
 
 
 class Kernels(Protocol):
-    def unpack(self, staged: Array, pieces: NDArray[np.int64], work: Array, width: int) -> None:
-        """Decode file bytes into the first `width` columns. `pieces` is the host's view of their table."""
+    """The kernels of one kind of device."""
+
+    def unpack(self, staged: Array, table: NDArray[np.int64], work: Array, width: int) -> None:
+        """Decode file bytes into the first `width` columns. `table` is the host's view of the table before them."""
 
     def survey(self, work: Array, tiles: Tiles, width: int, limit: float) -> NDArray[np.uint64]:
         """For each tile: a checksum, the bits of its largest magnitude, and its first faulty element.

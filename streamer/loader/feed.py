@@ -8,11 +8,11 @@ import numpy as np
 
 from streamer.device import Array
 from streamer.errors import ConfigError, counted
-from streamer.loader.maker import BatchMaker, Source
+from streamer.loader.maker import BatchMaker, LoadedChunk
 from streamer.loader.state import StateFormat
-from streamer.sampling import Run
+from streamer.sampling import BatchRun
 from streamer.sampling.cursor import EPOCH_LIMIT
-from streamer.store import Store
+from streamer.store.data import StoreData
 
 
 class Feed:
@@ -22,24 +22,24 @@ class Feed:
     """
 
     def __init__(
-        self, store: Store, maker: BatchMaker, source: Source, state_format: StateFormat, first_step: Run
+        self, data: StoreData, maker: BatchMaker, loaded: LoadedChunk, state_format: StateFormat, first_step: BatchRun
     ) -> None:
-        self._run, samples = first_step, source.anchors.count
+        self._run, samples = first_step, loaded.anchors.count
         if samples < self._run.step:
             raise ConfigError(
                 f"a feed gives only full batches, but a step takes {self._run.step:,} samples and an epoch has "
                 f"{counted(samples, 'sample')}. Use a smaller batch_size."
             )
         self._maker, self._state_format, self._samples = maker, state_format, samples
-        self._store, self._device, self._gather = store, store._device, source.gather
+        self._data, self._device, self._gather = data, data.device, loaded.gather
         # A graph holds only addresses, so these must outlive `store.close()`.
-        self._sources = maker.sources(source)
+        self._tracks = loaded.chunk.arrays()
         self._position = self._device.upload(np.zeros((self._gather.position_copies(first_step.rows), 2), np.int64))
 
         slabs = maker.allocate(first_step.rows, 1)
-        self._targets = maker.targets(slabs)
+        self._destinations = maker.destinations(slabs)
         self._arrays = [batch for slab in slabs for batch in slab.batches()]
-        maker.fill(source, 0, self._run, *self._targets)  # valid values to warm a model up with
+        maker.fill(loaded, 0, self._run, self._destinations)  # valid values to warm a model up with
         torch = sys.modules.get("torch")
         self._torch = torch if torch and isinstance(self.x, torch.Tensor) else None
 
@@ -53,9 +53,9 @@ class Feed:
 
     def step(self) -> None:
         """On a GPU this is one launch on the current stream, and never waits."""
-        self._store._open()
+        self._data.require_open()
         with self._maker.handover.launching():
-            self._gather.fill_next(self._sources, self._position, self._run, *self._targets)
+            self._gather.fill_next(self._tracks, self._position, self._run, self._destinations)
         if self._torch:  # so that autograd refuses a backward pass through an overwritten batch
             self._torch.autograd.graph.increment_version(self._arrays)
 

@@ -1,17 +1,15 @@
 """Opens and loads what a YAML job describes."""
 
 import os
-from collections.abc import Callable
 
 from streamer.config import Job, StoreOptions, read_job
-from streamer.corpus import Corpus
 from streamer.errors import ConfigError
-from streamer.store import Store
+from streamer.service import attach
+from streamer.store import Corpus, Store
+from streamer.store.loading import ProgressCallback
 
-Progress = Callable[[int, int], object] | None
 
-
-def load_job(job: Job, progress: Progress = None, within: tuple[str, ...] = ()) -> Store:
+def load_job(job: Job, progress: ProgressCallback | None = None, within: tuple[str, ...] = ()) -> Store:
     """`within` holds the configs whose `like` led here."""
     if job.store.attach is not None:
         return _attach(job.store.attach, job.store.device)
@@ -19,7 +17,9 @@ def load_job(job: Job, progress: Progress = None, within: tuple[str, ...] = ()) 
     return corpus.load(progress=progress, **dict(options))
 
 
-def open_job(job: Job, progress: Progress = None, within: tuple[str, ...] = ()) -> tuple[Corpus, StoreOptions]:
+def open_job(
+    job: Job, progress: ProgressCallback | None = None, within: tuple[str, ...] = ()
+) -> tuple[Corpus, StoreOptions]:
     """The corpus, and the options to load it with, whose `like` has become a store."""
     corpus, options = Corpus.open(**job.corpus_options()), job.store_options()
     if isinstance(path := options["like"], str):
@@ -35,8 +35,6 @@ def open_job(job: Job, progress: Progress = None, within: tuple[str, ...] = ()) 
 
 
 def _attach(name: str, device: str) -> Store:
-    from streamer.service import attach  # a shortcut to the layer above
-
     store = attach(name)
     if device not in ("auto", store.device, store.device.partition(":")[0]):
         store.close()

@@ -14,22 +14,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config import LoaderOptions, read_job, takes_options
-from streamer.corpus import Corpus
 from streamer.device import Array, usable_cores
 from streamer.device.cpu import CpuDevice
 from streamer.device.handover import handover_for
 from streamer.errors import ConfigError, StreamerError, counted, warn
-from streamer.loader import plan, production
+from streamer.kernels import GatherSpec
+from streamer.loader import production
 from streamer.loader.agreement import compare_with_other_ranks
 from streamer.loader.feed import Feed
 from streamer.loader.from_config import load_job
 from streamer.loader.maker import Batch, BatchMaker
-from streamer.loader.rotation import Rotation
+from streamer.loader.outputs import in_order_without_dropout, plan_outputs, sample_anchors
+from streamer.loader.providers import ChunkProvider, RankEpoch, provider_for
+from streamer.loader.slab_pool import SlabPool
 from streamer.loader.state import StateFormat, Streaming, require_same_order
-from streamer.loader.supply import Pass, Supply, supply_for
-from streamer.sampling import AnchorRule, Cursor, Run, Schedule, find_anchors
-from streamer.sampling.cursor import EPOCH_LIMIT, Progress
-from streamer.store import Store
+from streamer.sampling import AnchorRule, BatchRun, Cursor, Schedule, find_anchors
+from streamer.sampling.cursor import EPOCH_LIMIT, PassState
+from streamer.store import Corpus, Store
 
 _NO_DATALOADER = (
     "a Loader can't be indexed, or run inside a DataLoader worker, where every worker would yield every sample. "
@@ -42,11 +43,11 @@ _STALE = (
 
 
 class NoSuchBatchError(ConfigError, IndexError):
-    pass
+    """The epoch has no batch of that number."""
 
 
 class StaleIteratorError(StreamerError, RuntimeError):
-    pass
+    """The loader has moved since this iterator began."""
 
 
 class Loader:
@@ -63,19 +64,21 @@ class Loader:
                 f"expected a Store or a Corpus, found {type(store).__name__}. For YAML, use Loader.from_yaml."
             )
         self.store = store.load() if isinstance(store, Corpus) else store
-        self.store._open()
+        data = self._data = self.store.data
+        data.require_open()
 
-        self._spec = plan.gather_spec(self.store, self.options)
-        forms = plan.batch_forms(self._spec, self.options.layout)
-        handover = handover_for(self.store._device, self.options.framework, self.options.dtype)
-        self._maker = BatchMaker(self._spec, forms, handover)
-        self._draw_on(supply_for(self.store, self._spec, plan.sample_anchors(self.store, self.options, self._spec)))
+        outputs = plan_outputs(data, self.options)
+        self._spec = GatherSpec(tuple(output.spec for output in outputs), self.options.shuffle, self.options.seed)
+        handover = handover_for(data.device, self.options.framework, self.options.dtype)
+        self._maker = BatchMaker([output.form for output in outputs], handover)
+        self.start_on(provider_for(data, self._spec, sample_anchors(data, self.options, outputs)))
         if self.options.rank is not None and self.options.world_size is not None:
             len(self)  # refuses what can't be dealt out now, not at the first pass
 
-    def _draw_on(self, supply: Supply) -> None:
-        self._supply, self._rotation, self._cursor = supply, Rotation(self._maker), Cursor()
-        self._state_format = StateFormat(self.store, self.options, self._spec, supply.samples)
+    def start_on(self, provider: ChunkProvider, epoch: int = 0) -> None:
+        """For the copy that `loaded` makes. It is no part of the public interface."""
+        self._provider, self._slab_pool, self._cursor = provider, SlabPool(self._maker), Cursor(epoch)
+        self._state_format = StateFormat(self._data.fingerprint, self.options, self._spec, provider.samples)
         self._restored_order: Streaming = None
         self._has_compared = False
         self._loans: dict[tuple[int, int], int] = {}
@@ -90,7 +93,7 @@ class Loader:
     @property
     def num_samples(self) -> int:
         """Samples an epoch, over all ranks, before `drop_last`."""
-        return self._supply.samples
+        return self._provider.samples
 
     @property
     def epoch(self) -> int:
@@ -103,24 +106,24 @@ class Loader:
 
     def __len__(self) -> int:
         """Batches in a whole epoch on this rank."""
-        return self._supply.schedule(self.options).steps
+        return self._provider.schedule(self.options).steps
 
     def __iter__(self) -> Iterator[Batch]:
-        store, current_stream = self.store, self._maker.handover.current_stream
+        data, current_stream = self._data, self._maker.handover.current_stream
         progress = self._begin_pass()
-        source_at = partial(self._supply.serve, self._pass())
-        with self._supply.in_use():
+        chunk_at = partial(self._provider.serve, self._pass())
+        with self._provider.in_use():
             while progress.step < progress.schedule.steps:
                 stream = current_stream()
-                store._open()
-                slabs = production.produce(self._producer(), source_at, progress.schedule, progress.step)
+                data.require_open()
+                slabs = production.produce(self._producer(), chunk_at, progress.schedule, progress.step)
                 with closing(slabs):
                     for slab in slabs:
                         for batch in slab:
                             progress.step += 1
                             yield batch
                             # What was made on another stream is made again, which is safe and seldom needed.
-                            if progress.superseded or store._frames is None or current_stream() != stream:
+                            if progress.superseded or data.closed or current_stream() != stream:
                                 break
                         else:
                             continue
@@ -132,13 +135,13 @@ class Loader:
         """Only so that `DataLoader(loader)` gets an explanation."""
         raise ConfigError(_NO_DATALOADER)
 
-    def _begin_pass(self) -> Progress:
-        self.store._open()
+    def _begin_pass(self) -> PassState:
+        self._data.require_open()
         torch_data = sys.modules.get("torch.utils.data")
         if torch_data is not None and torch_data.get_worker_info() is not None:
             raise ConfigError(_NO_DATALOADER)
-        options, order = self.options, self._supply.order(self.options)
-        rank, world_size = self._supply.ranks(options)
+        options, order = self.options, self._provider.order(self.options)
+        rank, world_size = self._provider.ranks(options)
         if world_size > 1 and not self._has_compared:
             data, sampling = self._state_format.identity.values()
             dealing = {"batch_size": options.batch_size, "drop_last": options.drop_last, "streaming": order}
@@ -153,20 +156,20 @@ class Loader:
         def schedule_from(start: int) -> Schedule:
             if start:  # the ranks may have changed since the state was restored
                 require_same_order(self._restored_order, order)
-            return self._supply.schedule(options, start)
+            return self._provider.schedule(options, start)
 
         progress = self._cursor.begin(schedule_from)
         if not len(self):
             warn(f"drop_last leaves no batch, since an epoch has only {counted(self.num_samples, 'sample')}.")
         return progress
 
-    def _pass(self) -> Pass:
-        return Pass(self.epoch, *self._supply.ranks(self.options))
+    def _pass(self) -> RankEpoch:
+        return RankEpoch(self.epoch, *self._provider.ranks(self.options))
 
-    def _producer(self) -> production.Launcher | production.Threads:
-        if self.store._device.index is None:
-            return production.Threads(self._rotation, self.epoch, self.options.threads or usable_cores())
-        return production.Launcher(self._rotation, self.epoch)
+    def _producer(self) -> production.GpuProducer | production.CpuProducer:
+        if self._data.device.index is None:
+            return production.CpuProducer(self._slab_pool, self.epoch, self.options.threads or usable_cores())
+        return production.GpuProducer(self._slab_pool, self.epoch)
 
     def reshuffle(self) -> None:
         """Move to the start of the next epoch, unless none of this one has been delivered."""
@@ -180,53 +183,55 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches delivered so far, as a small JSON-safe dict."""
-        return self._state_format.write(*self._cursor.resume_point(), self._supply.order(self.options))
+        return self._state_format.write(*self._cursor.resume_point(), self._provider.order(self.options))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass start where `state` was saved.
 
         The batch size may have changed, and so may the number of ranks, except within a streamed epoch.
         """
-        order = self._supply.order(self.options)
+        order = self._provider.order(self.options)
         self._cursor.move(*self._state_format.read(state, order))
-        self._restored_order = order
+        self._restored_order, self._loans = order, {}
 
     def batch(self, k: int) -> Batch:
         """Batch k of the current epoch. The loader's position doesn't change."""
-        with self._supply.in_use():
-            return self._maker.make_one(partial(self._supply.peek, self._pass()), self.epoch, self._run(k))
+        with self._provider.in_use():
+            return self._maker.make_one(partial(self._provider.peek, self._pass()), self.epoch, self._run(k))
 
     def index_matrix(self, k: int) -> NDArray[np.int64]:
         """The (B, W) frame numbers of batch k, counted through `store.corpus`; -1 is a zero pad."""
-        from streamer.kernels.cpu.gather import window_frames
+        from streamer.kernels.cpu.gather import locate, tap_frames
 
         place, _, rows, _ = self._run(k)
         parts, stop = [], place + rows
         with CpuDevice().activate():
             while place < stop:
-                anchors = self._supply.anchors_at(self._pass(), place)
+                anchors = self._provider.anchors_at(self._pass(), place)
                 rows = min(stop, anchors.origin + anchors.count) - place
-                parts.append(window_frames(self._spec, anchors, self.epoch, Run(place, 0, rows, 1)))
+                spans = locate(self._spec, anchors, self.epoch, BatchRun(place, 0, rows, 1))
+                parts.append(tap_frames(self._spec.outputs[0], spans))
                 place += rows
             return np.concatenate(parts)
 
-    def _run(self, k: int) -> Run:
-        schedule = self._supply.schedule(self.options)
+    def _run(self, k: int) -> BatchRun:
+        schedule = self._provider.schedule(self.options)
         if not isinstance(k, Integral) or not 0 <= k < schedule.steps:
             raise NoSuchBatchError(f"expected a batch number from 0 to {schedule.steps - 1:,}, found {k!r}.")
         return schedule.run(int(k), 1)
 
     def loaded(self) -> Self:
-        """A loader with the same options over the chunk now being served, or over all of a resident store.
+        """A loader with the same options over the chunk of its last batch, or over all of a resident store.
 
-        It reads nothing, and moves independently. Its first epoch is drawn from this loader's position and the
+        It moves independently. Its first epoch is drawn from this loader's position and the
         number of calls made there, so that each has other orders and masks.
         """
-        self.store._open()
+        self._data.require_open()
         point, loader = self._cursor.resume_point(), copy(self)
         self._loans = {point: self._loans.get(point, 0) + 1}
-        loader._draw_on(self._supply.loaded(self._pass(), point[1]))
-        loader._cursor.move(zlib.crc32(repr(self._loans).encode()))
+        loader.start_on(
+            self._provider.loaded(self._pass(), self._cursor.position), zlib.crc32(repr(self._loans).encode())
+        )
         return loader
 
     def feed(self) -> Feed:
@@ -239,26 +244,26 @@ class Loader:
         if self.options.framework == "jax":
             raise ConfigError("a feed overwrites its arrays, which JAX doesn't allow. Iterate the loader.")
         when, rows = self._pass(), self.options.batch_size
-        first_step = Run(when.rank * rows, when.world_size * rows, rows, 1)
-        feed = Feed(self.store, self._maker, self._supply.peek(when, 0), self._state_format, first_step)
+        first_step = BatchRun(when.rank * rows, when.world_size * rows, rows, 1)
+        feed = Feed(self._data, self._maker, self._provider.peek(when, 0), self._state_format, first_step)
         feed.load_state_dict(self.state_dict())
         return feed
 
     def sequences(self) -> Iterator[tuple[str, Array, Array | None]]:
         """`(id, x, y)` for each sequence in order, with a row for every frame and no dropout."""
-        contents, supply = self.store.corpus.contents, self._every_frame
+        contents, provider = self._data.contents, self._every_frame
         for id, start, rows in zip(
             contents.records.ids, contents.starts.tolist(), contents.records.rows.tolist(), strict=False
         ):
-            with supply.in_use():
-                batch = self._maker.make_one(partial(supply.peek, Pass(0, 0, 1)), 0, Run(start, 0, rows, 1))
-            x, y = (batch, None) if self._spec.targets == "none" else batch
+            with provider.in_use():
+                batch = self._maker.make_one(partial(provider.peek, RankEpoch(0, 0, 1)), 0, BatchRun(start, 0, rows, 1))
+            x, y = (batch, None) if len(self._spec.outputs) == 1 else batch
             yield id, x, y
 
     @cached_property
-    def _every_frame(self) -> Supply:
-        anchors = find_anchors(self.store.corpus.contents.starts, AnchorRule())
-        return supply_for(self.store, plan.whole_sequence_spec(self._spec), anchors, beside=self._supply)
+    def _every_frame(self) -> ChunkProvider:
+        anchors = find_anchors(self._data.contents.starts, AnchorRule())
+        return provider_for(self._data, in_order_without_dropout(self._spec), anchors, beside=self._provider)
 
     def __repr__(self) -> str:
         return (

@@ -12,10 +12,10 @@ from contextlib import closing
 
 from streamer.device.handover import Slab
 from streamer.errors import StreamerError
-from streamer.loader.maker import Batch, Source, batches_of
-from streamer.loader.rotation import Rotation
-from streamer.sampling import Run, Schedule
-from streamer.threads import Pool
+from streamer.loader.maker import Batch, LoadedChunk, batches_of
+from streamer.loader.slab_pool import SlabPool
+from streamer.sampling import BatchRun, Schedule
+from streamer.threads import Pool, result_of
 
 Slabs = Iterator[Iterable[Batch]]
 
@@ -26,42 +26,47 @@ SLAB_GROWTH = 16
 JOB_BYTES = 16 << 20
 
 
-class Launcher:
+class GpuProducer:
+    """Fills each slab with one launch, when it is asked for."""
+
     slab_bytes = MAX_SLAB_BYTES
 
-    def __init__(self, rotation: Rotation, epoch: int) -> None:
-        self.maker, self.epoch, self._rotation = rotation.maker, epoch, rotation
+    def __init__(self, slab_pool: SlabPool, epoch: int) -> None:
+        self.maker, self.epoch, self._slab_pool = slab_pool.maker, epoch, slab_pool
 
-    def make(self, source: Source, run: Run) -> Slabs:
-        self._rotation.take_back(1)  # the consumer still holds a batch of the last slab
-        slabs = self._rotation.take(run)
-        self.maker.fill(source, self.epoch, run, *self.maker.targets(slabs))
+    def make(self, loaded: LoadedChunk, run: BatchRun) -> Slabs:
+        self._slab_pool.take_back(1)  # the consumer still holds a batch of the last slab
+        slabs = self._slab_pool.take(run)
+        self.maker.fill(loaded, self.epoch, run, self.maker.destinations(slabs))
         yield batches_of(slabs)
 
     def finish(self) -> Slabs:
         return iter(())
 
     def close(self) -> None:
-        self._rotation.take_back(0)
+        self._slab_pool.take_back(0)
 
 
-class Threads:
-    """Its slabs outlast the pass, since the page faults of fresh memory cost more than filling it."""
+class CpuProducer:
+    """Fills the next slab on threads while the last one is being delivered.
 
-    def __init__(self, rotation: Rotation, epoch: int, threads: int) -> None:
-        self.maker, self.epoch, self._rotation, self._threads = rotation.maker, epoch, rotation, threads
+    Its slabs outlast the pass, since the page faults of fresh memory cost more than filling it.
+    """
+
+    def __init__(self, slab_pool: SlabPool, epoch: int, threads: int) -> None:
+        self.maker, self.epoch, self._slab_pool, self._threads = slab_pool.maker, epoch, slab_pool, threads
         self.slab_bytes = min(threads * JOB_BYTES, MAX_SLAB_BYTES)
         self._filling: deque[tuple[list[Slab], list[Future[None]]]] = deque()
         self._pool, self._process, self._slabs_taken = Pool("gather", threads), os.getpid(), 0
 
-    def make(self, source: Source, run: Run) -> Slabs:
+    def make(self, loaded: LoadedChunk, run: BatchRun) -> Slabs:
         """What was asked for the time before."""
         # One slab is being delivered, and the consumer holds a batch of the one before.
-        self._rotation.take_back(min(self._slabs_taken, 2))
+        self._slab_pool.take_back(min(self._slabs_taken, 2))
         self._slabs_taken += 1
-        maker, slabs = self.maker, self._rotation.take(run)
+        maker, slabs = self.maker, self._slab_pool.take(run)
         jobs = [
-            self._pool.submit(maker.fill, source, self.epoch, share, *maker.targets(slabs, batch, row))
+            self._pool.submit(maker.fill, loaded, self.epoch, share, maker.destinations(slabs, batch, row))
             for share, batch, row in self._shares(run)
         ]
         self._filling.append((slabs, jobs))
@@ -75,13 +80,13 @@ class Threads:
                 )
             slabs, jobs = self._filling.popleft()
             for job in jobs:
-                job.result()
+                result_of(job)
             yield batches_of(slabs)
 
     def close(self) -> None:
         self._pool.close()
 
-    def _shares(self, run: Run) -> Iterator[tuple[Run, int, int]]:
+    def _shares(self, run: BatchRun) -> Iterator[tuple[BatchRun, int, int]]:
         """Even parts of a run, each with its first batch and row: whole batches, or the rows of one."""
         parts = min(self._threads, -(-run.batches * run.rows * self.maker.sample_bytes // JOB_BYTES))
         if run.batches >= parts:
@@ -90,7 +95,7 @@ class Threads:
             row_ranges = _even_ranges(run.rows, min(-(-parts // run.batches), run.rows))
             bounds = [(batch, batch + 1, a, b) for batch in range(run.batches) for a, b in row_ranges]
         for batch, stop_batch, row, stop_row in bounds:
-            yield Run(run.place + batch * run.step + row, run.step, stop_row - row, stop_batch - batch), batch, row
+            yield BatchRun(run.place + batch * run.step + row, run.step, stop_row - row, stop_batch - batch), batch, row
 
 
 def _even_ranges(count: int, parts: int) -> list[tuple[int, int]]:
@@ -98,22 +103,22 @@ def _even_ranges(count: int, parts: int) -> list[tuple[int, int]]:
 
 
 def produce(
-    producer: Launcher | Threads, source_at: Callable[[int], Source], schedule: Schedule, step: int
+    producer: GpuProducer | CpuProducer, chunk_at: Callable[[int], LoadedChunk], schedule: Schedule, step: int
 ) -> Generator[Iterable[Batch], None, None]:
     """No slab draws on two chunks, so the chunk being served is that of the batch last delivered."""
-    maker, source, room = producer.maker, None, 1
+    maker, loaded, room = producer.maker, None, 1
     with closing(producer):
         while step < schedule.steps:
             run = schedule.run(step, room)
-            if source is None or run.place + run.rows > source.stop:
+            if loaded is None or run.place + run.rows > loaded.stop:
                 # The first batch is made here too, so that `next(iter(loader))` starts no thread.
                 yield from producer.finish()
-                yield [maker.make_one(source_at, producer.epoch, run)]
-                source, run = source_at(run.place + run.rows - 1), run._replace(batches=1)
+                yield [maker.make_one(chunk_at, producer.epoch, run)]
+                loaded, run = chunk_at(run.place + run.rows - 1), run._replace(batches=1)
             else:
-                fitting = (source.stop - run.place - run.rows) // max(run.step, 1) + 1
+                fitting = (loaded.stop - run.place - run.rows) // max(run.step, 1) + 1
                 run = run._replace(batches=min(run.batches, fitting))
-                yield from producer.make(source, run)
+                yield from producer.make(loaded, run)
             step += run.batches
             most = min(max(producer.slab_bytes // (run.rows * maker.sample_bytes), 1), MAX_SLAB_BATCHES)
             room = min(room * SLAB_GROWTH, most)

@@ -9,7 +9,7 @@ from streamer.config import LoaderOptions
 from streamer.errors import ConfigError
 from streamer.kernels import GatherSpec
 from streamer.sampling.cursor import EPOCH_LIMIT
-from streamer.store import Store
+from streamer.store.fingerprint import SKETCH, is_same_sketch
 
 FORMAT_VERSION = 1
 
@@ -21,19 +21,21 @@ Streaming = Mapping[str, object] | None
 
 
 class StateFormat:
-    def __init__(self, store: Store, options: LoaderOptions, spec: GatherSpec, samples: int) -> None:
-        self._samples = samples
+    """Writes a position together with what it applies to, and refuses one that applies to something else."""
+
+    def __init__(self, fingerprint: dict[str, object], options: LoaderOptions, spec: GatherSpec, samples: int) -> None:
+        self._samples, y = samples, spec.outputs[1:]
         sampling = {
             **{
                 name: getattr(options, name)
                 for name in ("seed", "shuffle", "dilation", "edge", "stride", "trim", "select")
             },
             "window": list(options.context),
-            "target_frames": spec.target_frames,
-            "target_offset": spec.first_target,
+            "target_frames": y[0].taps if y else 1,
+            "target_offset": y[0].first_tap if y else 0,
             "samples": samples,
         }
-        self.identity: dict[str, dict[str, object]] = {"data": store._fingerprint, "sampling": sampling}
+        self.identity: dict[str, dict[str, object]] = {"data": fingerprint, "sampling": sampling}
 
     def write(self, epoch: int, position: int, streaming: Streaming = None) -> dict[str, Any]:
         state = {"version": FORMAT_VERSION, "epoch": epoch, "position": position, **deepcopy(self.identity)}
@@ -88,8 +90,10 @@ def differences(theirs: Mapping[str, Any], ours: Mapping[str, object], wording: 
     found = []
     for name, value in ours.items():
         other = theirs.get(name)
+        if name == SKETCH:
+            found += ["the normalisations have other statistics"] * (not is_same_sketch(other, value))
         # Some checkpoint formats bring lists back as tuples.
-        if (list(other) if isinstance(other, tuple) else other) != value:
+        elif (list(other) if isinstance(other, tuple) else other) != value:
             change = wording.format(repr(other), repr(value))
             found.append(
                 f"the corpus has other {name} (the checksum {change})" if name in _CHECKSUMS else f"{name} {change}"

@@ -2,6 +2,6 @@
 
 from streamer.sampling.anchors import AnchorRule, Anchors, find_anchors
 from streamer.sampling.cursor import Cursor
-from streamer.sampling.schedule import Run, Schedule, ShareSchedule
+from streamer.sampling.schedule import BatchRun, Schedule, ShareSchedule
 
-__all__ = ["AnchorRule", "Anchors", "Cursor", "Run", "Schedule", "ShareSchedule", "find_anchors"]
+__all__ = ["AnchorRule", "Anchors", "BatchRun", "Cursor", "Schedule", "ShareSchedule", "find_anchors"]

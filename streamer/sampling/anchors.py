@@ -20,10 +20,10 @@ class AnchorRule(NamedTuple):
 
 @dataclass(frozen=True)
 class Anchors:
-    """Sample s lies in the last row of `sequences` whose first sample is at most s.
+    """The samples of a corpus or a chunk, as a table with a row for each sequence.
 
-    Its anchor is that row's first anchor plus `offsets[s]`, or without `offsets`, plus `stride` for each
-    sample before it in the row.
+    Sample s lies in the last row of `sequences` whose first sample is at most s. Its anchor is that row's first
+    anchor plus `offsets[s]`, or without `offsets`, plus `stride` for each sample before it in the row.
     """
 
     count: int

@@ -14,6 +14,7 @@ from streamer.sampling.schedule import share_start
 
 Integers = NDArray[np.int64]
 
+# These constants decide the streamed order, so they never change.
 # Pieces are as small as efficient reading allows, within these counts a chunk.
 PIECE_BYTES = 1 << 20
 USUAL_PIECES, MOST_PIECES = 128, 4096
@@ -27,7 +28,9 @@ def least_rows(margin: int) -> int:
     return FEWEST_PIECES * (margin + 1)
 
 
-class Geometry(NamedTuple):
+class PieceLayout(NamedTuple):
+    """How the samples of a streamed corpus are cut into pieces, and how many pieces a chunk holds."""
+
     anchors: Anchors
     margin: int
     # The first sample of each piece that has any, then the number of samples.
@@ -44,7 +47,7 @@ class Geometry(NamedTuple):
         return cls(anchors, margin, bounds, chunk_rows // (widest + margin))
 
 
-def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def split_mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64's step, which is a bijection."""
     values = values + np.uint64(0x9E3779B97F4A7C15)
     values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -53,15 +56,15 @@ def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
 
 
 def piece_order(count: int, seed: int, epoch: int) -> Integers:
-    key = _mix(_mix(np.array([seed], np.uint64)) + np.uint64(epoch))
-    return np.argsort(_mix(_mix(np.arange(count, dtype=np.uint64)) ^ key))
+    key = split_mix(split_mix(np.array([seed], np.uint64)) + np.uint64(epoch))
+    return np.argsort(split_mix(split_mix(np.arange(count, dtype=np.uint64)) ^ key))
 
 
-class Share:
+class RankShare:
     """One rank's chunks in one epoch. Chunk c holds the places from `places[c]` up to `places[c + 1]`."""
 
-    def __init__(self, geometry: Geometry, order: Integers, rank: int, world_size: int) -> None:
-        self._whole, self._margin, bounds, chunk_pieces = geometry
+    def __init__(self, layout: PieceLayout, order: Integers, rank: int, world_size: int) -> None:
+        self._whole, self._margin, bounds, chunk_pieces = layout
         first, stop = bounds[:-1][order], bounds[1:][order]
         ends = np.cumsum(stop - first)
         low, high = (share_start(int(bounds[-1]), side, world_size) for side in (rank, rank + 1))

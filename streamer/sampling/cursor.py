@@ -8,7 +8,7 @@ from streamer.sampling.schedule import Schedule
 EPOCH_LIMIT = 1 << 32
 
 
-class Progress:
+class PassState:
     """One pass through an epoch. Its iterator counts the steps."""
 
     __slots__ = ("schedule", "step", "superseded")
@@ -20,11 +20,13 @@ class Progress:
 
 
 class Cursor:
-    def __init__(self) -> None:
-        self.epoch = 0
+    """The epoch that a loader is in, and how far its pass has come."""
+
+    def __init__(self, epoch: int = 0) -> None:
+        self.epoch = epoch
         # Where the next pass starts while none has begun; not 0 only after a restore.
         self._start = 0
-        self._pass: Progress | None = None
+        self._pass: PassState | None = None
 
     def move(self, epoch: int, start: int = 0) -> None:
         if self._pass is not None:
@@ -40,9 +42,9 @@ class Cursor:
     def abandoned(self) -> bool:
         return self._pass is not None and 0 < self._pass.step < self._pass.schedule.steps
 
-    def begin(self, schedule_from: Callable[[int], Schedule]) -> Progress:
+    def begin(self, schedule_from: Callable[[int], Schedule]) -> PassState:
         self.move(*((self.epoch + 1, 0) if self._delivered else (self.epoch, self._start)))
-        self._pass = Progress(schedule_from(self._start))
+        self._pass = PassState(schedule_from(self._start))
         return self._pass
 
     def reshuffle(self) -> None:
@@ -53,10 +55,13 @@ class Cursor:
         if self._delivered or epoch != self.epoch:
             self.move(epoch)
 
+    @property
+    def position(self) -> int:
+        """The samples of this epoch that all ranks have delivered."""
+        return self._start if self._pass is None else self._pass.schedule.position(self._pass.step)
+
     def resume_point(self) -> tuple[int, int]:
         """The epoch and the place at which an unbroken run would go on."""
-        if self._pass is None:
-            return self.epoch, self._start
-        if self._pass.step == self._pass.schedule.steps:
+        if self._pass is not None and self._pass.step == self._pass.schedule.steps:
             return (self.epoch + 1) % EPOCH_LIMIT, 0
-        return self.epoch, self._pass.schedule.position(self._pass.step)
+        return self.epoch, self.position

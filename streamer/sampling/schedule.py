@@ -5,7 +5,7 @@ from typing import NamedTuple
 from streamer.errors import ConfigError, counted
 
 
-class Run(NamedTuple):
+class BatchRun(NamedTuple):
     """Equal batches: batch b holds `rows` places from `place + b * step`."""
 
     place: int
@@ -56,14 +56,14 @@ class Schedule:
         full = min(step, self._full_steps)
         return self._start + full * self._step_size + sum(self._short_steps[: step - full])
 
-    def run(self, step: int, most: int) -> Run:
+    def run(self, step: int, most: int) -> BatchRun:
         """Up to `most` equal batches from `step` on."""
         place = self._origin + self.position(step)
         if step < self._full_steps:
             batches = min(most, self._full_steps - step)
-            return Run(place + self._rank * self._batch_size, self._step_size, self._batch_size, batches)
+            return BatchRun(place + self._rank * self._batch_size, self._step_size, self._batch_size, batches)
         first, stop = self._part(self._short_steps[step - self._full_steps])
-        return Run(place + first, 0, stop - first, 1)
+        return BatchRun(place + first, 0, stop - first, 1)
 
     def _part(self, samples: int) -> tuple[int, int]:
         rank, world_size = self._rank, self._world_size
@@ -73,7 +73,7 @@ class Schedule:
 class ShareSchedule(Schedule):
     """The same batch sizes, but each rank goes through one stretch of the epoch's places, and so reads only that."""
 
-    def run(self, step: int, most: int) -> Run:
+    def run(self, step: int, most: int) -> BatchRun:
         run = super().run(step, most)
         first, stop = self._part(self.position(step))
-        return Run(self._part(self._samples)[0] + stop - first, run.rows, run.rows, run.batches)
+        return BatchRun(self._part(self._samples)[0] + stop - first, run.rows, run.rows, run.batches)

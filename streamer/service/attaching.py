@@ -4,23 +4,21 @@ import logging
 import time
 import weakref
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
-from typing import Any, cast
+from typing import Any
 
-from numpy.typing import NDArray
-
-from streamer.device import Device, numpy_type, select_device
+from streamer.device import Array, Device, numpy_type, select_device
 from streamer.errors import ConfigError, DataError, DeviceError, StreamerError
-from streamer.kernels import Kernels, Sources, kernels_for
 from streamer.service.client import Connection, NoServerError
 from streamer.service.description import restore
 from streamer.service.directory import checked_name
-from streamer.service.host_memory import Mapping, as_array, is_sealed
-from streamer.service.protocol import Handles, ProtocolError, Summary
-from streamer.service.tables import Tables
-from streamer.store import Store
-from streamer.store.streaming import Tally
+from streamer.service.host_memory import MappedFile, as_array, is_sealed
+from streamer.service.protocol import ProtocolError, StoreSummary
+from streamer.service.shared_values import SharedValues
+from streamer.store import Corpus, Store
+from streamer.store.chunks import Chunk
+from streamer.store.data import StoreData
+from streamer.store.plan import StoredForm
 
 RETRY_SECONDS = 0.1
 
@@ -29,27 +27,19 @@ logger = logging.getLogger("streamer")
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class AttachedStore(Store):
-    """It stays attached for as long as its frames are referenced: until `close`, or while a feed holds them."""
+    """A store on a server's memory. It stays attached until `close`, or for as long as a feed holds its frames."""
 
-    _name: str
-
-    def __post_init__(self) -> None:
-        del self._kernels
-
-    @cached_property  # type: ignore[misc]
-    def _kernels(self) -> Kernels:  # type: ignore[override]
-        """Left to the first loader, since importing Numba takes many times as long as attaching."""
-        return kernels_for(self._device)
+    server_name: str
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as for a spawned process, attaches by itself."""
-        self._open()
-        return _attach_again, (self._name, self.dtype, self._fingerprint)
+        self.data.require_open()
+        return _attach_again, (self.server_name, self.dtype, self.data.fingerprint)
 
 
 def _attach_again(name: str, dtype: str, fingerprint: dict[str, object]) -> Store:
     store = attach_store(name, 0)
-    if (store.dtype, store._fingerprint) != (dtype, fingerprint):
+    if (store.dtype, store.data.fingerprint) != (dtype, fingerprint):
         store.close()
         raise DataError(f"the server {name!r} now holds other data than the store that was copied.")
     return store
@@ -94,31 +84,36 @@ def _build(name: str, connection: Connection) -> Store:
     summary, handles, descriptors = connection.reply.store, connection.reply.handles, connection.descriptors
     if not summary or len(descriptors) != (1 if handles else 2) or not all(map(is_sealed, descriptors)):
         raise ProtocolError(f"the server {name!r} sent no sealed memory, or this process has too many open files.")
-    tables = Tables(Mapping(descriptors[0]).memory)
-    labels = tables.array("labels") if "labels" in tables else None
+    described = restore(SharedValues(MappedFile(descriptors[0]).memory), name)
+    contents, forms = described.contents, described.forms
     if handles:
-        device, sources = _on_gpu(name, connection, summary, handles, labels)
+        device, arrays = _on_gpu(name, connection, summary, handles, forms)
     else:
-        device, mapping = select_device("cpu"), Mapping(descriptors[1])
-        weakref.finalize(mapping.owner, connection.close)
-        sources = Sources(as_array(mapping.memory, (summary.frames, summary.dim), numpy_type(summary.dtype)), labels)
+        device, mapped = select_device("cpu"), MappedFile(descriptors[1])
+        weakref.finalize(mapped.owner, connection.close)
+        arrays = {"frames": as_array(mapped.memory, (summary.frames, summary.dim), numpy_type(summary.dtype))}
+        arrays |= {"labels": contents.labels.values} if contents.labels else {}
+    data = StoreData(
+        contents=contents,
+        device=device,
+        forms=forms,
+        rows=Chunk(arrays),
+        peaks=described.peaks,
+        fingerprint=described.fingerprint,
+    )
     return AttachedStore(
-        **restore(tables, name),
-        dim=summary.dim,
-        dtype=summary.dtype,
-        resident=True,
+        corpus=Corpus(contents),
+        transforms=described.transforms,
+        stats=described.stats,
         nbytes=summary.bytes,
-        _device=device,
-        _kernels=cast(Kernels, None),
-        _frames=sources,
-        _bytes_read=Tally(),
-        _name=name,
+        data=data,
+        server_name=name,
     )
 
 
 def _on_gpu(
-    name: str, connection: Connection, summary: Summary, handles: Handles, labels: NDArray[Any] | None
-) -> tuple[Device, Sources]:
+    name: str, connection: Connection, summary: StoreSummary, handles: dict[str, str], forms: dict[str, StoredForm]
+) -> tuple[Device, dict[str, Array]]:
     place = f"the store {name!r} is on the GPU at {summary.gpu}"
     try:
         select_device("cuda:0")
@@ -128,12 +123,12 @@ def _on_gpu(
             "in its CUDA_VISIBLE_DEVICES."
         ) from error
 
-    from streamer.service.gpu_memory import Opened, device_at
+    from streamer.service.gpu_memory import OpenedMemory, device_at
 
     if (device := device_at(summary.gpu or "")) is None:
         raise DeviceError(f"{place}, which this process doesn't see. Check CUDA_VISIBLE_DEVICES.")
-    opened = Opened(device, connection.close)
-    frames = opened.array(handles.frames, (summary.frames, summary.dim), numpy_type(summary.dtype))
-    if labels is None or handles.labels is None:
-        return device, Sources(frames, None)
-    return device, Sources(frames, opened.array(handles.labels, labels.shape, labels.dtype))
+    opened = OpenedMemory(device, connection.close)
+    return device, {
+        track: opened.array(handles[track], (summary.frames, form.width), numpy_type(form.dtype))
+        for track, form in forms.items()
+    }

@@ -7,8 +7,8 @@ from contextlib import closing, suppress
 from typing import Literal
 
 from streamer.errors import ConfigError, StreamerError, examples, suggestion
-from streamer.service.directory import Directory
-from streamer.service.protocol import MAX_MESSAGE_BYTES, VERSION, Peer, ProtocolError, Reply, Request
+from streamer.service.directory import SocketDirectory
+from streamer.service.protocol import MAX_MESSAGE_BYTES, VERSION, PeerProcess, ProtocolError, Reply, Request
 
 REPLY_SECONDS = 30.0
 MAX_DESCRIPTORS = 2
@@ -26,7 +26,7 @@ os.register_at_fork(after_in_child=_leave_to_parent)
 
 
 class NoServerError(ConfigError):
-    pass
+    """No server of that name is running."""
 
 
 class Connection:
@@ -53,7 +53,7 @@ class Connection:
         server = f"the server {name!r}"
         try:
             self._connect(name)
-            self.server = Peer.of(self._socket)
+            self.server = PeerProcess.of(self._socket)
             server += f" (process {self.server.pid})"
             if self.server.uid != os.geteuid():
                 raise StreamerError(f"{server} belongs to user {self.server.uid}, not to this one.")
@@ -72,7 +72,7 @@ class Connection:
         return reply
 
     def _connect(self, name: str) -> None:
-        with closing(Directory()) as directory:
+        with closing(SocketDirectory()) as directory:
             try:
                 self._socket.connect(directory.address(name))
             except (FileNotFoundError, ConnectionRefusedError):

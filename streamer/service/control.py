@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from streamer.service.offer import Offer
-from streamer.service.protocol import MAX_MESSAGE_BYTES, VERSION, Peer, ProtocolError, Reply, Request
+from streamer.service.protocol import MAX_MESSAGE_BYTES, VERSION, PeerProcess, ProtocolError, Reply, Request
+from streamer.service.served_store import ServedStore
 
 # How soon `stop` is noticed, when another thread calls it.
 TICK_SECONDS = 0.1
@@ -21,17 +21,21 @@ MAX_UNHEARD = 256
 
 @dataclass(eq=False)
 class Client:
+    """A connection whose request is being read, or whose process is attached."""
+
     connection: socket.socket
-    peer: Peer
+    peer: PeerProcess
     deadline: float
     received: bytearray = field(default_factory=bytearray)
 
 
-class Control:
+class ControlLoop:
+    """Accepts clients, answers their requests, and keeps count of those that are attached."""
+
     def __init__(self, on_stop: Callable[[list[int]], object]) -> None:
         """`on_stop` is told, once, which processes the server has begun to wait for."""
         # None while loading.
-        self.offer: Offer | None = None
+        self.served: ServedStore | None = None
         self.stopping = self._forced = False
         self._on_stop = on_stop
         self._selector = selectors.DefaultSelector()
@@ -57,7 +61,7 @@ class Control:
 
     def close(self) -> None:
         """Free the store, and only then let `streamer stop` return."""
-        self.offer = None
+        self.served = None
         for key in list(self._selector.get_map().values()):
             if key.data:
                 self._drop(key.data)
@@ -87,7 +91,7 @@ class Control:
                 time.sleep(TICK_SECONDS)
             return
         connection.setblocking(False)
-        client = Client(connection, Peer.of(connection), time.monotonic() + REQUEST_SECONDS)
+        client = Client(connection, PeerProcess.of(connection), time.monotonic() + REQUEST_SECONDS)
         if client.peer.uid != os.geteuid():
             connection.close()
             return
@@ -120,17 +124,17 @@ class Control:
             return False
         if request.command == "stop":
             self.stop(request.force)
-        state, offer = self._state(), self.offer
-        if request.command == "attach" and state == "ready" and offer:
+        state, served = self._state(), self.served
+        if request.command == "attach" and state == "ready" and served:
             self._attached[client] = None
-            reply = Reply(version=VERSION, state=state, store=offer.summary, handles=offer.handles)
-            return _send(client, reply, [file.descriptor for file in offer.files])
-        summary = offer.summary if offer else None
+            reply = Reply(version=VERSION, state=state, store=served.summary, handles=served.handles)
+            return _send(client, reply, [file.descriptor for file in served.files])
+        summary = served.summary if served else None
         _send(client, Reply(version=VERSION, state=state, attached=self._processes(), store=summary))
         return request.command == "stop"
 
     def _state(self) -> Literal["loading", "ready", "stopping"]:
-        return "stopping" if self.stopping else "ready" if self.offer else "loading"
+        return "stopping" if self.stopping else "ready" if self.served else "loading"
 
     def _processes(self) -> list[int]:
         return list(dict.fromkeys(client.peer.pid for client in self._attached))

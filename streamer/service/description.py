@@ -1,4 +1,4 @@
-"""All that a store knows beside its frames, to tables and back.
+"""All that a store knows beside its frames, as shared values and back.
 
 What grows with the corpus is mapped, or decoded when it is first used, so that attaching takes constant time.
 """
@@ -6,26 +6,34 @@ What grows with the corpus is mapped, or decoded when it is first used, so that 
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from streamer.config import Transform
-from streamer.corpus import Contents, Corpus
+from streamer.corpus import Contents, FileTrack, HostTrack, Track
 from streamer.errors import ConfigError
 from streamer.formats import Records
 from streamer.formats.hdf5.pack import MOMENTS
 from streamer.formats.records import Codec
 from streamer.io.files import File
-from streamer.service.tables import Tables
-from streamer.store import Statistics, Store
-from streamer.store.statistics import Moments
+from streamer.service.shared_values import SharedValues
+from streamer.store import Store
+from streamer.store.plan import StoredForm
+from streamer.transforms import Moments, Statistics
 
-# The fields of `Contents` that may be long: lists and dicts, and tuples.
-_VALUES = ("speakers", "skipped")
-_NAMES = ("class_names", "columns", "other_files")
+
+class StoreDescription(NamedTuple):
+    """A store without its device and its arrays."""
+
+    contents: Contents
+    forms: dict[str, StoredForm]
+    transforms: tuple[Transform, ...]
+    stats: Statistics | None
+    peaks: dict[str, float]
+    fingerprint: dict[str, object]
 
 
 def describe(store: Store) -> dict[str, object]:
-    """The entries of the tables."""
+    """The entries that `restore` reads."""
     contents, stages = store.corpus.contents, store.stats.stages if store.stats else ()
     table = contents.records.table.copy()
     table["codec"] = 0
@@ -33,20 +41,22 @@ def describe(store: Store) -> dict[str, object]:
         "store": {
             "transforms": [_plain(transform) for transform in store.transforms],
             "groupings": [stage.by for stage in stages],
-            "peak": float(store._peak),
-            "fingerprint": store._fingerprint,
-            "num_classes": contents.num_classes,
+            "forms": store.data.forms,
+            "peaks": store.data.peaks,
+            "fingerprint": store.data.fingerprint,
+            "num_classes": store.num_classes,
             "on_error": contents.on_error,
-            "skipped_columns": contents.skipped_columns,
+            "skipped_columns": contents.frames.skipped_columns,
             "formats": contents.records.formats,
         },
         "ids": contents.records.ids,
         "records": table,
         "paths": [file.path for file in contents.records.files],
-        **{name: getattr(contents, name) for name in ("starts", *_VALUES, *_NAMES)},
+        "columns": contents.frames.columns,
+        **{name: getattr(contents, name) for name in ("starts", "speakers", "skipped", "other_files")},
     }
-    if contents.labels is not None:
-        entries["labels"] = contents.labels
+    if contents.labels:
+        entries |= {"labels": contents.labels.values, "class_names": contents.labels.class_names}
     for number, stage in enumerate(stages):
         entries |= {f"{name} {number}": getattr(stage, name) for name in ("names", *MOMENTS)}
     return entries
@@ -60,50 +70,49 @@ def _plain(transform: Transform) -> dict[str, Any]:
     return {"normalize": dict(step) | {"stats": stats}}
 
 
-def restore(tables: Tables, name: str) -> dict[str, Any]:
-    """The fields of a `Store` that the tables hold. `name` is the server's."""
-    facts = tables.value("store")
-    stages = [_moments(tables, number, by) for number, by in enumerate(facts["groupings"])]
+def restore(values: SharedValues, name: str) -> StoreDescription:
+    """`name` is the server's."""
+    facts = values.value("store")
+    stages = [_moments(values, number, by) for number, by in enumerate(facts["groupings"])]
     normalizations = [step for transform in facts["transforms"] if (step := transform.get("normalize"))]
     for step, stage in zip(normalizations, stages, strict=True):
         if step["stats"] is True:
             step["stats"] = Statistics([stage])
-    return {
-        "corpus": Corpus(_contents(tables, facts, name)),
-        "transforms": tuple(map(Transform.checked, facts["transforms"])),
-        "stats": Statistics(stages) if stages else None,
-        "_peak": facts["peak"],
-        "_fingerprint": facts["fingerprint"],
-    }
-
-
-def _moments(tables: Tables, number: int, by: Any) -> Moments:
-    moments = _LateMoments(by, (), *(tables.array(f"{name} {number}") for name in MOMENTS))
-    return moments.defer(names=partial(tables.names, f"names {number}"))
-
-
-def _contents(tables: Tables, facts: dict[str, Any], name: str) -> Contents:
-    records = _LateRecords([], [], [_Served(name)], tables.array("records"))
-    records.formats = tuple(facts["formats"])
-    records.defer(ids=partial(tables.value, "ids"), files=lambda: [File(path, 0, 0) for path in tables.value("paths")])
-    contents = _LateContents(
-        records=records,
-        labels=tables.array("labels") if "labels" in tables else None,
-        num_classes=facts["num_classes"],
-        class_names=None,
-        speakers=None,
-        skipped={},
-        on_error=facts["on_error"],
-        skipped_columns=facts["skipped_columns"],
+    return StoreDescription(
+        _contents(values, facts, name),
+        {track: StoredForm(*form) for track, form in facts["forms"].items()},
+        tuple(map(Transform.checked, facts["transforms"])),
+        Statistics(stages) if stages else None,
+        facts["peaks"],
+        facts["fingerprint"],
     )
-    vars(contents)["starts"] = tables.array("starts")
-    return contents.defer(
-        **{field: partial(tables.value, field) for field in _VALUES},
-        **{field: partial(tables.names, field) for field in _NAMES},
+
+
+def _moments(values: SharedValues, number: int, by: Any) -> Moments:
+    moments = _LateMoments(by, (), *(values.array(f"{name} {number}") for name in MOMENTS))
+    return moments.defer(names=partial(values.names, f"names {number}"))
+
+
+def _contents(values: SharedValues, facts: dict[str, Any], name: str) -> Contents:
+    records = _LateRecords([], [], [_Served(name)], values.array("records"))
+    records.formats = tuple(facts["formats"])
+    records.defer(ids=partial(values.value, "ids"), files=lambda: [File(path, 0, 0) for path in values.value("paths")])
+    frames = _LateFileTrack(records, None, facts["skipped_columns"]).defer(columns=partial(values.names, "columns"))
+    vars(frames)["starts"] = values.array("starts")
+    tracks: dict[str, Track] = {"frames": frames}
+    if "labels" in values:
+        labels = _LateHostTrack(values.array("labels"), frames.starts, facts["num_classes"])
+        tracks["labels"] = labels.defer(class_names=partial(values.names, "class_names"))
+    return _LateContents(tracks, None, {}, facts["on_error"]).defer(
+        speakers=partial(values.value, "speakers"),
+        skipped=partial(values.value, "skipped"),
+        other_files=partial(values.names, "other_files"),
     )
 
 
 class _Served(Codec):
+    """The codec of a served corpus, which refuses to read its files."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -135,13 +144,23 @@ class _Late:
 
 
 class _LateRecords(_Late, Records):
+    """Records whose ids and paths are decoded late."""
+
     def __len__(self) -> int:
         return len(self.table)
 
 
 class _LateContents(_Late, Contents):
-    pass
+    """Contents whose lists are decoded late."""
+
+
+class _LateFileTrack(_Late, FileTrack):
+    """A track whose names of columns are decoded late."""
+
+
+class _LateHostTrack(_Late, HostTrack):
+    """A track whose names of classes are decoded late."""
 
 
 class _LateMoments(_Late, Moments):
-    pass
+    """Moments whose names are decoded late."""

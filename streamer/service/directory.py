@@ -37,8 +37,8 @@ def default_path() -> str:
     return f"/tmp/streamer-{os.geteuid()}"
 
 
-class Directory:
-    """It is held open, so that what was checked is what is used."""
+class SocketDirectory:
+    """The directory of the servers' sockets. It is held open, so that what was checked is what is used."""
 
     def __init__(self) -> None:
         self.path = default_path()

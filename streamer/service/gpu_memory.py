@@ -19,7 +19,7 @@ _runtime = cupy.cuda.runtime
 
 
 class SharingCuda(CudaDevice):
-    """A handle exposes whole 2 MiB blocks, so no array shares one with another."""
+    """A GPU whose arrays can be shared. A handle exposes whole 2 MiB blocks, so no two arrays lie in one."""
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         block = super().empty((whole_pages(math.prod(shape) * np.dtype(dtype).itemsize),), np.uint8)
@@ -52,7 +52,7 @@ def device_at(pci_address: str) -> CudaDevice | None:
     return None
 
 
-class Opened:
+class OpenedMemory:
     """Another process's allocations. They are closed after their last array has gone, and then `after` is called."""
 
     def __init__(self, device: CudaDevice, after: Callable[[], object]) -> None:

@@ -38,7 +38,7 @@ def as_array(memory: NDArray[np.uint8], shape: tuple[int, ...], dtype: DTypeLike
     return memory[: math.prod(shape) * np.dtype(dtype).itemsize].view(dtype).reshape(shape)
 
 
-class Mapping:
+class MappedFile:
     """A whole file, at an address that suits huge pages. It lasts as long as `owner`, which every view holds.
 
     Unless it is `shared`, a write would change only this process's copy of a page. That is as safe as a read-only
@@ -79,7 +79,7 @@ class SharedFile:
             os.ftruncate(self.descriptor, whole_pages(size))
         except OSError as error:
             raise _cannot_map(size, error.errno or 0) from None
-        self._mapping = Mapping(self.descriptor, shared=True)
+        self._mapping = MappedFile(self.descriptor, shared=True)
         self.memory = self._mapping.memory
         # A random gather is much slower on small pages, and by default Linux gives these files no others unless
         # it is told to collapse them. That takes a page that is in use, and does nothing before Linux 6.1.

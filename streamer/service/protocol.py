@@ -6,24 +6,26 @@ server has ended.
 
 import socket
 import struct
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from streamer.errors import StreamerError
 
-# Also that of the tables in `description`.
-VERSION = 1
+# Also that of the shared values in `description`.
+VERSION = 2
 MAX_MESSAGE_BYTES = 64 << 10
 
 _CREDENTIALS = struct.Struct("iII")
 
 
 class ProtocolError(StreamerError):
-    pass
+    """A message can't be understood, or was refused."""
 
 
-class Peer(NamedTuple):
+class PeerProcess(NamedTuple):
+    """The process at the other end of a socket."""
+
     # 0 for a process that this one can't see, as in another container.
     pid: int
     uid: int
@@ -37,12 +39,16 @@ class Peer(NamedTuple):
         return cls(pid, uid)
 
 
-class Part(BaseModel):
+class ProtocolModel(BaseModel):
+    """A message, or a part of one."""
+
     # Unknown keys are ignored, so that adding one needs no new version.
     model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
 
 
-class Message(Part):
+class Message(ProtocolModel):
+    """One line of JSON, with the protocol's version."""
+
     version: int
 
     def encode(self) -> bytes:
@@ -66,11 +72,13 @@ class Message(Part):
 
 
 class Request(Message):
+    """What a client asks of a server."""
+
     command: Literal["attach", "status", "stop"]
     force: bool = False
 
 
-class Summary(Part):
+class StoreSummary(ProtocolModel):
     """What `streamer status` says of a store."""
 
     device: str
@@ -83,20 +91,21 @@ class Summary(Part):
     dtype: Literal["float32", "float16", "bfloat16"]
 
 
-class Handles(Part):
-    """CUDA's names for a store's allocations, in hexadecimal."""
-
-    frames: str = Field(pattern="^[0-9a-f]{128}$")
-    labels: str | None = Field(pattern="^[0-9a-f]{128}$")
+# CUDA's name for an allocation, in hexadecimal.
+GpuHandle = Annotated[str, Field(pattern="^[0-9a-f]{128}$")]
 
 
 class Reply(Message):
-    """A `ready` one to `attach` carries descriptors: that of the tables, then on a CPU that of the frames."""
+    """A server's answer.
+
+    A `ready` one to `attach` carries descriptors: that of the store's description, then on a CPU that of the frames.
+    """
 
     state: Literal["loading", "ready", "stopping"]
     # Why the request was refused.
     error: str | None = None
     # Process ids.
     attached: list[int] = Field(default_factory=list)
-    store: Summary | None = None
-    handles: Handles | None = None
+    store: StoreSummary | None = None
+    # On a GPU, that of each track.
+    handles: dict[str, GpuHandle] | None = None

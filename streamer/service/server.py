@@ -10,10 +10,10 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from streamer.errors import StreamerError
-from streamer.service.control import Control
-from streamer.service.directory import Directory
-from streamer.service.offer import Offer
-from streamer.service.protocol import Summary
+from streamer.service.control import ControlLoop
+from streamer.service.directory import SocketDirectory
+from streamer.service.protocol import StoreSummary
+from streamer.service.served_store import ServedStore
 from streamer.threads import Pool, result_of
 
 RETRY_SECONDS = 0.1
@@ -29,36 +29,36 @@ class Server:
     """The main thread loads and takes the signals. Another answers clients, while the corpus loads too."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._control = name, Control(self._on_stop)
+        self._name, self._control = name, ControlLoop(self._on_stop)
         self._loading = False
         # Whether Ctrl-C ended it.
         self.interrupted = False
 
-    def run(self, load: Callable[[], Offer], on_ready: Callable[[Summary], object]) -> None:
+    def run(self, load: Callable[[], ServedStore], on_ready: Callable[[StoreSummary], object]) -> None:
         control = self._control
         with (
             closing(control),
             self._taking_signals(),
-            closing(Directory()) as directory,
+            closing(SocketDirectory()) as directory,
             directory.listening(self._name) as listener,
             Pool("control") as pool,
         ):
             answering = pool.submit(control.run, listener)
             try:
                 self._load(load)
-                if control.offer and not control.stopping:
-                    on_ready(control.offer.summary)
+                if control.served and not control.stopping:
+                    on_ready(control.served.summary)
             except BaseException:
                 control.stop(force=True)
                 raise
             finally:
                 result_of(answering)
 
-    def _load(self, load: Callable[[], Offer]) -> None:
+    def _load(self, load: Callable[[], ServedStore]) -> None:
         try:
             self._loading = True
             if not self._control.stopping:
-                self._control.offer = load()
+                self._control.served = load()
             self._loading = False
         except BaseException:  # compiled code may turn `_Abandoned` into another error
             self._loading = False

@@ -1,7 +1,5 @@
-"""Frames on the device: reading, checks and transforms."""
+"""Tracks on the device, resident or in chunks."""
 
-from streamer.store.loading import load_store
-from streamer.store.statistics import Statistics
-from streamer.store.store import Store
+from streamer.store.store import Corpus, Store, load_store, plan_load
 
-__all__ = ["Statistics", "Store", "load_store"]
+__all__ = ["Corpus", "Store", "load_store", "plan_load"]

@@ -1,141 +1,132 @@
-"""`Corpus.load`: from a corpus and options to a store."""
+"""Carries out a `LoadPlan`: checks the tracks, fits their statistics, and keeps their rows if they fit the budget."""
 
-import hashlib
-import zlib
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
-from streamer.config import StoreOptions
-from streamer.corpus import Contents, Corpus, FaultLog
-from streamer.device import Device, select_device
+from streamer.corpus import FaultLog
+from streamer.device import Array, Device
 from streamer.errors import ConfigError, format_bytes
-from streamer.kernels import Sources, kernels_for
+from streamer.kernels import kernels_for
+from streamer.kernels.tiles import RowRanges
 from streamer.sampling.chunks import least_rows
-from streamer.store.builder import Findings, Progress, build_frames
-from streamer.store.direct import reader_for
-from streamer.store.first_pass import FirstPass, needs_last_pass
-from streamer.store.likeness import inherit
-from streamer.store.packs import Vouched, adopt_statistics
-from streamer.store.spooling import with_random_access
-from streamer.store.stages import NormalizeStage, plan_stages
-from streamer.store.statistics import Statistics
-from streamer.store.store import Store
-from streamer.store.streaming import FrameStream, Tally, default_budget, row_bytes
-from streamer.store.workbench import Recipe
+from streamer.store.chunks import Chunk, allocate, upload_host_tracks
+from streamer.store.data import StoreData
+from streamer.store.fingerprint import fingerprint_of, label_checksum
+from streamer.store.fitting import TrackChecks, check_and_fit, stops_of
+from streamer.store.packs import PackChecksums, adopt_statistics
+from streamer.store.plan import WORKSPACE_BYTES, LoadPlan, TrackPlan, default_budget
+from streamer.store.reading.reader import Advance, ByteCount, DeviceReader
+from streamer.store.reading.spooling import with_random_access
+from streamer.store.streaming import StreamPlan
 from streamer.threads import Pool
 
+ProgressCallback = Callable[[int, int], object]
 
-def load_store(corpus: Corpus, options: StoreOptions, progress: Progress | None, device: Device | None = None) -> Store:
-    """`device` stands in for the one that the options name."""
-    if progress and not callable(progress):
-        raise ConfigError(f"progress: expected a function of (done, total), found {progress!r}.")
-    progress = progress or (lambda done, total: None)
-    contents, transforms = corpus.contents, options.transforms
-    fault_log = FaultLog(contents.on_error)
-    if options.like is not None:
-        contents, transforms = inherit(contents, options, fault_log)
-    device = device or select_device(options.device)
-    kernels, bytes_read = kernels_for(device), Tally()
-    budget = options.budget or default_budget(device)
-    readable, spooled, loaded = contents.records, False, None
 
+def load_tracks(
+    plan: LoadPlan, device: Device, budget: int | None, fault_log: FaultLog, progress: ProgressCallback | None
+) -> tuple[LoadPlan, StoreData]:
+    """Also returns the plan as it was carried out: fitted, and without the faulty sequences."""
     with device.activate(), Pool("load") as pool:
+        attempts, data = _LoadAttempts(device, budget, pool, fault_log, progress), None
         # Starting again without the faulty sequences keeps them out of the statistics too.
-        while loaded is None:
+        while data is None:
             if fault_log.reasons:
-                survivors = fault_log.survivors(readable.ids)
-                if not len(survivors):
+                if not len(survivors := fault_log.survivors(plan.contents.records.ids)):
                     fault_log.conclude(0)
-                contents, readable = contents.take(survivors), readable.take(survivors, 0, readable.rows[survivors])
-            recipe = Recipe(contents, readable, plan_stages(transforms, contents), options.dtype, device, kernels)
-            vouched, ends_scaled = Vouched.of(contents.records), not needs_last_pass(recipe)
-            adopt_statistics(recipe)
-            size = int(contents.starts[-1]) * row_bytes(contents.labels, recipe.widths[-1], options.dtype)
-            label_checksum = pool.submit(_label_checksum, contents)
-            if size <= budget:
-                loaded = _load_resident(recipe, bytes_read, pool, fault_log, progress)
+                plan = plan.take(survivors)
+            data = attempts.attempt(plan)
+    fault_log.conclude(len(plan.contents.records))
+    return plan, data
+
+
+class _LoadAttempts:
+    """What the attempts at one load have in common."""
+
+    def __init__(
+        self, device: Device, budget: int | None, pool: Pool, fault_log: FaultLog, progress: ProgressCallback | None
+    ) -> None:
+        self._device, self._kernels, self._pool, self._fault_log = device, kernels_for(device), pool, fault_log
+        self._budget, self._is_given = budget or default_budget(device), budget is not None
+        self._progress, self._bytes_read, self._has_spooled = progress, ByteCount(), False
+
+    def attempt(self, plan: LoadPlan) -> StoreData | None:
+        """None if a sequence was left out as faulty."""
+        stream = self._stream_plan(plan) if plan.nbytes > self._budget else None
+        arrays = {} if stream else allocate(plan, self._device)
+        labels = self._pool.submit(label_checksum, plan.contents)
+        packs, checks, shapes = {}, {}, {}
+        for name, track in plan.from_files.items():
+            packs[name], ends_scaled = PackChecksums.of(track.records), track.ends_scaled
+            adopt_statistics(track, plan.contents)
+            if stream and (vouched := packs[name].checks(track, ends_scaled)):
+                checks[name] = vouched
             else:
-                stream = FrameStream(recipe, budget, options.budget is not None, bytes_read)
-                _refuse_tiny_budget(stream, size)
-                if not spooled:
-                    readable = recipe.readable = with_random_access(readable)
-                    spooled = True
-                loaded = _load_streamed(stream, vouched.findings(recipe, ends_scaled), pool, fault_log, progress)
-            if loaded and not vouched.verify(loaded[1].checksums, contents.records, fault_log):
-                loaded = None
-        fault_log.conclude(len(contents.records))
-        frames, findings = loaded
-        fingerprint = _fingerprint(recipe, findings) | {"labels": label_checksum.result()}
+                shapes[name] = stream.first_pass_shape(track) if stream else _resident_shape(track)
 
-    moments = [stage.moments for stage in recipe.stages if isinstance(stage, NormalizeStage) and stage.moments]
-    return Store(
-        corpus=type(corpus)(replace(contents, skipped=contents.skipped | fault_log.reasons)),
-        dim=recipe.widths[-1],
-        dtype=options.dtype,
-        transforms=transforms,
-        stats=Statistics(moments) if moments else None,
-        resident=size <= budget,
-        nbytes=min(size, budget),
-        _device=device,
-        _kernels=kernels,
-        _frames=frames,
-        _bytes_read=bytes_read,
-        _peak=findings.peak,
-        _fingerprint=fingerprint,
-    )
-
-
-Loaded = tuple[Sources | FrameStream, Findings] | None
-
-
-def _load_resident(recipe: Recipe, bytes_read: Tally, pool: Pool, fault_log: FaultLog, progress: Progress) -> Loaded:
-    reader = reader_for(recipe, None, bytes_read.add)
-    if (built := build_frames(recipe, reader, pool, fault_log, progress)) is None:
-        return None
-    labels = recipe.contents.labels
-    return Sources(built[0], None if labels is None else recipe.device.upload(labels)), built[1]
-
-
-def _load_streamed(
-    stream: FrameStream, findings: Findings | None, pool: Pool, fault_log: FaultLog, progress: Progress
-) -> Loaded:
-    """`findings` are given if a pack vouches for them."""
-    if findings is None:
-        recipe, stream.is_checked = stream.recipe, needs_last_pass(stream.recipe)
-        reader = reader_for(recipe, stream.budget // 4, stream.bytes_read.add)
-        findings = FirstPass(recipe, reader, pool, stream.first_pass_bytes).run(fault_log, progress)
-    if findings is None:
-        return None
-    stream.checksums = findings.checksums
-    return stream, findings
-
-
-def _refuse_tiny_budget(stream: FrameStream, size: int) -> None:
-    if stream.chunk_rows < (rows := least_rows(2 * stream.recipe.reach)):
-        raise ConfigError(
-            f"a budget of {format_bytes(stream.budget)} is too small to stream frames of {stream.row_bytes:,} bytes. "
-            f"Raise `budget` to at least {min(stream.budget_for(rows), size):,} bytes, or store them as float16."
+        advance = self._advancing(sum(_rows_read(plan.from_files[name], shapes[name], not stream) for name in shapes))
+        for name, shape in shapes.items():
+            track, stored = plan.from_files[name], arrays.get(name)
+            found = self._check(track, shape, stored, advance)
+            if not found or not packs[name].verify(found.checksums, track.records, self._fault_log):
+                return None
+            checks[name] = found
+        if stream:
+            stream.checks = checks
+        else:
+            upload_host_tracks(plan, self._device, RowRanges.whole(plan.contents.records.rows), arrays)
+        self._device.fence().wait()
+        return StoreData(
+            contents=plan.contents,
+            device=self._device,
+            forms=plan.forms,
+            rows=stream or Chunk(arrays),
+            peaks={name: found.peak for name, found in checks.items()},
+            fingerprint=fingerprint_of(plan, checks, labels.result()),
+            bytes_read=self._bytes_read,
         )
 
+    def _check(
+        self, track: TrackPlan, shape: tuple[int, int], stored: Array | None, advance: Advance
+    ) -> TrackChecks | None:
+        memory = self._budget // 4 if stored is None else None
+        reader = DeviceReader(track.readable, self._device, self._kernels, memory, self._bytes_read)
+        work = stored if stored is not None and track.dtype == "float32" else self._device.empty(shape, np.float32)
+        return check_and_fit(track, reader, self._pool, work, stored, self._fault_log, advance)
 
-def _fingerprint(recipe: Recipe, findings: Findings) -> dict[str, object]:
-    contents = recipe.contents
-    return {
-        "sequences": len(contents.records),
-        "frames": int(contents.starts[-1]),
-        "features": recipe.widths[0],
-        "transforms": [stage.describe() for stage in recipe.stages],
-        "statistics": [stage.summary() for stage in recipe.stages if isinstance(stage, NormalizeStage)],
-        "ids": _digest("\n".join(contents.records.ids).encode(errors="replace")),
-        "lengths": _digest(contents.starts.tobytes()),
-        "values": _digest(findings.checksums.tobytes()),
-    }
+    def _stream_plan(self, plan: LoadPlan) -> StreamPlan:
+        stream = StreamPlan(plan, self._budget, self._is_given)
+        if stream.chunk_rows < (rows := least_rows(2 * plan.reach)):
+            raise ConfigError(
+                f"a budget of {format_bytes(stream.budget)} is too small to stream frames of {plan.row_bytes:,} bytes. "
+                f"Raise `budget` to at least {min(stream.budget_for(rows), plan.nbytes):,} bytes, or store them as "
+                "float16."
+            )
+        for track in () if self._has_spooled else plan.from_files.values():
+            track.readable = with_random_access(track.readable)
+        self._has_spooled = True
+        return stream
+
+    def _advancing(self, total: int) -> Advance:
+        done = 0
+
+        def advance(rows: int) -> None:
+            nonlocal done
+            done += rows
+            if self._progress:
+                self._progress(min(done, total), total)
+
+        return advance
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
+def _resident_shape(track: TrackPlan) -> tuple[int, int]:
+    """Of the float32 matrix. Float32 rows are transformed in place, in the store itself."""
+    rows, (most, width) = int(track.records.rows.sum()), track.workspace_shape(WORKSPACE_BYTES)
+    return rows if track.dtype == "float32" else min(rows, most), width
 
 
-def _label_checksum(contents: Contents) -> str | None:
-    return None if contents.labels is None else f"{zlib.crc32(np.ascontiguousarray(contents.labels).data):08x}"
+def _rows_read(track: TrackPlan, shape: tuple[int, int], keeps_rows: bool) -> int:
+    """Rows that all fit the matrix are read once, and others once for each pass."""
+    rows = int(track.records.rows.sum())
+    return rows if rows <= shape[0] else rows * len(stops_of(track, keeps_rows))

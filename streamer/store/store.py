@@ -1,15 +1,30 @@
-"""The `Store` class."""
+"""The public classes `Store` and `Corpus`."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from streamer.config import Transform
-from streamer.corpus import Corpus
-from streamer.device import Device
-from streamer.errors import StreamerError, format_bytes
-from streamer.kernels import Kernels, Sources
-from streamer.store.statistics import Statistics
-from streamer.store.streaming import CLOSED, FrameStream, Tally
+from streamer.config import StoreOptions, Transform, takes_options
+from streamer.corpus import BaseCorpus, FaultLog
+from streamer.device import Device, select_device
+from streamer.errors import ConfigError, format_bytes
+from streamer.store.chunks import Chunk
+from streamer.store.data import StoreData
+from streamer.store.likeness import inherited_transforms, made_like
+from streamer.store.loading import ProgressCallback, load_tracks
+from streamer.store.plan import LoadPlan
+from streamer.transforms import Statistics
+
+
+class Corpus(BaseCorpus):
+    """Sequences of frames with their labels and speakers. Make one with `open` or `from_arrays`."""
+
+    @takes_options(StoreOptions)
+    def load(self, *, progress: ProgressCallback | None = None, **options: Any) -> "Store":
+        """Read, check and transform the frames into device memory.
+
+        `progress(done, total)` is called with counts of frames as they are read.
+        """
+        return load_store(self, StoreOptions.checked(options), progress)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -18,33 +33,37 @@ class Store:
 
     # The sequences that survived loading.
     corpus: Corpus
-    # Features a frame, after the transforms.
-    dim: int
-    dtype: str
     transforms: tuple[Transform, ...]
     # What the normalisations used, or None if there are none.
     stats: Statistics | None
-    # False if the frames exceed the budget, so that each loader reads them in chunks.
-    resident: bool
     # Device memory that the frames and labels take; if they are streamed, at most this for each loader.
     nbytes: int
+    # For the library's other packages. It is no part of the public interface.
+    data: StoreData
 
-    _device: Device
-    _kernels: Kernels
-    _frames: Sources | FrameStream | None
-    _bytes_read: Tally
-    _peak: float
-    _fingerprint: dict[str, object]
+    @property
+    def dim(self) -> int:
+        """Features a frame, after the transforms."""
+        return self.data.forms["frames"].width
+
+    @property
+    def dtype(self) -> str:
+        return self.data.forms["frames"].dtype
+
+    @property
+    def resident(self) -> bool:
+        """False if the frames exceed the budget, so that each loader reads them in chunks."""
+        return isinstance(self.data.rows, Chunk)
 
     @property
     def device(self) -> str:
         """`cpu` or `cuda:N`."""
-        return self._device.name
+        return self.data.device.name
 
     @property
     def bytes_read(self) -> int:
         """File bytes read for the frames so far."""
-        return self._bytes_read.value
+        return self.data.bytes_read.value
 
     @property
     def num_frames(self) -> int:
@@ -56,34 +75,11 @@ class Store:
 
     @property
     def closed(self) -> bool:
-        return self._frames is None
+        return self.data.closed
 
     def close(self) -> None:
         """Free the memory. Batches already delivered stay valid."""
-        frames, self._frames = self._frames, None
-        if isinstance(frames, FrameStream):
-            frames.close()
-
-    def _open(self) -> Sources | FrameStream:
-        if (frames := self._frames) is None:
-            raise StreamerError(CLOSED)
-        return frames
-
-    def _arrays(self) -> Sources:
-        """The frames and the labels of a resident store."""
-        arrays = self._open()
-        assert isinstance(arrays, Sources)
-        return arrays
-
-    def _stream(self) -> FrameStream:
-        stream = self._open()
-        assert isinstance(stream, FrameStream)
-        return stream
-
-    def __getstate__(self) -> dict[str, object]:
-        if self._device.index is not None:
-            raise StreamerError("a store on a GPU can't be pickled. Send the corpus, and load it in that process.")
-        return self.__dict__
+        self.data.close()
 
     def __enter__(self) -> Self:
         return self
@@ -95,3 +91,33 @@ class Store:
         state = f"{'' if self.resident else 'streamed through '}{format_bytes(self.nbytes)} on {self.device}"
         state = "closed" if self.closed else state
         return f"<Store: {self.num_frames:,} frames of {self.dim} {self.dtype}, {state}>"
+
+
+def plan_load(corpus: Corpus, options: StoreOptions, fault_log: FaultLog) -> LoadPlan:
+    """With the classes and the transforms that `like` brings."""
+    contents, transforms, like = corpus.contents, options.transforms, options.like
+    if like is not None:
+        if not isinstance(like, Store):
+            raise ConfigError(f"like: expected a Store from corpus.load(), found {type(like).__name__}.")
+        transforms = inherited_transforms(transforms, like.transforms, like.stats)
+        contents = made_like(contents, like.corpus.contents, fault_log)
+    return LoadPlan(contents, {"frames": transforms}, options.dtype)
+
+
+def load_store(
+    corpus: Corpus, options: StoreOptions, progress: ProgressCallback | None, device: Device | None = None
+) -> Store:
+    """`device` stands in for the one that the options name."""
+    if progress and not callable(progress):
+        raise ConfigError(f"progress: expected a function of (done, total), found {progress!r}.")
+    fault_log = FaultLog(corpus.contents.on_error)
+    plan = plan_load(corpus, options, fault_log)
+    plan, data = load_tracks(plan, device or select_device(options.device), options.budget, fault_log, progress)
+    moments = [stage.moments for stage in plan.from_files["frames"].normalizations.values() if stage.moments]
+    return Store(
+        corpus=type(corpus)(replace(plan.contents, skipped=plan.contents.skipped | fault_log.reasons)),
+        transforms=tuple(plan.transforms["frames"]),
+        stats=Statistics(moments) if moments else None,
+        nbytes=plan.nbytes if isinstance(data.rows, Chunk) else data.rows.budget,
+        data=data,
+    )

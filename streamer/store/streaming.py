@@ -1,119 +1,103 @@
-"""The frames of a streamed store, and the buffers in which each loader holds two chunks of them."""
+"""Reads the chunks of a store that is larger than its budget."""
 
-import threading
-import weakref
-from typing import Any, Protocol
+import math
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamer.device import ITEM_BYTES, Array, Device, Fence, numpy_type
-from streamer.errors import StreamerError
-from streamer.kernels import Sources
-from streamer.store.builder import WORKSPACE_BYTES
-from streamer.store.workbench import Recipe
+from streamer.device import Device
+from streamer.errors import DataError
+from streamer.kernels import Kernels
+from streamer.kernels.tiles import Integers, RowRanges, starts_of
+from streamer.store.chunks import ChunkBuffer, allocate, upload_host_tracks
+from streamer.store.fitting import TrackChecks
+from streamer.store.plan import LoadPlan, TrackPlan
+from streamer.store.reading.reader import Advance, ByteCount, DeviceReader
+from streamer.store.runner import TransformRunner
+from streamer.threads import Pool
 
 # The budget holds two chunks, each with a float32 workspace if the store is half precision, and the staging buffers.
 CHUNK_TWENTIETHS, WORKSPACE_TWENTIETHS, STAGING_TWENTIETHS = 8, 1, 2
 
 # Roughly what planning takes for each sequence in a chunk. Where that is more than its frames, chunks hold fewer.
+# Like CHUNK_TWENTIETHS it decides the streamed order, so it never changes.
 PLANNING_BYTES = 500
 
-CLOSED = "the store is closed. Load the corpus again, and make a new Loader."
 
+@dataclass
+class StreamPlan:
+    """How a streamed store spends its budget, and what its chunks are checked against."""
 
-def default_budget(device: Device) -> int:
-    """Not from the free memory, which would make a streamed order differ from run to run."""
-    return device.total_memory() // 2
+    plan: LoadPlan
+    budget: int
+    # Whether the user chose the budget.
+    is_given: bool
+    checks: dict[str, TrackChecks] = field(default_factory=dict)
 
+    @property
+    def _planning_bytes(self) -> int:
+        """For each frame."""
+        return PLANNING_BYTES * len(self.plan.contents.records) // int(self.plan.contents.starts[-1])
 
-def row_bytes(labels: NDArray[Any] | None, dim: int, dtype: str) -> int:
-    """What a frame and its label take on the device."""
-    return dim * ITEM_BYTES[dtype] + (0 if labels is None else labels[0:1].nbytes)
-
-
-class Tally:
-    """A count that many threads add to."""
-
-    _lock = threading.Lock()
-
-    def __init__(self) -> None:
-        self.value = 0
-
-    def add(self, count: int) -> None:
-        with self._lock:
-            self.value += count
-
-
-class Holder(Protocol):
-    def release(self) -> None:
-        """Stop reading, and let go of all device memory."""
-
-
-class FrameStream:
-    def __init__(self, recipe: Recipe, budget: int, budget_given: bool, bytes_read: Tally) -> None:
-        self.recipe, self.bytes_read = recipe, bytes_read
-        # Of each sequence, once they have been checked.
-        self.checksums: NDArray[np.uint64] = np.zeros(0, np.uint64)
-        # Whether every stored value has been seen. If not, each chunk's are checked.
-        self.is_checked = False
-        self.budget, self.budget_given = budget, budget_given
-        self.row_bytes = row_bytes(recipe.contents.labels, recipe.widths[-1], recipe.dtype)
-        planning = PLANNING_BYTES * len(recipe.readable) // int(recipe.contents.starts[-1])
-        self._row_cost, work_row = max(self.row_bytes, planning), 4 * recipe.widths[-1]
-        self.chunk_rows = budget * CHUNK_TWENTIETHS // 20 // self._row_cost
-        self.first_pass_bytes = budget // 2 // max(work_row, planning) * work_row
-        self.holders: weakref.WeakSet[Holder] = weakref.WeakSet()
+    @property
+    def chunk_rows(self) -> int:
+        return self.budget * CHUNK_TWENTIETHS // 20 // max(self.plan.row_bytes, self._planning_bytes)
 
     def budget_for(self, chunk_rows: int) -> int:
-        return -(-chunk_rows * self._row_cost * 20 // CHUNK_TWENTIETHS)
+        return -(-chunk_rows * max(self.plan.row_bytes, self._planning_bytes) * 20 // CHUNK_TWENTIETHS)
 
-    def close(self) -> None:
-        for holder in list(self.holders):
-            holder.release()
+    def first_pass_shape(self, track: TrackPlan) -> tuple[int, int]:
+        row_bytes = 4 * track.widths[-1]
+        return track.workspace_shape(self.budget // 2 // max(row_bytes, self._planning_bytes) * row_bytes)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        arguments = (self.recipe, self.budget, self.budget_given, self.bytes_read)
-        return FrameStream, arguments, {"checksums": self.checksums, "is_checked": self.is_checked}
+    def workspace_shape(self, track: TrackPlan) -> tuple[int, int]:
+        return track.workspace_shape(self.budget * WORKSPACE_TWENTIETHS // 20)
 
 
-class ChunkBuffer:
-    def __init__(self, stream: FrameStream) -> None:
-        recipe, labels, rows = stream.recipe, stream.recipe.contents.labels, stream.chunk_rows
-        self._device = recipe.device
-        self._arrays: Sources | None = Sources(
-            recipe.device.empty((rows, recipe.widths[-1]), numpy_type(recipe.dtype)),
-            None if labels is None else recipe.device.empty((rows, *labels.shape[1:]), labels.dtype),
-        )
-        # A cancelled read may go on for a while.
-        self.filling = threading.Lock()
-        self.workspace: Array | None = None
-        if recipe.dtype != "float32":
-            capacity = recipe.capacity(min(stream.budget * WORKSPACE_TWENTIETHS // 20, WORKSPACE_BYTES))
-            self.workspace = recipe.device.empty((capacity, recipe.widths[-1]), np.float32)
-        # For each stream that has read from this buffer, the end of its last launch.
-        self._fences: dict[object, Fence] = {}
-        # What else those launches use.
-        self.in_flight: object = None
-        # Whether another loader has been given it, so that it is never filled again.
-        self.lent = False
-        stream.holders.add(self)
+class ChunkReader:
+    """Makes and fills one loader's buffers, on the calling thread's stream."""
 
-    def arrays(self) -> Sources:
-        if (arrays := self._arrays) is None:
-            raise StreamerError(CLOSED)
-        return arrays
+    def __init__(self, stream: StreamPlan, device: Device, kernels: Kernels, bytes_read: ByteCount) -> None:
+        self._stream, self._plan, self._device = stream, stream.plan, device
+        memory = stream.budget * STAGING_TWENTIETHS // 20 // len(self._plan.from_files)
+        self._readers = {
+            name: DeviceReader(track.readable, device, kernels, memory, bytes_read)
+            for name, track in self._plan.from_files.items()
+        }
 
-    def release(self) -> None:
-        self._arrays = self.workspace = None
+    def new_buffer(self) -> ChunkBuffer:
+        narrow = [track for track in self._plan.from_files.values() if track.dtype != "float32"]
+        size = max((math.prod(self._stream.workspace_shape(track)) for track in narrow), default=0)
+        workspace = self._device.empty((size,), np.float32) if size else None
+        return ChunkBuffer(self._device, allocate(self._plan, self._device, self._stream.chunk_rows), workspace)
 
-    def note_launch(self, stream: object) -> None:
-        if stream in self._fences:
-            self._fences[stream].move_up()
-        else:
-            self._fences[stream] = self._device.fence(for_host=False)
+    def fill(
+        self, buffer: ChunkBuffer, first: Integers, last: Integers, pool: Pool, advance: Advance
+    ) -> tuple[Integers, dict[str, float]]:
+        """Bring in these runs of the corpus's frames. Returns the row at which each begins, and each track's peak."""
+        plan, workspace, arrays = self._plan, buffer.workspace, buffer.arrays()
+        starts, lengths = plan.contents.starts, plan.contents.records.rows
+        sequences = np.searchsorted(starts, first, side="right") - 1
+        wanted = RowRanges(sequences, first - starts[sequences], last + 1 - first)
+        held = wanted.widened(plan.reach, lengths)
+        if held.rows.sum() > self._stream.chunk_rows:  # the kernels check no bounds
+            raise AssertionError(f"a chunk of {held.rows.sum():,} rows was planned, which is more than a buffer holds")
+        rows, is_whole, peaks = starts_of(held.rows) + wanted.start - held.start, wanted.rows == lengths[sequences], {}
 
-    def follow_readers(self) -> None:
-        """Put the current stream behind them."""
-        while self._fences:
-            self._fences.popitem()[1].hold_stream()
+        buffer.follow_readers()
+        for name, track in plan.from_files.items():
+            checks, work = self._stream.checks[name], arrays[name]
+            if workspace is not None and track.dtype != "float32":
+                shape = self._stream.workspace_shape(track)
+                work = workspace[: math.prod(shape)].reshape(shape)
+            needs_checksum = is_whole if checks.is_complete else None
+            runner = TransformRunner(track, self._readers[name], pool, wanted, work, arrays[name], rows, needs_checksum)
+            result = runner.run(len(track.stages), advance, ends_at_fault=True)
+            changed = sequences[is_whole & (result.checksums != checks.checksums[sequences])].tolist()
+            problem = "its frames have changed since they were checked or packed"
+            # An epoch's samples are counted already, so it is too late to skip a sequence.
+            for fault in result.faults or [track.records.fault(sequence, problem) for sequence in changed[:1]]:
+                raise DataError(f"{fault.message.rstrip('.')}.")
+            peaks[name] = result.peak
+        upload_host_tracks(plan, self._device, held, arrays)
+        return rows, peaks

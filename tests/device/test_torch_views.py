@@ -7,7 +7,7 @@ import torch
 
 from streamer import Loader
 from streamer.device.handover import BatchForm
-from streamer.device.handover.torch_views import Watch, split_batches, watched_bytes
+from streamer.device.handover.torch_views import TensorWatch, split_batches, watched_bytes
 from tests.support.helpers import assert_identical, assert_same_batch, random_corpus
 
 
@@ -64,7 +64,7 @@ FORMS = [BatchForm("float32", (width,), transposed) for width in (8, 3) for tran
 
 def watched(form):
     batches = split_batches(form, 4, 3, torch.device("cpu"))
-    return batches, Watch(batches, watched_bytes())
+    return batches, TensorWatch(batches, watched_bytes())
 
 
 def test_the_proof_holds_with_the_installed_torch():

@@ -5,58 +5,31 @@ from dataclasses import replace
 
 import pytest
 
-from streamer.kernels import GatherSpec
+from streamer.kernels import GatherSpec, OutputSpec
 from streamer.kernels.cuda import THREADS
 from streamer.kernels.cuda.gather import gather_constants
 from streamer.kernels.cuda.source import COMPILER_OPTIONS, specialise
 
 nvrtc = pytest.importorskip("cupy", reason="compiling the CUDA kernels needs CuPy").cuda.nvrtc
 
-PAPER = GatherSpec(
-    stored="float32",
-    output="float32",
-    features=123,
-    taps=15,
-    first_tap=-7,
-    dilation=1,
-    zero_edges=False,
-    channels_first=False,
-    targets="one_hot",
-    target_stored="int16",
-    target_width=183,
-    target_frames=15,
-    first_target=-7,
-    dropout=0.2,
-    shuffle=True,
-    seed=0,
+X = OutputSpec(
+    track="frames", stored="float32", dtype="float32", width=123, taps=15, first_tap=-7, padding="repeat", dropout=0.2
 )
-VARIANTS = [
-    *(
-        {
-            "stored": stored,
-            "output": output,
-            "features": 40,
-            "targets": "frames",
-            "target_stored": stored,
-            "target_width": 40,
-        }
+Y = OutputSpec(track="labels", stored="int16", dtype="float32", encoding="one_hot", width=183, taps=15, first_tap=-7)
+DENSE = replace(Y, stored="float32", encoding="values", padding="nan")
+VARIANTS = {
+    **{
+        f"{stored}-{dtype}": [replace(output, stored=stored, dtype=dtype, width=40) for output in (X, DENSE)]
         for stored in ("float32", "float16", "bfloat16")
-        for output in ("float32", "float16", "bfloat16", "float64")
-    ),
-    {},
-    {"targets": "index", "target_stored": "int32", "target_width": 1, "dropout": 0},
-    {"targets": "none", "target_width": 0, "target_frames": 1, "features": 1, "taps": 1, "first_tap": 0},
-    {
-        "targets": "dense",
-        "target_stored": "float32",
-        "channels_first": True,
-        "zero_edges": True,
-        "dilation": 3,
-        "shuffle": False,
+        for dtype in ("float32", "float16", "bfloat16", "float64")
     },
-    {"features": 1024, "taps": 201},
-    {"features": 16000, "taps": 1, "first_tap": 0, "output": "float16"},
-]
+    "one-hot": [X, Y],
+    "index": [replace(X, dropout=0), replace(Y, encoding="index", stored="int32", dtype="int64", width=1)],
+    "one value": [replace(X, width=1, taps=1, first_tap=0)],
+    "channels": [replace(X, channels_first=True, padding="zero", dilation=3), replace(DENSE, channels_first=True)],
+    "large": [replace(X, width=1024, taps=201), Y],
+    "wide": [replace(X, width=16000, taps=1, first_tap=0, dtype="float16"), replace(Y, dtype="float16")],
+}
 
 
 def compile_for(source, architecture):
@@ -73,9 +46,10 @@ def compile_for(source, architecture):
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-@pytest.mark.parametrize("changes", VARIANTS, ids=lambda changes: "-".join(map(str, changes.values())))
-def test_gather_compiles_and_keeps_its_arrays_in_registers(changes, architecture):
-    report = compile_for(specialise("gather.cu", gather_constants(replace(PAPER, **changes))), architecture)
+@pytest.mark.parametrize("name", VARIANTS)
+def test_gather_compiles_and_keeps_its_arrays_in_registers(name, architecture):
+    spec = GatherSpec(tuple(VARIANTS[name]), shuffle=name != "channels", seed=0)
+    report = compile_for(specialise("gather.cu", gather_constants(spec)), architecture)
     ((stack, spilled),) = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores", report)
     # The cap on registers may spill a few words. Any stack beyond those is an array.
     assert int(stack) <= -(-int(spilled) // 8) * 8 <= 64

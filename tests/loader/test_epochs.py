@@ -1,13 +1,14 @@
 """How passes, epochs and saved states follow one another."""
 
 import json
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from streamer import ConfigError, Corpus, DataWarning, Loader, StreamerError
+from streamer import ConfigError, Corpus, DataWarning, Loader, Statistics, StreamerError
 from tests.support.helpers import assert_same_batches, counting_store, numbers, random_corpus
 
 OPTIONS = {"batch_size": 4, "window": 3, "dropout": 0.5}
@@ -196,3 +197,29 @@ def test_a_state_from_other_statistics_is_refused():
     Loader(corpus.load(like=fitted)).load_state_dict(state)
     with pytest.raises(ConfigError, match="statistics was"):
         Loader(corpus.load(like=random_corpus([9]).load(transforms=transforms))).load_state_dict(state)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda mean, variance: (mean[[1, 0, *range(2, len(mean))]], variance),
+        lambda mean, variance: (mean, variance[[1, 0, *range(2, len(mean))]]),
+        lambda mean, variance: (-mean, variance),
+        lambda mean, variance: (mean[:, ::-1], variance[:, ::-1]),
+    ],
+    ids=["two means swapped", "two variances swapped", "negated", "columns reversed"],
+)
+def test_a_state_tells_statistics_of_the_same_size_apart_but_allows_rounding(change):
+    corpus = random_corpus([20] * 2000, speakers=range(2000))
+    fitted = corpus.load(transforms=[{"normalize": "speaker"}])
+    state, (moments,) = json.loads(json.dumps(Loader(fitted).state_dict())), fitted.stats.stages
+
+    def loader_with(mean, variance):
+        stats = Statistics([replace(moments, mean=mean, variance=variance)])
+        return Loader(corpus.load(transforms=[{"normalize": {"stats": stats}}]))
+
+    loader_with(
+        *(array.astype(np.float32).astype(float) for array in (moments.mean, moments.variance))
+    ).load_state_dict(state)
+    with pytest.raises(ConfigError, match="other statistics"):
+        loader_with(*change(moments.mean, moments.variance)).load_state_dict(state)

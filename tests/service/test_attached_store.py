@@ -76,8 +76,10 @@ def test_sequences_and_feed(served, attached):
 def test_it_knows_all_that_a_private_store_does(served, attached):
     private = served.private
     assert private.corpus.skipped
-    for name in ("dim", "dtype", "transforms", "resident", "nbytes", "device", "num_frames", "_peak", "_fingerprint"):
+    for name in ("dim", "dtype", "transforms", "resident", "nbytes", "device", "num_frames"):
         assert getattr(attached, name) == getattr(private, name), name
+    for name in ("forms", "peaks", "fingerprint"):
+        assert getattr(attached.data, name) == getattr(private.data, name), name
     assert (repr(attached), repr(attached.corpus)) == (repr(private), repr(private.corpus))
     assert attached.bytes_read == 0
     for name in ("ids", "lengths", "speakers", "class_names", "class_counts", "skipped"):
@@ -86,7 +88,7 @@ def test_it_knows_all_that_a_private_store_does(served, attached):
         ours, theirs = (getattr(store.corpus.contents, field.name) for store in (attached, private))
         assert type(ours) is type(theirs)
         np.testing.assert_equal(ours, theirs, field.name)
-    assert attached.corpus.contents.sources == private.corpus.contents.sources
+    assert attached.corpus.contents.paths == private.corpus.contents.paths
     assert attached.corpus.split(0.5, "speaker")[1].ids == private.corpus.split(0.5, "speaker")[1].ids
 
 
@@ -144,7 +146,7 @@ def test_a_pickled_copy_attaches_by_itself(served, attached):
     assert pickle.loads(pickle.dumps(attached.corpus)).speakers == served.private.corpus.speakers
     with pickle.loads(data) as copy:
         assert digest(copy) == digest(served.private)
-    attached._fingerprint["values"] = "other"
+    attached.data.fingerprint["values"] = "other"
     with pytest.raises(StreamerError, match="holds other data"):
         pickle.loads(pickle.dumps(attached))
 

@@ -16,16 +16,16 @@ from streamer import ConfigError, DeviceError, StreamerError
 from streamer.config import StoreOptions
 from streamer.device.cpu import available_memory
 from streamer.service import client, control
-from streamer.service.directory import Directory, default_path
-from streamer.service.offer import Offer, load_offer
-from streamer.service.protocol import MAX_MESSAGE_BYTES, Handles, Peer
+from streamer.service.directory import SocketDirectory, default_path
+from streamer.service.protocol import MAX_MESSAGE_BYTES, PeerProcess
+from streamer.service.served_store import ServedStore, load_served_store
 from tests.service.processes import PATIENCE, descriptors, status, until, write_config
 from tests.support.helpers import has_gpu, random_corpus, run_python
 
 
 @pytest.fixture(scope="module")
-def offer():
-    return load_offer(random_corpus(), StoreOptions(device="cpu"))
+def served():
+    return load_served_store(random_corpus(), StoreOptions(device="cpu"))
 
 
 @pytest.fixture
@@ -36,14 +36,14 @@ def stack():
 
 @pytest.fixture
 def listen(stack):
-    return lambda name: stack.enter_context(stack.enter_context(closing(Directory())).listening(name))
+    return lambda name: stack.enter_context(stack.enter_context(closing(SocketDirectory())).listening(name))
 
 
 @pytest.fixture
-def serve(offer, stack, listen):
-    def start(name="train", offer=offer):
-        loop = stack.enter_context(closing(control.Control(lambda attached: None)))
-        loop.offer = offer
+def serve(served, stack, listen):
+    def start(name="train", served=served):
+        loop = stack.enter_context(closing(control.ControlLoop(lambda attached: None)))
+        loop.served = served
         thread = threading.Thread(target=loop.run, args=[listen(name)])
         thread.start()
         stack.callback(thread.join)
@@ -56,7 +56,7 @@ def serve(offer, stack, listen):
 def connect(stack):
     def open_socket(name="train"):
         connection = stack.enter_context(socket.socket(socket.AF_UNIX))
-        with closing(Directory()) as directory:
+        with closing(SocketDirectory()) as directory:
             connection.connect(directory.address(name))
         connection.settimeout(PATIENCE)
         return connection
@@ -80,7 +80,7 @@ def test_which_directory(monkeypatch, tmp_path, sockets):
 
 
 def test_the_directory_must_be_private(monkeypatch, tmp_path, sockets):
-    Directory().close()
+    SocketDirectory().close()
     assert stat.S_IMODE(sockets.stat().st_mode) == 0o700
     (tmp_path / "open").mkdir()
     (tmp_path / "open").chmod(0o750)
@@ -106,15 +106,15 @@ def test_a_directory_beyond_the_limit_of_socket_paths(monkeypatch, tmp_path, ser
 
 def test_a_child_forked_under_the_lock_does_not_keep_it(processes, sockets):
     parent = processes.trainer()
-    parent.ask("from streamer.service.directory import Directory")
-    parent.ask("with Directory()._locked(): fork_sleeper()")
+    parent.ask("from streamer.service.directory import SocketDirectory")
+    parent.ask("with SocketDirectory()._locked(): fork_sleeper()")
     with (sockets / "lock").open() as lock:
         assert fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
 
 
 def test_stale_sockets_are_removed_and_other_files_kept(sockets, serve, command):
     serve()
-    with socket.socket(socket.AF_UNIX) as dead, closing(Directory()) as directory:
+    with socket.socket(socket.AF_UNIX) as dead, closing(SocketDirectory()) as directory:
         dead.bind(directory.address("dead"))
     (sockets / "notes.sock").write_text("mine")
     assert [server["name"] for server in json.loads(command("status", "--json").stdout)["servers"]] == ["train"]
@@ -133,9 +133,9 @@ def test_stale_sockets_are_removed_and_other_files_kept(sockets, serve, command)
         (b"[" * 50_000 + b"\n", "Invalid JSON"),
         (b"[]\n", "should be an object"),
         (b'{"command": "stop"}\n', "version: Field required"),
-        (b'{"version": 2, "command": "stop"}\n', "protocol version 2, not 1"),
-        (b'{"version": 1, "command": "eval"}\n', "invalid in command"),
-        (b'{"version": 1, "command": "stop", "force": "yes"}\n', "invalid in force"),
+        (b'{"version": 9, "command": "stop"}\n', "protocol version 9, not 2"),
+        (b'{"version": 2, "command": "eval"}\n', "invalid in command"),
+        (b'{"version": 2, "command": "stop", "force": "yes"}\n', "invalid in force"),
         (b" " * (MAX_MESSAGE_BYTES + 1), "over the limit"),
     ],
     ids=range(8),
@@ -154,7 +154,7 @@ def test_silent_and_slow_clients_hold_up_nobody(serve, connect, monkeypatch):
     monkeypatch.setattr(control, "REQUEST_SECONDS", 10 * PATIENCE)
     serve()
     silent, slow = [connect() for _ in range(50)], connect()
-    slow.sendall(b'{"version": 1, "comm')
+    slow.sendall(b'{"version": 2, "comm')
     assert silent[0].recv(1) == b""
     with streamer.attach("train"):
         slow.sendall(b'and": "status", "from a later release": 1}\n')
@@ -175,7 +175,7 @@ def test_clients_that_leave_early_cost_nothing(serve, connect):
     before = descriptors(os.getpid())
     for _ in range(20):
         with connect() as connection:
-            connection.sendall(b'{"version": 1, "command": "attach"}\n')
+            connection.sendall(b'{"version": 2, "command": "attach"}\n')
     until(lambda: not status("train").attached)
     until(lambda: descriptors(os.getpid()) <= before)
 
@@ -185,10 +185,10 @@ def test_both_sides_check_the_user(serve, monkeypatch, side, reason):
     class Stranger:
         @staticmethod
         def of(connection):
-            assert Peer.of(connection) == (os.getpid(), os.geteuid())
-            return Peer(1, os.geteuid() + 1)
+            assert PeerProcess.of(connection) == (os.getpid(), os.geteuid())
+            return PeerProcess(1, os.geteuid() + 1)
 
-    monkeypatch.setattr(side, "Peer", Stranger)
+    monkeypatch.setattr(side, "PeerProcess", Stranger)
     serve()
     with pytest.raises(StreamerError, match=reason):
         streamer.attach("train")
@@ -211,7 +211,7 @@ def test_a_server_that_does_not_answer(listen, serve, command, monkeypatch):
     [
         (b'{"version": 7}\n', "protocol version 7"),
         (b"x" * (MAX_MESSAGE_BYTES + 1), "over the limit"),
-        (b'{"version": 1, "state": "ready"}\n', "no sealed memory"),
+        (b'{"version": 2, "state": "ready"}\n', "no sealed memory"),
     ],
     ids=range(3),
 )
@@ -226,9 +226,9 @@ def test_a_bad_reply_is_an_error(listen, reply, reason):
         streamer.attach("odd")
 
 
-def test_a_gpu_that_the_trainer_does_not_see(serve, offer):
-    summary = offer.summary.model_copy(update={"device": "cuda:0", "gpu": "ffff:ff:ff.0"})
-    serve("far", Offer(summary, offer.files[:1], Handles(frames="0" * 128, labels=None)))
+def test_a_gpu_that_the_trainer_does_not_see(serve, served):
+    summary = served.summary.model_copy(update={"device": "cuda:0", "gpu": "ffff:ff:ff.0"})
+    serve("far", ServedStore(summary, served.files[:1], {"frames": "0" * 128}))
     with pytest.raises(
         DeviceError, match="ffff:ff:ff.0, " + ("which this process doesn't see" if has_gpu() else "but")
     ):
@@ -237,7 +237,7 @@ def test_a_gpu_that_the_trainer_does_not_see(serve, offer):
 
 
 def test_a_corpus_over_the_budget_is_refused_unread(command, here, sockets, monkeypatch):
-    monkeypatch.setattr("streamer.service.offer.load_store", None)
+    monkeypatch.setattr("streamer.service.served_store.load_store", None)
     config = write_config(here, transforms=[{"deltas": 2}], budget=200 * (9 * 4 + 2) - 1)
     result = command("serve", config, "--name", "big", "--device", "cpu")
     assert (result.returncode, result.stdout) == (2, "")
@@ -251,10 +251,10 @@ def test_a_corpus_over_the_budget_is_refused_unread(command, here, sockets, monk
 
 def test_a_corpus_over_the_free_memory_is_refused_unless_it_has_a_budget(monkeypatch):
     assert 1 << 20 < available_memory() < os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    monkeypatch.setattr("streamer.service.offer.available_memory", lambda: 100)
+    monkeypatch.setattr("streamer.service.served_store.available_memory", lambda: 100)
     with pytest.raises(ConfigError, match=r"over the free memory of 100 B.*streams it"):
-        load_offer(random_corpus(), StoreOptions(device="cpu"))
-    assert load_offer(random_corpus(), StoreOptions(device="cpu", budget="1GiB")).summary.bytes > 100
+        load_served_store(random_corpus(), StoreOptions(device="cpu"))
+    assert load_served_store(random_corpus(), StoreOptions(device="cpu", budget="1GiB")).summary.bytes > 100
 
 
 @pytest.mark.parametrize("wait", [-1, float("nan"), "5", True])

@@ -12,7 +12,7 @@ import pytest
 
 import streamer
 from streamer import ConfigError, StreamerError
-from streamer.service.directory import Directory
+from streamer.service.directory import SocketDirectory
 from tests.service.processes import (
     PATIENCE,
     descriptors,
@@ -139,7 +139,7 @@ def test_200_rounds_of_attach_and_kill_leave_the_server_flat(processes, config, 
 def test_a_server_short_of_descriptors_drops_the_silent(processes, config):
     server = processes.server(config, "short")
     resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (descriptors(server.pid) + 5,) * 2)
-    with ExitStack() as stack, closing(Directory()) as directory:
+    with ExitStack() as stack, closing(SocketDirectory()) as directory:
         silent = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(30)]
         for connection in silent:
             connection.connect(directory.address("short"))

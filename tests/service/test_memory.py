@@ -13,9 +13,9 @@ from streamer import Corpus, Loader
 from streamer.config import StoreOptions
 from streamer.service.client import Connection
 from streamer.service.description import restore
-from streamer.service.host_memory import Mapping
-from streamer.service.offer import load_offer
-from streamer.service.tables import Tables
+from streamer.service.host_memory import MappedFile
+from streamer.service.served_store import load_served_store
+from streamer.service.shared_values import SharedValues
 from tests.service.processes import PATIENCE, status, until_attached, write_config
 from tests.service.trainer import digest
 from tests.support.helpers import assert_identical, assert_same_batch, stored
@@ -59,35 +59,37 @@ def test_no_trainer_can_change_the_frames(processes, config):
                 with pytest.raises(PermissionError):
                     change(descriptor, b"x")
     with streamer.attach("sealed") as careless, streamer.attach("sealed") as other:
-        before = other._arrays().frames[:100].copy()
-        careless._arrays().frames[:100] = 0
-        assert_identical(other._arrays().frames[:100], before)
+        before = other.data.rows.arrays()["frames"][:100].copy()
+        careless.data.rows.arrays()["frames"][:100] = 0
+        assert_identical(other.data.rows.arrays()["frames"][:100], before)
     assert traced_peak(lambda: streamer.attach("sealed")) < 200_000
 
 
 def test_the_server_loads_straight_into_the_shared_memory(monkeypatch):
-    monkeypatch.setattr("streamer.store.reader.BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr("streamer.store.reading.reader.BLOCK_BYTES", 1 << 18)
     frames = np.random.default_rng(0).normal(size=(FRAME_BYTES >> 8, 64)).astype(np.float32)
     corpus, options, offers = Corpus.from_arrays([frames]), StoreOptions(device="cpu"), []
     assert_identical(stored(corpus.load(device="cpu"))["0"], frames)  # compiles the kernels first
-    assert traced_peak(lambda: offers.append(load_offer(corpus, options))) < FRAME_BYTES / 2
-    assert Mapping(offers[0].files[1].descriptor).memory.tobytes() == frames.tobytes()
+    assert traced_peak(lambda: offers.append(load_served_store(corpus, options))) < FRAME_BYTES / 2
+    assert MappedFile(offers[0].files[1].descriptor).memory.tobytes() == frames.tobytes()
 
 
 def test_nothing_that_grows_with_the_sequences_is_decoded_to_attach():
     count = 20_000
     ids = [f"utterance \udc80{number}" for number in range(count)]
     corpus = Corpus.from_arrays(np.ones((count, 2, 1), np.float32), ids=ids, speakers=ids, labels=np.arange(count))
-    offer = load_offer(corpus, StoreOptions.checked({"device": "cpu", "transforms": [{"normalize": "sequence"}]}))
-    memory = Mapping(offer.files[0].descriptor).memory
-    fields = restore(Tables(memory), "many")
+    served = load_served_store(
+        corpus, StoreOptions.checked({"device": "cpu", "transforms": [{"normalize": "sequence"}]})
+    )
+    memory = MappedFile(served.files[0].descriptor).memory
+    fields = restore(SharedValues(memory), "many")
 
     def sizes():
-        corpus = restore(Tables(memory), "many")["corpus"]
+        corpus = Corpus(restore(SharedValues(memory), "many").contents)
         assert (len(corpus), corpus.num_frames) == (count, 2 * count)
 
     assert traced_peak(sizes) < 2 * count
-    assert fields["corpus"].ids == fields["corpus"].speakers == list(fields["stats"].names) == ids
+    assert fields.contents.records.ids == fields.contents.speakers == list(fields.stats.names) == ids
 
 
 @pytest.mark.gpu

@@ -62,7 +62,7 @@ def test_files_are_read_once_with_progress(here, device, small_blocks, dtype):
         device=device, dtype=dtype, transforms=[{"normalize": "global"}], progress=lambda *call: calls.append(call)
     )
     assert (calls[0], sorted(calls), calls[-1]) == ((0, 1000), calls, (1000, 1000))
-    assert len(calls) > 3 or device != "cpu"  # a GPU reports by the clock
+    assert len(calls) > 3
     (here / "u.npy").unlink()
     loader = Loader(store)
     assert [len(list(loader)) for _ in range(2)] == [4, 4]
@@ -74,7 +74,7 @@ def test_closing_frees_the_frames_and_keeps_batches_valid(device):
         loader = Loader(store, batch_size=4)
         started = iter(loader)
         batch, copy = next(started)[0], host(loader.batch(0)[0])
-        frames = weakref.ref(store._arrays().frames)
+        frames = weakref.ref(store.data.rows.arrays()["frames"])
     assert frames() is None
     assert_identical(batch, copy)
     for use in (lambda: next(started), lambda: next(iter(loader)), lambda: loader.batch(0), lambda: Loader(store)):

@@ -40,8 +40,8 @@ def load(sequences, device="cpu", **options):
     transforms=TRANSFORMS,
 )
 def test_any_chain_of_transforms_matches_plain_loops(backend, monkeypatch, lengths, width, transforms):
-    monkeypatch.setattr("streamer.store.workbench.TILE_VALUES", 64)
-    monkeypatch.setattr("streamer.store.pieces.MAX_TILES_A_LAUNCH", 5)
+    monkeypatch.setattr("streamer.store.plan.TILE_VALUES", 64)
+    monkeypatch.setattr("streamer.kernels.tiles.MAX_TILES_A_LAUNCH", 5)
     sequences = [3 * sequence + 5 for sequence in random_sequences(lengths, width)]
     expected = transformed(sequences, [number % 2 for number in range(len(lengths))], transforms)
     for ours, theirs in zip(stored(load(sequences, backend, transforms=transforms)).values(), expected, strict=True):
@@ -56,13 +56,13 @@ def test_short_sequences_repeat_their_edges_in_deltas(backend):
             np.testing.assert_allclose(frames, reference.deltas(sequence, style=style), atol=1e-6)
 
 
-def test_every_implementation_gives_the_same_values_and_checksum(backend, monkeypatch):
+def test_every_implementation_gives_the_same_values_and_checksum(cuda_backend, monkeypatch):
     sequences = random_sequences([3000, 5, 700], 13)
-    other = load(sequences, backend, transforms=SPEECH)
+    other = load(sequences, cuda_backend, transforms=SPEECH)
     values = stored(other)
     monkeypatch.undo()
     on_cpu = load(sequences, transforms=SPEECH)
-    assert other._fingerprint == on_cpu._fingerprint
+    assert other.data.fingerprint == on_cpu.data.fingerprint
     for id, frames in stored(on_cpu).items():
         assert_identical(values[id], frames)
 
@@ -72,9 +72,9 @@ def test_every_implementation_gives_the_same_values_and_checksum(backend, monkey
 def test_half_precision_is_cast_last_whatever_the_workspace(device, monkeypatch, dtype, workspace):
     sequences = [sequence * 1e5 for sequence in random_sequences([3000, 5, 700, 1], 13)]
     full = load(sequences, device, transforms=SPEECH)
-    monkeypatch.setattr("streamer.store.builder.WORKSPACE_BYTES", workspace)
+    monkeypatch.setattr("streamer.store.plan.WORKSPACE_BYTES", workspace)
     half = load(sequences, device, transforms=SPEECH, dtype=dtype)
-    assert (half.nbytes * 2, half._fingerprint) == (full.nbytes, full._fingerprint)
+    assert (half.nbytes * 2, half.data.fingerprint) == (full.nbytes, full.data.fingerprint)
     for ours, theirs in zip(stored(half).values(), stored(full).values(), strict=True):
         assert_identical(ours, theirs.astype(reference.DTYPES[dtype]).astype(np.float32))
 

@@ -7,13 +7,14 @@ import threading
 import time
 import tracemalloc
 import weakref
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from streamer import Corpus, DataError, Loader, StreamerError
+from streamer.io.bulk import BulkReader
 from tests.support.helpers import ROOT, assert_same_batches, random_sequences, run_python
 from tests.support.kaldi import text_ark
 
@@ -48,7 +49,7 @@ def test_a_change_that_keeps_size_and_time_is_noticed(here, device):
 
 def usage():
     gc.collect()
-    return threading.active_count(), len(os.listdir("/dev/fd"))
+    return np.array([threading.active_count(), len(os.listdir("/dev/fd"))])
 
 
 def test_dropped_iterators_and_loaders_leave_nothing(streamed):
@@ -57,12 +58,12 @@ def test_dropped_iterators_and_loaders_leave_nothing(streamed):
     for taken in [1] * 100 + [3, 20, None] * 5:
         list(islice(loader, taken))
         loader.batch(len(loader) - 1)
-    assert usage() <= before
+    assert all(usage() <= before)
     batches = iter(loader)
     next(batches)
-    frames = weakref.ref(loader._supply.chunks.serving.buffer)
+    frames = weakref.ref(loader._provider.read_ahead.serving.buffer)
     del batches, loader
-    assert usage() <= before
+    assert all(usage() <= before)
     assert frames() is None
 
 
@@ -75,8 +76,28 @@ def test_closing_the_store_stops_its_loaders(streamed):
     for call in (lambda: next(batches), lambda: list(loader), lambda: loader.batch(0), lambda: again.batch(0)):
         with pytest.raises(StreamerError, match="closed"):
             call()
-    assert usage() <= before
+    assert all(usage() <= before)
     assert_same_batches(kept, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_closing_from_another_thread_is_explained_wherever_it_lands(numbered, device, dtype):
+    for delay in np.linspace(0, 0.01, 25):
+        store = numbered.load(device=device, budget=40_000, dtype=dtype)
+        loader, closer = Loader(store), threading.Timer(delay, store.close)
+        closer.start()
+        with pytest.raises(StreamerError, match="the store is closed"):
+            list(chain.from_iterable(repeat(loader)))
+        closer.join()
+
+
+def test_closing_from_another_thread_during_a_slow_read(streamed, monkeypatch):
+    read, closer = BulkReader.read, threading.Timer(0.05, streamed.close)
+    monkeypatch.setattr(BulkReader, "read", lambda *arguments: time.sleep(0.2) or read(*arguments))
+    closer.start()
+    with pytest.raises(StreamerError, match="the store is closed"):
+        next(iter(Loader(streamed)))
+    closer.join()
 
 
 def test_two_loaders_take_turns(streamed):
@@ -132,15 +153,14 @@ def test_a_forked_child_can_stream():
 
 
 STALLED = """
-import ctypes, os, sys, time, numpy, streamer
+import os, sys, time, numpy, streamer
 from streamer.io.files import FileSession
-from streamer.kernels.foreign_calls import libc
+from streamer.io.bulk import BulkReader
 numpy.save("a.npy", numpy.zeros((90000, 4), "f4"))
 corpus = streamer.Corpus.open("a.npy")
 loader = streamer.Loader(corpus.load(device=sys.argv[1], budget=400000))
 list(loader)
-FileSession.read_into = stall = lambda *_: (os.write(1, b"stalled\\n"), time.sleep(60))
-libc().pread = ctypes.CFUNCTYPE(None)(stall)
+FileSession.read_into = BulkReader.read = lambda *_: (os.write(1, b"stalled\\n"), time.sleep(60))
 list(loader) if sys.argv[2] == "next" else corpus.load(device=sys.argv[1])
 """
 
@@ -149,6 +169,7 @@ list(loader) if sys.argv[2] == "next" else corpus.load(device=sys.argv[1])
 def test_ctrl_c_stops_a_stalled_read_within_a_second(here, device, call):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
     with subprocess.Popen([sys.executable, "-c", STALLED, device, call], env=environment, **pipes) as process:
         assert process.stdout.readline() == "stalled\n"
         process.send_signal(signal.SIGINT)

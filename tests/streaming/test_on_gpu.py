@@ -23,7 +23,7 @@ def test_the_library_allocates_no_more_than_the_budget_over_many_epochs(monkeypa
     for _ in range(20):
         assert sum(len(x) for x, _ in loader) == corpus.num_frames
         pooled.append(pool.total_bytes() - before)
-    assert sum(sizes) <= budget
+    assert budget // 2 < sum(sizes) <= budget
     assert max(pooled) < budget // 8
 
 

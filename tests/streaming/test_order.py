@@ -77,7 +77,7 @@ def test_every_chunk_mixes_many_pieces(numbered, budget, window, world_size):
     chunks = {tuple(sorted(flat(loader.loaded()))) for _ in loader}
     assert sum(map(len, chunks)) == store.num_frames // world_size
     assert min(1 + np.count_nonzero(np.diff(chunk) > 1) for chunk in chunks) >= 20
-    shares = loader._supply._share(loader._pass())
+    shares = loader._provider._share(loader._pass())
     assert np.diff(shares._cuts).min() >= 32
 
 
@@ -101,6 +101,25 @@ def test_loaded_replays_the_chunk_being_served(streamed):
     assert again.index_matrix(0).ravel().tolist() == second[:100]
     with pytest.raises(ConfigError, match="samples was"):
         loader.load_state_dict(again.state_dict())
+
+
+@pytest.mark.parametrize("ranks", [{}, {"rank": 1, "world_size": 3}])
+def test_loaded_after_a_restore_is_that_of_the_unbroken_run(streamed, ranks):
+    unbroken, moved = (Loader(streamed, batch_size=700, **ranks) for _ in range(2))
+    for _ in islice(unbroken, len(unbroken) - 1):
+        next(iter(moved))
+        moved.loaded()
+        moved.load_state_dict(unbroken.state_dict())
+        assert flat(moved.loaded()) == flat(unbroken.loaded())
+
+
+@pytest.mark.parametrize("move", [Loader.reshuffle, lambda loader: loader.set_epoch(1)])
+def test_loaded_follows_the_loader_to_another_epoch(streamed, move):
+    loader, fresh = Loader(streamed), Loader(streamed)
+    list(islice(loader, 40))
+    move(loader)
+    fresh.set_epoch(1)
+    assert flat(loader.loaded()) == flat(fresh.loaded())
 
 
 def test_loaded_before_any_pass_and_on_a_resident_store(numbered, streamed):

@@ -72,7 +72,7 @@ def compare(device, case, transforms, chunk_rows):
         in_order = [Loader(side, **options | {"shuffle": False}) for side in (store, resident)]
     ours.set_epoch(epoch)
     assert not store.resident
-    assert store._fingerprint == resident._fingerprint
+    assert store.data.fingerprint == resident.data.fingerprint
     assert (len(ours), ours.num_samples) == (len(theirs), theirs.num_samples)
     assert sorted_samples(ours) == sorted_samples(theirs)
     assert_same_batches(*in_order)
@@ -97,9 +97,9 @@ def test_every_option_on_a_gpu(case, transforms, chunk_rows):
     compare("cuda", case, transforms, chunk_rows)
 
 
-def test_the_order_and_masks_are_the_same_on_every_device(backend, monkeypatch):
+def test_the_order_and_masks_are_the_same_on_every_device(cuda_backend, monkeypatch):
     corpus, options = random_corpus([900, 3, 1500]), {"window": 3, "dropout": 0.3, "batch_size": 170, "seed": 5}
-    ours = list(Loader(corpus.load(device=backend, budget=14_000), **options))
+    ours = list(Loader(corpus.load(device=cuda_backend, budget=14_000), **options))
     monkeypatch.undo()
     assert_same_batches(ours, Loader(corpus.load(device="cpu", budget=14_000), **options))
 

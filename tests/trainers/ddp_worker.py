@@ -45,7 +45,7 @@ def epochs():
 def first_pass():
     distributed.barrier()
     store = load("streamed", transforms=NORMALIZE)
-    return {"bytes": store.bytes_read, "std": store.stats.std.tolist(), "data": store._fingerprint}
+    return {"bytes": store.bytes_read, "std": store.stats.std.tolist(), "data": store.data.fingerprint}
 
 
 def faults():

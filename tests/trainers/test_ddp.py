@@ -59,7 +59,7 @@ def check_first_pass(ranks):
     assert sum(rank["bytes"] for rank in ranks) == alone.bytes_read
     for rank in ranks:
         assert rank["bytes"] < 1.3 * alone.bytes_read / len(ranks)
-        assert (rank["std"], rank["data"]) == (ranks[0]["std"], alone._fingerprint)
+        assert (rank["std"], rank["data"]) == (ranks[0]["std"], alone.data.fingerprint)
         np.testing.assert_allclose(rank["std"], alone.stats.std, rtol=1e-13)
 
 

@@ -22,8 +22,8 @@ def inspect_job(job: Job, as_json: bool, starter: Path | None, force: bool) -> b
     inspection = examine(job)
     report = make_report(inspection, job.store)
     print_result(*([json.dumps(report)] if as_json else summary_lines(report)))
-    if starter and inspection.contents:
-        write_starter(starter, job, inspection.contents, len(inspection.faults))
+    if starter and inspection.plan:
+        write_starter(starter, job, inspection.plan.contents, len(inspection.faults))
         print_note(f"wrote {starter}. Try: streamer run {starter}")
     elif starter:
         print_note(f"{starter} was not written, since no sequence is usable.")

@@ -10,8 +10,8 @@ from streamer.corpus.fault_log import NothingUsableError
 from streamer.corpus.opening import open_files
 from streamer.errors import ConfigError
 from streamer.store.likeness import made_like
-from streamer.store.on_host import check_values
-from streamer.store.stages import plan_stages
+from streamer.store.plan import LoadPlan
+from streamer.store.reading.on_host import check_values
 
 
 @dataclass
@@ -21,10 +21,9 @@ class Inspection:
     left_out: dict[str, str]
     warnings: list[str]
     formats: tuple[str, ...] = ()
-    # The usable sequences, if there are any. The fields below describe those.
-    contents: Contents | None = None
+    # Of the usable sequences, if there are any, and the range of their values.
+    plan: LoadPlan | None = None
     value_range: tuple[float, float] = (0, 0)
-    stored_dim: int = 0
 
 
 def examine(job: Job) -> Inspection:
@@ -41,7 +40,7 @@ def examine(job: Job) -> Inspection:
         transforms = job.store.transforms
         if job.store.like is not None:
             contents, transforms = _inherit(job, contents, fault_log)
-        records, stages = contents.records, plan_stages(transforms, contents)
+        records, plan = contents.records, LoadPlan(contents, {"frames": transforms}, job.store.dtype)
         # A normalisation brings large values into a narrow type's range.
         dtype = "float32" if any(transform.normalize for transform in transforms) else job.store.dtype
         bars.update(task, description="checking values", total=int(contents.starts[-1]))
@@ -51,8 +50,8 @@ def examine(job: Job) -> Inspection:
     inspection.formats = records.formats
     usable = fault_log.survivors(records.ids)
     if len(usable):
-        inspection.contents = contents.take(usable) if len(usable) < len(records) else contents
-        inspection.value_range, inspection.stored_dim = value_range, stages[-1].width if stages else records[0].width
+        inspection.plan = plan.take(usable) if len(usable) < len(records) else plan
+        inspection.value_range = value_range
     return inspection
 
 

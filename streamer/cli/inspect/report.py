@@ -7,10 +7,10 @@ import numpy as np
 
 from streamer.cli.inspect.inspection import Inspection
 from streamer.config import StoreOptions
-from streamer.corpus import Contents, Corpus
 from streamer.device import select_device
 from streamer.errors import DeviceError, format_bytes
-from streamer.store.streaming import default_budget, row_bytes
+from streamer.store import Corpus
+from streamer.store.plan import LoadPlan, default_budget
 
 Report = dict[str, Any]
 
@@ -24,8 +24,9 @@ def make_report(inspection: Inspection, store: StoreOptions) -> Report:
         "left_out": inspection.left_out,
         "warnings": list(inspection.warnings),
     }
-    if (contents := inspection.contents) is None:
+    if (plan := inspection.plan) is None:
         return report
+    contents = plan.contents
     corpus = Corpus(contents)
     lengths = corpus.lengths
     spread = np.percentile(lengths, [0, 5, 50, 95, 100], method="inverted_cdf").tolist()
@@ -40,7 +41,7 @@ def make_report(inspection: Inspection, store: StoreOptions) -> Report:
         "values": dict(zip(["min", "max"], inspection.value_range, strict=True)),
         "labels": _labels(corpus),
         "speakers": _speakers(corpus),
-        "memory": _memory(contents, inspection.stored_dim, store, report["warnings"]),
+        "memory": _memory(plan, store, report["warnings"]),
     }
 
 
@@ -48,7 +49,7 @@ def _labels(corpus: Corpus) -> Report | None:
     if (labels := corpus.contents.labels) is None:
         return None
     if (counts := corpus.class_counts) is None:
-        return {"kind": "dense", "dim": labels.shape[1]}
+        return {"kind": "dense", "dim": labels.dim}
     return {
         "kind": "classes",
         "num_classes": corpus.num_classes,
@@ -67,8 +68,8 @@ def _speakers(corpus: Corpus) -> Report | None:
     return {name: {"sequences": count, "frames": frames[name]} for name, count in Counter(speakers).items()}
 
 
-def _memory(contents: Contents, dim: int, store: StoreOptions, warnings: list[str]) -> Report:
-    size = int(contents.starts[-1]) * row_bytes(contents.labels, dim, store.dtype)
+def _memory(plan: LoadPlan, store: StoreOptions, warnings: list[str]) -> Report:
+    size, dim = plan.nbytes, plan.forms["frames"].width
     name, total, budget = store.device, None, store.budget
     try:
         device = select_device(store.device)

@@ -9,13 +9,14 @@ from streamer.cli.console import print_result, progress_bars
 from streamer.cli.inputs import refuse_input, refuse_overwriting
 from streamer.cli.pack.writer import append_statistics, write_pack
 from streamer.config import Job, Normalize, Transform
-from streamer.corpus import Contents, Corpus, FaultLog
+from streamer.corpus import Contents, FaultLog
 from streamer.errors import ConfigError, counted, format_bytes
 from streamer.formats.hdf5.pack import PackStatistics
 from streamer.io.remote import is_url
 from streamer.io.writing import replacing
-from streamer.store.on_host import check_values
-from streamer.store.stages import plan_stages
+from streamer.store import Corpus
+from streamer.store.reading.on_host import check_values
+from streamer.transforms import plan_stages
 
 # For fitting the statistics, unless the config has a budget.
 DEFAULT_BUDGET = 256 << 20
@@ -32,7 +33,7 @@ def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
         task = bars.add_task("opening", total=None, rate="")
         contents = Corpus.open(**job.corpus_options()).contents
         refuse_input(output, job, contents, config)
-        plan_stages(_fitted_transforms(job), contents)  # finds a wrong option before the long part
+        plan_stages(_fitted_transforms(job), contents, contents.frames.dim)  # finds a wrong option before the long part
 
         def stage(title: str) -> Callable[[int], None]:
             bars.reset(task, description=title, total=int(contents.starts[-1]))
@@ -75,7 +76,7 @@ def _fit(path: str, job: Job, progress: Callable[[int, int], object]) -> list[Pa
         options = {"device": job.store.device, "budget": job.store.budget or DEFAULT_BUDGET, "transforms": transforms}
         with corpus.load(progress=progress, **options) as store:
             assert store.stats is not None
-            descriptions = [stage.describe() for stage in plan_stages(transforms, corpus.contents)]
+            descriptions = [stage.describe() for stage in plan_stages(transforms, corpus.contents, corpus.dim)]
             places = [number for number, transform in enumerate(transforms) if transform.normalize]
             for number, moments in zip(places, store.stats.stages, strict=True):
                 after, arrays = tuple(descriptions[:number]), (moments.count, moments.mean, moments.variance)

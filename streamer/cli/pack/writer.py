@@ -51,11 +51,11 @@ def write_pack(path: str, contents: Contents, advance: Callable[[int], None]) ->
         _put_numbers(root, "lengths", records.rows)
         _put_names(root, "ids", records.ids)
         _put_names(root, "speakers", contents.speakers)
-        _put_names(root, "class_names", contents.class_names)
-        _put_names(root, "columns", contents.columns)
-        if contents.labels is not None:
-            _put_numbers(root, "labels", contents.labels)
-            root["labels"].attrs.update({"num_classes": contents.num_classes} if contents.num_classes else {})
+        _put_names(root, "columns", contents.frames.columns)
+        if labels := contents.labels:
+            _put_names(root, "class_names", labels.class_names)
+            _put_numbers(root, "labels", labels.values)
+            root["labels"].attrs.update({"num_classes": labels.num_classes} if labels.num_classes else {})
 
         frames = root.create_dataset("frames", (int(contents.starts[-1]), records[0].width), "<f4")
         checksums, peak = [0] * len(records), 0.0

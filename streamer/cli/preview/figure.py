@@ -118,8 +118,8 @@ def _draw_histograms(part: SubFigure, material: Material) -> None:
         detail += ", 1 class" if len(counts) == 1 else f", {len(counts):,} classes"
         detail += f" ({unused:,} with no frame)" if (unused := np.count_nonzero(counts == 0)) else ""
     elif labels is not None:
-        draw_spread(axes[0], labels, "label value")
-        detail += f", {counted(labels.shape[1], 'dense label')} a frame"
+        draw_spread(axes[0], labels.values, "label value")
+        detail += f", {counted(labels.dim, 'dense label')} a frame"
     else:
         draw_spread(axes[0], material.excerpt.frames, "value, in the sequence above")
         detail += ", no labels"

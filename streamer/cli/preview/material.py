@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config import LoaderOptions
-from streamer.corpus import Corpus
-from streamer.corpus.contents import IGNORED_LABEL
+from streamer.corpus.tracks import IGNORED_LABEL
 from streamer.device import Array
 from streamer.errors import ConfigError, counted
 from streamer.formats import as_float32
 from streamer.io.files import FileSession
 from streamer.loader import Loader
-from streamer.store import Store
+from streamer.store import Corpus, Store
 
 WINDOWS = 6
 MOST_FRAMES, MOST_VALUES = 1000, 1 << 24
@@ -70,7 +69,7 @@ def _excerpt(corpus: Corpus, id: str | None, start: int) -> Excerpt:
     with FileSession() as session:
         frames = as_float32(record.read(session, start, stop))
     first = int(contents.starts[index])
-    labels = None if contents.labels is None else contents.labels[first + start : first + stop]
+    labels = None if contents.labels is None else contents.labels.values[first + start : first + stop]
     return Excerpt(record.id, start, record.rows, frames, labels)
 
 
@@ -93,7 +92,7 @@ def _sample(loader: Loader, number: int) -> Sample:
     y = by_frame(targets[0], options.target_frames) if targets else None
     if y is not None and options.targets == "index":
         y = y[:, 0].astype(np.int64)
-    elif y is not None and options.targets != "frames" and contents.num_classes:
+    elif y is not None and options.targets != "frames" and loader.store.num_classes:
         y = np.where(y.any(axis=1), y.argmax(axis=1), IGNORED_LABEL)
     return Sample(contents.records.ids[index], anchor - int(contents.starts[index]), by_frame(x, left + 1 + right), y)
 

@@ -12,7 +12,7 @@ ALIGNMENT = 64
 
 
 class BatchForm(NamedTuple):
-    """The type and shape of one sample of x or y. A transposed batch has a column a sample."""
+    """The type and shape of one sample of an output. A transposed batch has a column a sample."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -50,6 +50,8 @@ class Slab(Protocol):
 
 
 class Handover(Protocol):
+    """Gives a framework its batches: it allocates slabs, and finds the framework's stream."""
+
     # Identifies the calling thread's current stream. It is called for every batch, so it must be quick.
     current_stream: Callable[[], object]
 

@@ -11,6 +11,8 @@ from streamer.device.handover.base import BatchForm
 
 
 class CupySlab:
+    """A slab whose batches are CuPy arrays."""
+
     def __init__(self, form: BatchForm, rows: int, count: int) -> None:
         self._form, self._rows, self._count = form, rows, count
         self.pitch = form.pitch(rows)
@@ -36,6 +38,8 @@ class CupySlab:
 
 
 class CupyHandover:
+    """Hands batches to CuPy."""
+
     def __init__(self, index: int) -> None:
         self._device = CudaDevice(index)
         get_stream = cupy.cuda.get_current_stream

@@ -16,6 +16,8 @@ Wrap = Callable[[list[NDArray[Any]]], Iterable[Array]]
 
 
 class HostSlab:
+    """A slab in host memory, whose batches `wrap` turns into a framework's arrays."""
+
     def __init__(self, form: BatchForm, rows: int, count: int, wrap: Wrap) -> None:
         self._form, self._rows, self._wrap = form, rows, wrap
         self.pitch = form.pitch(rows)
@@ -69,6 +71,8 @@ def _no_stream() -> None:
 
 
 class HostHandover:
+    """Hands batches to any framework on the CPU."""
+
     def __init__(self, framework: str) -> None:
         self._wrap = _WRAPS[framework]
         self.current_stream: Callable[[], object] = _no_stream

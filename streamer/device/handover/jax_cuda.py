@@ -21,6 +21,8 @@ from streamer.errors import DeviceError
 
 
 class _Quarantine:
+    """Holds the memory that JAX has let go of, until JAX has finished with it."""
+
     def __init__(self, device: Any) -> None:
         self.returned: deque[Any] = deque()
         self._held: list[Any] = []
@@ -60,6 +62,8 @@ def _quarantine(index: int) -> _Quarantine:
 
 
 class _Loan:
+    """Sends a slab's memory to the quarantine when its last batch is dropped."""
+
     def __init__(self, pointer: Any, returned: deque[Any]) -> None:
         self._pointer, self._returned = pointer, returned
 
@@ -68,6 +72,8 @@ class _Loan:
 
 
 class JaxSlab(CupySlab):
+    """A slab whose batches are JAX arrays on a GPU."""
+
     def __init__(self, form: BatchForm, rows: int, count: int, quarantine: _Quarantine) -> None:
         super().__init__(form._replace(transposed=False), rows, count)
         self._transposed, owned = form.transposed, self._pointer
@@ -85,6 +91,8 @@ class JaxSlab(CupySlab):
 
 
 class JaxHandover(CupyHandover):
+    """Hands batches to JAX on a GPU."""
+
     def __init__(self, index: int) -> None:
         super().__init__(index)
         self._quarantine = _quarantine(index)

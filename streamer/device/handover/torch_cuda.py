@@ -13,7 +13,7 @@ import torch
 from streamer.device.base import ITEM_BYTES, Array
 from streamer.device.cuda import CudaDevice
 from streamer.device.handover.base import BatchForm
-from streamer.device.handover.torch_views import Watch, split_batches, watched_bytes
+from streamer.device.handover.torch_views import TensorWatch, split_batches, watched_bytes
 from streamer.errors import DeviceError, format_bytes
 
 # With fewer batches, watching them costs more than making them again.
@@ -21,6 +21,8 @@ MIN_WATCHED_BATCHES = 8
 
 
 class TorchSlab:
+    """A slab whose batches are tensors on a GPU. The tensors are reused if nothing has touched them."""
+
     def __init__(self, form: BatchForm, rows: int, count: int, device: torch.device) -> None:
         self._device = device
         self.pitch = form.pitch(rows)
@@ -31,7 +33,7 @@ class TorchSlab:
             raise self._out_of_memory() from None
         self.memory = self._batches[0].data_ptr()
         watched = watched_bytes() if count >= MIN_WATCHED_BATCHES else None
-        self._watch = Watch(self._batches, watched) if watched else None
+        self._watch = TensorWatch(self._batches, watched) if watched else None
 
     def batches(self) -> Sequence[Array]:
         return self._batches
@@ -55,6 +57,8 @@ class TorchSlab:
 
 
 class TorchHandover:
+    """Hands batches to torch on a GPU."""
+
     def __init__(self, index: int) -> None:
         if not torch.cuda.is_available():
             raise DeviceError(

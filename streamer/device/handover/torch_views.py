@@ -46,7 +46,7 @@ def split_batches(form: BatchForm, rows: int, count: int, device: torch.device) 
         return [whole.new_empty(0).set_(storage, batch * pitch, shape, strides) for batch in range(count)]
 
 
-class Watch:
+class TensorWatch:
     """Remembers the state of tensors that nobody else has seen yet."""
 
     def __init__(self, batches: Sequence[Array], tensor_bytes: int) -> None:
@@ -100,11 +100,11 @@ _TOUCHES: tuple[Callable[[Array], Any], ...] = (
 
 @cache
 def watched_bytes() -> int | None:
-    """How much of a tensor a `Watch` must compare to notice every kind of touch; None if it can't with this torch."""
+    """How much of a tensor must be compared to notice every kind of touch; None if that fails with this torch."""
 
     def noticed(touch: Callable[[Array], Any], width: int, size: int) -> bool:
         batches = split_batches(BatchForm("float32", (width,), False), 2, 2, torch.device("cpu"))
-        watch = Watch(batches, size)
+        watch = TensorWatch(batches, size)
         _kept = touch(batches[0])
         return not watch.untouched()
 

@@ -27,8 +27,10 @@ def _on_threads(kernel: Kernel, work: Array, tiles: Tiles, *arguments: Any) -> l
 
 
 class CpuKernels:
-    def unpack(self, staged: Array, pieces: NDArray[np.int64], work: Array, width: int) -> None:
-        loading.unpack(staged, pieces, work, width)
+    """The twins of the CUDA kernels. Large jobs are shared among threads."""
+
+    def unpack(self, staged: Array, table: NDArray[np.int64], work: Array, width: int) -> None:
+        loading.unpack(staged, table, work, width)
 
     def survey(self, work: Array, tiles: Tiles, width: int, limit: float) -> NDArray[np.uint64]:
         limit_bits = int(np.float32(limit).view(np.uint32))

@@ -1,5 +1,6 @@
 """Makes batches on the CPU. Indices are unsigned, since a check for negative ones stops vectorisation."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ from streamer.kernels.cpu.jit import helper, kernel
 from streamer.kernels.cpu.memory import pointer_to, prefetch, stream_out
 from streamer.kernels.cpu.numbers import flat_view, narrow, widen
 from streamer.kernels.cpu.random import fill_dropout_bits, shuffle, u64
-from streamer.kernels.interface import GatherSpec, Sources, Target
-from streamer.sampling import Anchors, Run
+from streamer.kernels.interface import Destination, GatherSpec, OutputSpec, TrackArrays
+from streamer.sampling import Anchors, BatchRun
 from streamer.sampling.cursor import EPOCH_LIMIT
 
 # The columns of `spans`, which has a row for each sample.
 ANCHOR, FIRST_FRAME, LAST_FRAME, PLACE, BATCH, ROW = range(6)
 REPEAT, ZERO, NOT_A_NUMBER = range(3)
+_PADDINGS = {"repeat": REPEAT, "zero": ZERO, "nan": NOT_A_NUMBER}
 IGNORED_LABEL = -100
 
 # Elements of a window that are handled at a time.
@@ -71,7 +73,7 @@ def _locate(
     return spans
 
 
-def locate(spec: GatherSpec, anchors: Anchors, epoch: int, run: Run) -> Spans:
+def locate(spec: GatherSpec, anchors: Anchors, epoch: int, run: BatchRun) -> Spans:
     offsets = np.empty(0, np.uint32) if anchors.offsets is None else anchors.offsets
     spans: Spans = _locate(
         tuple(run),
@@ -90,12 +92,11 @@ def locate(spec: GatherSpec, anchors: Anchors, epoch: int, run: Run) -> Spans:
     return spans
 
 
-def window_frames(spec: GatherSpec, anchors: Anchors, epoch: int, run: Run) -> NDArray[np.int64]:
+def tap_frames(output: OutputSpec, spans: Spans) -> NDArray[np.int64]:
     """The frame number of every tap, or -1 where it is a zero pad."""
-    spans = locate(spec, anchors, epoch, run)
-    wanted = spans[:, [ANCHOR]] + spec.first_tap + spec.dilation * np.arange(spec.taps)
+    wanted = spans[:, [ANCHOR]] + output.first_tap + output.dilation * np.arange(output.taps)
     nearest: NDArray[np.int64] = wanted.clip(spans[:, [FIRST_FRAME]], spans[:, [LAST_FRAME]])
-    return np.where(nearest == wanted, nearest, -1) if spec.zero_edges else nearest
+    return nearest if output.padding == "repeat" else np.where(nearest == wanted, nearest, -1)
 
 
 @helper
@@ -223,40 +224,32 @@ def _write_one_hot(
 
 
 class CpuGather:
+    """Finds a run's samples once, then writes one output after another."""
+
     def __init__(self, spec: GatherSpec, anchors: Anchors) -> None:
         self._spec, self._anchors = spec, anchors
-        self._real = np.float64 if spec.output == "float64" else np.float32
 
-    def fill(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None) -> None:
-        spec = self._spec
-        spans = locate(spec, self._anchors, epoch, run)
-        window = (
-            spec.features,
-            spec.taps,
-            spec.first_tap,
-            spec.dilation,
-            ZERO if spec.zero_edges else REPEAT,
-        )
-        dropout = (spec.dropout_threshold, self._real(spec.dropout_scale), u64(spec.seed), epoch)
-        frames = flat_view(sources.frames)
-        _copy_windows(frames, flat_view(x.memory), x.pitch, spans, window, spec.channels_first, dropout)
-        if y is None or sources.targets is None:
-            return
-
-        arrays = (flat_view(sources.targets), flat_view(y.memory), y.pitch, spans)
-        if spec.targets == "index":
-            _write_indices(*arrays, spec.target_frames, spec.first_target)
-        elif spec.targets == "one_hot":
-            _write_one_hot(*arrays, spec.target_frames, spec.first_target, spec.target_width, spec.channels_first)
-        else:
-            window = (spec.target_width, spec.target_frames, spec.first_target, 1, NOT_A_NUMBER)
-            _copy_windows(*arrays, window, spec.channels_first, (0, self._real(1), u64(0), 0))
+    def fill(self, tracks: TrackArrays, epoch: int, run: BatchRun, destinations: Sequence[Destination]) -> None:
+        spans = locate(self._spec, self._anchors, epoch, run)
+        for output, (memory, pitch) in zip(self._spec.outputs, destinations, strict=True):
+            arrays = (flat_view(tracks[output.track]), flat_view(memory), pitch, spans)
+            if output.encoding == "index":
+                _write_indices(*arrays, output.taps, output.first_tap)
+            elif output.encoding == "one_hot":
+                _write_one_hot(*arrays, output.taps, output.first_tap, output.width, output.channels_first)
+            else:
+                window = (output.width, output.taps, output.first_tap, output.dilation, _PADDINGS[output.padding])
+                scale = (np.float64 if output.dtype == "float64" else np.float32)(output.dropout_scale)
+                dropout = (output.dropout_threshold, scale, u64(self._spec.seed), epoch)
+                _copy_windows(*arrays, window, output.channels_first, dropout)
 
     def position_copies(self, rows: int) -> int:
         return 1
 
-    def fill_next(self, sources: Sources, position: Array, run: Run, x: Target, y: Target | None) -> None:
+    def fill_next(
+        self, tracks: TrackArrays, position: Array, run: BatchRun, destinations: Sequence[Destination]
+    ) -> None:
         epoch, place = position[0].tolist()
-        self.fill(sources, epoch, run._replace(place=place + run.place), x, y)
+        self.fill(tracks, epoch, run._replace(place=place + run.place), destinations)
         more = place + 2 * run.step <= self._anchors.count
         position[0] = (epoch, place + run.step) if more else ((epoch + 1) % EPOCH_LIMIT, 0)

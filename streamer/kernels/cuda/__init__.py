@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 from streamer.device import Array
 from streamer.kernels.cuda.gather import CudaGather
 from streamer.kernels.cuda.source import COMPILER_OPTIONS, Launch, Runtime, specialise
-from streamer.kernels.interface import GatherSpec, PieceColumn, Tiles
+from streamer.kernels.interface import GatherSpec, Tiles, UnpackColumn
 from streamer.sampling import Anchors
 
 THREADS = 256
 
 
 class CudaKernels:
+    """The kernels of `loading.cu` and `gather.cu`, compiled at first use."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._compiled: dict[str, Launch] = {}
@@ -22,26 +24,16 @@ class CudaKernels:
 
     def _launch(self, name: str, blocks: int, *arguments: Any) -> None:
         words = tuple(value if isinstance(value, int) else self._runtime.address(value) for value in arguments)
-        self._kernel(name)((blocks,), (THREADS,), words)
-
-    def _kernel(self, name: str) -> Any:
         if name not in self._compiled:
             self._compiled[name] = self._runtime.kernel(self._source, COMPILER_OPTIONS, f"streamer_{name}")
-        return self._compiled[name]
+        self._compiled[name]((blocks,), (THREADS,), words)
 
     def _on_tiles(self, name: str, work: Array, tiles: Tiles, *arguments: Any, blocks: int | None = None) -> None:
         self._launch(name, blocks or len(tiles), work, work.shape[1], self._runtime.temporary(tiles), *arguments)
 
-    def unpack(self, staged: Array, pieces: NDArray[np.int64], work: Array, width: int) -> None:
-        elements = int(pieces[:, PieceColumn.ROWS].sum()) * width
-        self._launch("unpack", -(-elements // THREADS), staged, len(pieces), elements, work, work.shape[1], width)
-
-    def unpack_launches(
-        self, staged: NDArray[np.int64], pieces: NDArray[np.int64], rows: NDArray[np.int64], work: Array, width: int
-    ) -> tuple[int, NDArray[np.int64], int, NDArray[np.int64]]:
-        """Many `unpack`s for the driver's own call: the function, the grids, the threads, and rows of arguments."""
-        columns = np.broadcast_arrays(staged, pieces, rows * width, self._runtime.address(work), work.shape[1], width)
-        return self._kernel("unpack").kernel.ptr, -(-rows * width // THREADS), THREADS, np.stack(columns, axis=1)
+    def unpack(self, staged: Array, table: NDArray[np.int64], work: Array, width: int) -> None:
+        elements = int(table[:, UnpackColumn.ROWS].sum()) * width
+        self._launch("unpack", -(-elements // THREADS), staged, len(table), elements, work, work.shape[1], width)
 
     def survey(self, work: Array, tiles: Tiles, width: int, limit: float) -> NDArray[np.uint64]:
         results = self._runtime.scratch((len(tiles), 3), np.uint64)

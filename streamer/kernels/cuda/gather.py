@@ -1,11 +1,12 @@
 """Specialises and launches gather.cu."""
 
 import math
+from collections.abc import Sequence
 
 from streamer.device import ITEM_BYTES, Array
 from streamer.kernels.cuda.source import COMPILER_OPTIONS, Runtime, specialise
-from streamer.kernels.interface import GatherSpec, Sources, Target
-from streamer.sampling import Anchors, Run
+from streamer.kernels.interface import Destination, GatherSpec, OutputSpec, TrackArrays
+from streamer.sampling import Anchors, BatchRun
 
 # Samples from this size up do better with twice the threads a block.
 LARGE_SAMPLE_BYTES = 4 << 10
@@ -16,37 +17,25 @@ MAX_TILE = 1024
 SPLIT_BYTES = 64 << 10
 UNROLL = 8
 
-_TARGETS = {"none": "NONE", "one_hot": "ONE_HOT", "index": "INDEX", "dense": "VALUES", "frames": "VALUES"}
+_PADDINGS = {"repeat": "REPEAT", "zero": "ZERO", "nan": "NOT_A_NUMBER"}
+
+
+def _template_arguments(output: OutputSpec) -> str:
+    """Those of `Output` in gather.cu."""
+    widest = max(ITEM_BYTES[output.dtype], ITEM_BYTES[output.stored])
+    vector = math.gcd(output.width, 16 // widest) if output.encoding == "values" else 1
+    numbers = (output.width, output.taps, output.first_tap, output.dilation, vector)
+    switches = (int(output.channels_first), int(output.dropout > 0))
+    kinds = (output.stored, output.dtype, output.encoding.upper(), _PADDINGS[output.padding])
+    return ", ".join(map(str, kinds + numbers + switches))
 
 
 def gather_constants(spec: GatherSpec) -> dict[str, int | str]:
-    output_size = ITEM_BYTES[spec.output]
-    copies_targets = _TARGETS[spec.targets] == "VALUES"
-    copied = (spec.x_size + spec.y_size * copies_targets) * output_size
-    written = spec.x_size * output_size + spec.y_size * ITEM_BYTES[spec.y_type]
-
-    def vector(width: int, stored: str) -> int:
-        return math.gcd(width, 16 // max(output_size, ITEM_BYTES[stored]))
-
+    written = sum(output.size * ITEM_BYTES[output.dtype] for output in spec.outputs)
+    copied = sum(output.size * ITEM_BYTES[output.dtype] for output in spec.outputs if output.encoding == "values")
     return {
-        "STORED": spec.stored,
-        "OUTPUT": spec.output,
-        "FEATURES": spec.features,
-        "TAPS": spec.taps,
-        "FIRST_TAP": spec.first_tap,
-        "DILATION": spec.dilation,
-        "ZERO_EDGES": spec.zero_edges,
-        "CHANNELS_FIRST": spec.channels_first,
-        "DROPOUT": spec.dropout > 0,
+        "OUTPUTS(X)": " ".join(f"X({n}, {_template_arguments(output)})" for n, output in enumerate(spec.outputs)),
         "SHUFFLE": spec.shuffle,
-        "TARGETS": _TARGETS[spec.targets],
-        "TARGET_STORED": spec.target_stored,
-        "Y_TYPE": spec.y_type,
-        "TARGET_WIDTH": max(spec.target_width, 1),
-        "TARGET_FRAMES": spec.target_frames,
-        "FIRST_TARGET": spec.first_target,
-        "X_VECTOR": vector(spec.features, spec.stored),
-        "Y_VECTOR": vector(spec.target_width, spec.target_stored) if copies_targets else 1,
         "THREADS": 256 if written >= LARGE_SAMPLE_BYTES else 128,
         "UNROLL": UNROLL,
         # A power of two, so that tiles divide the usual batch sizes.
@@ -56,6 +45,8 @@ def gather_constants(spec: GatherSpec) -> dict[str, int | str]:
 
 
 class CudaGather:
+    """`gather.cu`, compiled for some outputs, with the table of its anchors on the device."""
+
     def __init__(self, runtime: Runtime, spec: GatherSpec, anchors: Anchors, transient: bool) -> None:
         constants = gather_constants(spec)
         self._launch = runtime.kernel(specialise("gather.cu", constants), COMPILER_OPTIONS, "streamer_gather")
@@ -67,22 +58,26 @@ class CudaGather:
         ]
         sequences, buckets, offsets = (0 if table is None else runtime.address(table) for table in self._tables)
         signed_seed = spec.seed - (spec.seed >> 63 << 64)
-        self._order = (sequences, buckets, anchors.bucket_bits, offsets, anchors.stride, anchors.count, anchors.origin)
-        self._random = (*anchors.shuffle_domain, signed_seed, spec.dropout_threshold, spec.dropout_scale)
+        order = (sequences, buckets, anchors.bucket_bits, offsets, anchors.stride, anchors.count, anchors.origin)
+        self._order = (*order, *anchors.shuffle_domain, signed_seed)
+        self._outputs = [(output.track, output.dropout_threshold, output.dropout_scale) for output in spec.outputs]
 
-    def fill(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None) -> None:
-        self._queue(sources, epoch, run, x, y, 0)
+    def fill(self, tracks: TrackArrays, epoch: int, run: BatchRun, destinations: Sequence[Destination]) -> None:
+        self._queue(tracks, epoch, run, destinations, 0)
 
     def position_copies(self, rows: int) -> int:
         """The blocks of one batch."""
         return -(-rows // self._tile) * self._parts
 
-    def fill_next(self, sources: Sources, position: Array, run: Run, x: Target, y: Target | None) -> None:
-        self._queue(sources, 0, run, x, y, self._address(position))
+    def fill_next(
+        self, tracks: TrackArrays, position: Array, run: BatchRun, destinations: Sequence[Destination]
+    ) -> None:
+        self._queue(tracks, 0, run, destinations, self._address(position))
 
-    def _queue(self, sources: Sources, epoch: int, run: Run, x: Target, y: Target | None, position: int) -> None:
-        frames = self._address(sources.frames)
-        targets = 0 if sources.targets is None else self._address(sources.targets)
-        blocks = run.batches * self.position_copies(run.rows)
-        arguments = (frames, targets, *x, *(y or (0, 0)), epoch, run.place, run.step, run.rows, position)
-        self._launch((blocks,), (self._threads,), arguments + self._order + self._random)
+    def _queue(
+        self, tracks: TrackArrays, epoch: int, run: BatchRun, destinations: Sequence[Destination], position: int
+    ) -> None:
+        arguments: tuple[int | float, ...] = (epoch, run.place, run.step, run.rows, position, *self._order)
+        for (track, threshold, scale), (memory, pitch) in zip(self._outputs, destinations, strict=True):
+            arguments += (self._address(tracks[track]), memory, pitch, threshold, scale)
+        self._launch((run.batches * self.position_copies(run.rows),), (self._threads,), arguments)

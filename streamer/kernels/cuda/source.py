@@ -18,7 +18,7 @@ Launch = Callable[[tuple[int], tuple[int], tuple[int | float, ...]], None]
 
 
 class Runtime(Protocol):
-    """CuPy; the tests also run the same source on the host."""
+    """What compiles and launches CUDA source: CuPy, or in the tests the host's compiler."""
 
     def kernel(self, source: str, options: tuple[str, ...], name: str) -> Launch: ...
 

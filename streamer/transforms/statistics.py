@@ -77,9 +77,9 @@ class Statistics:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read what `save` wrote."""
-        source = os.fspath(path)
+        source = os.path.expanduser(path)
         try:
-            with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            with open(source, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
                 return cls(_read_stages(arrays, source))
         except DataError:
             raise

@@ -12,8 +12,8 @@ from streamer.formats import Records, as_float32
 from streamer.formats.hdf5.pack import checksum_of
 from streamer.formats.sequential import pieces_of, runs_of
 from streamer.io.files import FileSession
-from streamer.store.packs import Vouched
-from streamer.store.workbench import OVERFLOW, describe_value
+from streamer.store.packs import PackChecksums
+from streamer.store.values import OVERFLOW, describe_value
 
 
 def check_values(
@@ -21,7 +21,7 @@ def check_values(
 ) -> tuple[float, float]:
     """Report what can't be read or held as `dtype`. Returns the range of the other sequences' values."""
     lows, highs = [np.inf] * len(records), [-np.inf] * len(records)
-    limit, vouched, checksums = OVERFLOW[dtype], Vouched.of(records), [0] * len(records)
+    limit, packed, checksums = OVERFLOW[dtype], PackChecksums.of(records), [0] * len(records)
     with FileSession() as session:
         for run in runs_of(records):
             try:
@@ -32,13 +32,13 @@ def check_values(
                         lows[index], highs[index] = min(lows[index], low), max(highs[index], high)
                     else:
                         fault_log.report(records.fault(index, _first_problem(stored, frame, dtype)))
-                    if vouched.known[index]:
+                    if packed.known[index]:
                         checksums[index] = (checksums[index] + checksum_of(values, frame)) % (1 << 64)
                     advance(len(values))
             except DataError as error:
                 for index in run:
                     fault_log.report(records.fault(index, error))
-    vouched.verify(np.array(checksums, np.uint64), records, fault_log)
+    packed.verify(np.array(checksums, np.uint64), records, fault_log)
     sound = fault_log.survivors(records.ids)
     return float(np.take(lows, sound).min(initial=np.inf)), float(np.take(highs, sound).max(initial=-np.inf))
 

@@ -21,7 +21,7 @@ def _as_json(value: object) -> NDArray[np.uint8]:
     return np.frombuffer(json.dumps(value).encode(), np.uint8)
 
 
-def write_tables(entries: Mapping[str, object]) -> SharedFile:
+def write_values(entries: Mapping[str, object]) -> SharedFile:
     """The file has the index's offset and size, then each entry, then the index."""
     arrays = {name: entry if isinstance(entry, np.ndarray) else _as_json(entry) for name, entry in entries.items()}
     index, offset = {}, ALIGNMENT
@@ -32,14 +32,16 @@ def write_tables(entries: Mapping[str, object]) -> SharedFile:
     file = SharedFile(offset + len(listing))
     as_array(file.memory, (2,), np.int64)[:] = offset, len(listing)
     file.memory[offset:][: len(listing)] = listing
-    tables = Tables(file.memory)
+    values = SharedValues(file.memory)
     for name, array in arrays.items():
-        tables.array(name)[...] = array
+        values.array(name)[...] = array
     file.seal()
     return file
 
 
-class Tables:
+class SharedValues:
+    """Reads the entries that `write_values` wrote, each when it is asked for."""
+
     def __init__(self, memory: NDArray[np.uint8]) -> None:
         offset, size = as_array(memory, (2,), np.int64).tolist()
         self._memory, self._index = memory, json.loads(memory[offset:][:size].tobytes())

@@ -1,4 +1,4 @@
-"""The transforms, as steps over a working matrix that is already as wide as their result."""
+"""`normalize`: removes a mean and scales, with statistics that are given or fitted on the corpus."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,39 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.config import Deltas, Normalize, Transform
+from streamer.config import Normalize
 from streamer.config.transforms import Grouping
 from streamer.corpus import Contents
 from streamer.device import Array
 from streamer.errors import ConfigError, DataError, examples
 from streamer.kernels import Kernels
-from streamer.store.given_statistics import given_moments
-from streamer.store.pieces import Integers, TileSet
-from streamer.store.statistics import Moments
-
-MAX_FEATURES = 1 << 20
-
-
-class DeltaStage:
-    def __init__(self, options: Deltas, width: int) -> None:
-        self.options = options
-        self._input_width = width
-        self.width = width * (options.order + 1)
-        self.reach = options.order * options.window
-
-    def apply(self, kernels: Kernels, work: Array, tile_sets: Sequence[TileSet]) -> None:
-        width, window = self._input_width, self.options.window
-        first_taps = np.arange(-window, window + 1.0)
-        first_taps /= (first_taps**2).sum()
-        taps = np.ones(1)
-        for order in range(1, self.options.order + 1):
-            htk = self.options.style == "htk"
-            taps, source = (first_taps, (order - 1) * width) if htk else (np.convolve(taps, first_taps), 0)
-            for tiles in tile_sets:
-                kernels.filter(work, tiles.table(), source, order * width, width, taps.astype(np.float32))
-
-    def describe(self) -> str:
-        return "deltas(order={order}, window={window}, style={style})".format(**dict(self.options))
+from streamer.kernels.tiles import Integers, TileSet
+from streamer.transforms.base import StageInput
+from streamer.transforms.given_statistics import given_moments
+from streamer.transforms.statistics import Moments
 
 
 class Sums(NamedTuple):
@@ -51,13 +28,16 @@ class Sums(NamedTuple):
 
 
 class NormalizeStage:
+    """Adds up the frames of each group until it is fitted, and then normalises them."""
+
     reach = 0
 
-    def __init__(self, options: Normalize, width: int, contents: Contents, given: Moments | None) -> None:
-        self.options, self.width = options, width
+    def __init__(self, options: Normalize, input: StageInput) -> None:
+        given = None if options.stats is None else given_moments(options, input)
+        self.options, self.width = options, input.width
         self.by: Grouping = given.by if given else options.by or "global"
         self.moments = given
-        names = _group_names(self.by, contents)
+        names = _group_names(self.by, input.contents)
         self.names = given.names if given and self.by != "global" else tuple(dict.fromkeys(names))
         rows = {name: row for row, name in enumerate(self.names)}
         if missing := dict.fromkeys(name for name in names if name not in rows):
@@ -68,14 +48,14 @@ class NormalizeStage:
         self.groups: Integers = np.array([rows[name] for name in names], np.int64)
         self._count = np.zeros(len(rows))
         # Sums are taken around each group's first mean, so that a constant column has no variance at all.
-        self._pivot, self._sum, self._squares = (np.zeros((0 if given else len(rows), width)) for _ in range(3))
+        self._pivot, self._sum, self._squares = (np.zeros((0 if given else len(rows), self.width)) for _ in range(3))
 
     def accumulate(self, kernels: Kernels, work: Array, tile_sets: Sequence[TileSet]) -> None:
         for tiles in tile_sets:
             means, squares = kernels.moments(work, tiles.table(), self.width).transpose(1, 0, 2)
-            self.add(Sums(self.groups[tiles.pieces.sequence], tiles.pieces.rows.astype(float), means, squares))
+            self._add(Sums(self.groups[tiles.ranges.sequence], tiles.ranges.rows.astype(float), means, squares))
 
-    def add(self, sums: Sums) -> None:
+    def _add(self, sums: Sums) -> None:
         """One row after another, so that the result doesn't depend on how many come at a time."""
         groups, counts, means, squares = sums
         present, first = np.unique(groups, return_index=True)
@@ -98,7 +78,9 @@ class NormalizeStage:
         self._count[groups] = self._sum[groups] = self._squares[groups] = 0
         return Sums(groups, counts, self._pivot[groups] + shift, squares)
 
-    def finish_fitting(self) -> None:
+    def fit(self, parts: Sequence[Sums]) -> None:
+        for sums in parts:
+            self._add(sums)
         _, counts, means, squares = self.take_sums()
         self.adopt(Moments(self.by, self.names, counts, means, squares / counts[:, None]))
 
@@ -110,13 +92,13 @@ class NormalizeStage:
     def apply(self, kernels: Kernels, work: Array, tile_sets: Sequence[TileSet]) -> None:
         assert self.moments is not None
         for tiles in tile_sets:
-            present, rows = np.unique(self.groups[tiles.pieces.sequence], return_inverse=True)
+            present, rows = np.unique(self.groups[tiles.ranges.sequence], return_inverse=True)
             variance = self.moments.variance[present]
             scale = 1 / np.sqrt(np.where((variance > 0) & self.options.variance, variance, 1))
             kernels.normalize(work, tiles.table(rows), np.stack([self.moments.mean[present], scale], axis=1))
 
     def summary(self) -> str:
-        """Tells other statistics apart, coarsely enough that rounding never does."""
+        """The statistics in a few words, coarsely enough that rounding doesn't show."""
         assert self.moments is not None
         spread = float(np.sqrt(self.moments.variance).mean(axis=1)[self.groups].mean())
         centre = float(np.abs(self.moments.mean).mean(axis=1)[self.groups].mean())
@@ -124,9 +106,6 @@ class NormalizeStage:
 
     def describe(self) -> str:
         return f"normalize(by={self.by}, variance={self.options.variance})"
-
-
-Stage = DeltaStage | NormalizeStage
 
 
 def _group_names(by: Grouping, contents: Contents) -> list[str]:
@@ -137,20 +116,3 @@ def _group_names(by: Grouping, contents: Contents) -> list[str]:
     if contents.speakers is None:
         raise ConfigError("normalize by speaker needs to know them: open the corpus with `speakers`.")
     return contents.speakers
-
-
-def plan_stages(transforms: Sequence[Transform], contents: Contents) -> list[Stage]:
-    stages: list[Stage] = []
-    width = contents.records[0].width
-    total = sum(transform.normalize is not None for transform in transforms)
-    for step in (transform.step for transform in transforms):
-        if isinstance(step, Deltas):
-            stages.append(DeltaStage(step, width))
-        else:
-            number = sum(isinstance(stage, NormalizeStage) for stage in stages)
-            given = None if step.stats is None else given_moments(step, number, total, width, contents)
-            stages.append(NormalizeStage(step, width, contents, given))
-        width = stages[-1].width
-    if width > MAX_FEATURES:
-        raise DataError(f"a frame would have {width:,} features; the limit is {MAX_FEATURES:,}. Rows must be frames.")
-    return stages

@@ -1,60 +1,59 @@
 """Loads a corpus straight into memory that other processes can share."""
 
-import math
 from dataclasses import dataclass
 
 from streamer.config import StoreOptions
-from streamer.corpus import Corpus
-from streamer.device import Device, select_device
+from streamer.corpus import FaultLog
+from streamer.device import Array, Device, select_device
 from streamer.device.cpu import available_memory
 from streamer.errors import ConfigError, format_bytes
-from streamer.kernels import Sources
 from streamer.service.description import describe
 from streamer.service.host_memory import SharedFile, SharingCpu
-from streamer.service.protocol import Handles, Summary
-from streamer.service.tables import write_tables
-from streamer.store import Store, load_store
-from streamer.store.builder import Progress
-from streamer.store.streaming import default_budget, row_bytes
+from streamer.service.protocol import StoreSummary
+from streamer.service.shared_values import write_values
+from streamer.store import Corpus, Store, load_store, plan_load
+from streamer.store.chunks import Chunk
+from streamer.store.loading import ProgressCallback
+from streamer.store.plan import default_budget
 
 
 @dataclass(frozen=True)
-class Offer:
+class ServedStore:
     """What a server gives each trainer. Dropping it frees the memory."""
 
-    summary: Summary
-    # The tables, then on a CPU the frames.
+    summary: StoreSummary
+    # The description, then on a CPU the frames.
     files: list[SharedFile]
-    handles: Handles | None = None
-    # What the handles name.
-    arrays: Sources | None = None
+    # On a GPU: each track's handle, and the array that it names.
+    handles: dict[str, str] | None = None
+    arrays: dict[str, Array] | None = None
 
 
-def load_offer(corpus: Corpus, options: StoreOptions, progress: Progress | None = None) -> Offer:
+def load_served_store(corpus: Corpus, options: StoreOptions, progress: ProgressCallback | None = None) -> ServedStore:
     chosen = select_device(options.device)
-    _refuse_streaming(corpus, options, chosen)
+    _refuse_streaming(plan_load(corpus, options, FaultLog("skip")).nbytes, options, chosen)
     if chosen.index is None:
         host = SharingCpu()
         store = load_store(corpus, options, progress, host)
-        frames = host.file_of(store._arrays().frames)
+        frames = host.file_of(_arrays_of(store)["frames"])
         frames.seal()
-        return Offer(_summary(store, None), [write_tables(describe(store)), frames])
+        return ServedStore(_summary(store, None), [write_values(describe(store)), frames])
 
     from streamer.service.gpu_memory import SharingCuda
 
     gpu = SharingCuda(chosen.index)
     store = load_store(corpus, options, progress, gpu)
-    arrays = store._arrays()
-    labels = None if arrays.targets is None else gpu.handle_of(arrays.targets)
-    handles = Handles(frames=gpu.handle_of(arrays.frames), labels=labels)
+    handles = {name: gpu.handle_of(array) for name, array in _arrays_of(store).items()}
     gpu.free_caches()
-    return Offer(_summary(store, gpu.pci_address), [write_tables(describe(store))], handles, arrays)
+    return ServedStore(_summary(store, gpu.pci_address), [write_values(describe(store))], handles, _arrays_of(store))
 
 
-def _refuse_streaming(corpus: Corpus, options: StoreOptions, device: Device) -> None:
-    transforms = options.like.transforms if isinstance(options.like, Store) else options.transforms
-    dim = corpus.dim * math.prod(transform.deltas.order + 1 for transform in transforms if transform.deltas)
-    size = corpus.num_frames * row_bytes(corpus.contents.labels, dim, options.dtype)
+def _arrays_of(store: Store) -> dict[str, Array]:
+    assert isinstance(store.data.rows, Chunk)
+    return store.data.rows.arrays()
+
+
+def _refuse_streaming(size: int, options: StoreOptions, device: Device) -> None:
     # Shared host memory is granted at any size, and the lack shows only when the system kills a process.
     # What is free is an estimate, too low with ZFS, so a given budget overrules it.
     free = available_memory() if device.index is None and not options.budget else None
@@ -71,6 +70,6 @@ def _refuse_streaming(corpus: Corpus, options: StoreOptions, device: Device) -> 
             )
 
 
-def _summary(store: Store, gpu: str | None) -> Summary:
+def _summary(store: Store, gpu: str | None) -> StoreSummary:
     sizes = {"bytes": store.nbytes, "sequences": len(store.corpus), "frames": store.num_frames, "dim": store.dim}
-    return Summary.model_validate({"device": store.device, "gpu": gpu, "dtype": store.dtype, **sizes})
+    return StoreSummary.model_validate({"device": store.device, "gpu": gpu, "dtype": store.dtype, **sizes})

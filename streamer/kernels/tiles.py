@@ -1,4 +1,4 @@
-"""Cuts sequences into bounded pieces, with no Python loop over them."""
+"""Ranges of rows, and the tiles that the loading kernels cut them into, with no Python loop over sequences."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,32 +15,34 @@ MAX_TILES_A_LAUNCH = 1 << 16
 MAX_TABLE_VALUES = 1 << 21
 
 
-class Pieces(NamedTuple):
-    """Runs of frames: `rows` from frame `start` of each `sequence`."""
+class RowRanges(NamedTuple):
+    """Parts of sequences: `rows` rows from row `start` of each `sequence`."""
 
     sequence: Integers
     start: Integers
     rows: Integers
 
     @classmethod
-    def whole(cls, lengths: Integers) -> "Pieces":
+    def whole(cls, lengths: Integers) -> "RowRanges":
         return cls(np.arange(len(lengths)), np.zeros(len(lengths), np.int64), lengths)
 
-    def part(self, chosen: slice) -> "Pieces":
-        return Pieces(self.sequence[chosen], self.start[chosen], self.rows[chosen])
+    def part(self, chosen: slice) -> "RowRanges":
+        return RowRanges(self.sequence[chosen], self.start[chosen], self.rows[chosen])
 
-    def cut(self, most_rows: Integers | int) -> tuple["Pieces", Integers]:
-        """Smaller pieces, and the number of the piece that each came from."""
+    def cut(self, most_rows: Integers | int) -> tuple["RowRanges", Integers]:
+        """Smaller ranges, and the number of the range that each came from."""
         most = np.broadcast_to(most_rows, self.rows.shape)
         counts = -(-self.rows // most)
         parent = np.repeat(np.arange(len(counts)), counts)
         offset = (np.arange(len(parent)) - starts_of(counts)[parent]) * most[parent]
         rows = np.minimum(self.rows[parent] - offset, most[parent])
-        return Pieces(self.sequence[parent], self.start[parent] + offset, rows), parent
+        return RowRanges(self.sequence[parent], self.start[parent] + offset, rows), parent
 
-    def widened(self, margin: int, lengths: Integers) -> "Pieces":
+    def widened(self, margin: int, lengths: Integers) -> "RowRanges":
         start = np.maximum(self.start - margin, 0)
-        return Pieces(self.sequence, start, np.minimum(self.start + self.rows + margin, lengths[self.sequence]) - start)
+        return RowRanges(
+            self.sequence, start, np.minimum(self.start + self.rows + margin, lengths[self.sequence]) - start
+        )
 
 
 def starts_of(sizes: Integers) -> Integers:
@@ -63,20 +65,20 @@ def group(sizes: Integers, capacity: int) -> list[slice]:
 class TileSet(NamedTuple):
     """The tiles of one launch, and where they lie in the working matrix."""
 
-    pieces: Pieces
-    # The number of the piece that each tile was cut from.
+    ranges: RowRanges
+    # The number of the range that each tile was cut from.
     owner: Integers
     row: Integers
     first_row: Integers
     last_row: Integers
 
     def table(self, argument: Integers | int = 0) -> Tiles:
-        columns = np.broadcast_arrays(self.row, self.pieces.rows, self.first_row, self.last_row, argument)
+        columns = np.broadcast_arrays(self.row, self.ranges.rows, self.first_row, self.last_row, argument)
         return np.stack(columns, axis=1)
 
 
-def tile_sets(wanted: Pieces, held: Pieces, tile_rows: int, width: int) -> Iterator[TileSet]:
-    """Tiles over `wanted`, each piece of which lies inside the same piece of `held`, the matrix's contents."""
+def tile_sets(wanted: RowRanges, held: RowRanges, tile_rows: int, width: int) -> Iterator[TileSet]:
+    """Tiles over `wanted`, each range of which lies inside the same range of `held`, the matrix's contents."""
     tiles, parent = wanted.cut(tile_rows)
     first_rows = starts_of(held.rows)
     most = max(min(MAX_TILES_A_LAUNCH, MAX_TABLE_VALUES // width), 1)

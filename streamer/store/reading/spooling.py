@@ -11,7 +11,7 @@ from streamer.errors import DataError, examples
 from streamer.formats import Records, as_float32
 from streamer.formats.arrays import raw_codec
 from streamer.io.files import File, FileSession
-from streamer.store.pieces import starts_of
+from streamer.kernels.tiles import starts_of
 
 logger = logging.getLogger("streamer")
 

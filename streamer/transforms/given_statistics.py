@@ -11,14 +11,14 @@ from streamer.corpus import Contents
 from streamer.errors import ConfigError, DataError
 from streamer.formats import ScanRequest, scan_files
 from streamer.io.files import FileSession
-from streamer.store.statistics import Moments, Statistics
+from streamer.transforms.base import StageInput
+from streamer.transforms.statistics import Moments, Statistics
 
 
-def given_moments(options: Normalize, number: int, total: int, width: int, contents: Contents) -> Moments:
-    """For normalisation `number` of `total`, which sees `width` columns."""
-    stats = options.stats
+def given_moments(options: Normalize, input: StageInput) -> Moments:
+    (contents, width, number, total), stats = input, options.stats
     if isinstance(stats, str | os.PathLike):
-        path = os.fspath(stats)
+        path = os.path.expanduser(stats)
         is_ours = os.path.isfile(path) and (path.endswith(".npz") or zipfile.is_zipfile(path))
         stats = Statistics.load(path) if is_ours else Statistics([_read_cmvn(path, options.by, contents)])
     if not isinstance(stats, Statistics):

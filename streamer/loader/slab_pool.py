@@ -5,22 +5,22 @@ from typing import Any, NamedTuple
 
 from streamer.device.handover import Slab
 from streamer.loader.maker import BatchMaker
-from streamer.sampling import Run
+from streamer.sampling import BatchRun
 
 # Enough for every size of slab that a pass uses.
 MAX_SPARES = 8
 
 
 class SlabSet(NamedTuple):
-    """The slabs of x and y for one run."""
+    """The slab of each output for one run of batches."""
 
     rows: int
     batches: int
     slabs: list[Slab]
 
 
-class Rotation:
-    """One loader's slabs. A pickled one has none."""
+class SlabPool:
+    """One loader's slabs, both lent and spare. A pickled one has none."""
 
     def __init__(self, maker: BatchMaker) -> None:
         self.maker = maker
@@ -28,9 +28,9 @@ class Rotation:
         self._lent: deque[SlabSet] = deque()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Rotation, (self.maker,)
+        return SlabPool, (self.maker,)
 
-    def take(self, run: Run) -> list[Slab]:
+    def take(self, run: BatchRun) -> list[Slab]:
         for place, spare in enumerate(self._spares):
             if (spare.rows, spare.batches) == (run.rows, run.batches):
                 del self._spares[place]

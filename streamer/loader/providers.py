@@ -1,0 +1,191 @@
+"""Where a loader's samples come from: one chunk for good, or chunk after chunk."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from streamer.config import LoaderOptions
+from streamer.distributed.ranks import resolve_ranks
+from streamer.errors import ConfigError, format_bytes
+from streamer.kernels import GatherSpec
+from streamer.loader.maker import LoadedChunk
+from streamer.loader.outputs import reach
+from streamer.loader.read_ahead import ChunkRequest, ReadAhead
+from streamer.sampling import Anchors, Schedule, ShareSchedule
+from streamer.sampling.chunks import PieceLayout, RankShare, least_rows, piece_order
+from streamer.sampling.schedule import share_start
+from streamer.store.chunks import Chunk
+from streamer.store.data import StoreData
+from streamer.store.streaming import StreamPlan
+
+
+class RankEpoch(NamedTuple):
+    """An epoch, as one rank goes through it."""
+
+    epoch: int
+    rank: int
+    world_size: int
+
+
+class ChunkProvider(Protocol):
+    """Gives a loader the chunk that holds each place of an epoch."""
+
+    samples: int
+
+    def ranks(self, options: LoaderOptions) -> tuple[int, int]: ...
+
+    def schedule(self, options: LoaderOptions, start: int = 0) -> Schedule: ...
+
+    def order(self, options: LoaderOptions) -> dict[str, object] | None:
+        """What the order depends on, beside the data and the sampling options."""
+
+    def in_use(self) -> AbstractContextManager[None]:
+        """`serve` and `peek` are called within this."""
+
+    def serve(self, when: RankEpoch, place: int) -> LoadedChunk:
+        """For a pass, which moves on to this chunk."""
+
+    def peek(self, when: RankEpoch, place: int) -> LoadedChunk:
+        """Without disturbing a pass."""
+
+    def anchors_at(self, when: RankEpoch, place: int) -> Anchors:
+        """That chunk's samples, with frames numbered through the corpus. Nothing is read."""
+
+    def loaded(self, when: RankEpoch, position: int) -> "ChunkProvider":
+        """Only the chunk of this rank's last sample before that position, or the first at an epoch's start."""
+
+
+class OneChunk:
+    """A resident store, or one chunk of a streamed one."""
+
+    def __init__(
+        self, data: StoreData, spec: GatherSpec, anchors: Anchors, chunk: Chunk, in_corpus: Anchors | None = None
+    ) -> None:
+        """`in_corpus` is given for the latter: its samples with the corpus's frame numbers."""
+        self.samples, self._in_corpus = anchors.count, in_corpus
+        with data.device.activate():
+            self._loaded = LoadedChunk(chunk, anchors, data.kernels.gather(spec, anchors))
+
+    def ranks(self, options: LoaderOptions) -> tuple[int, int]:
+        """A streamed chunk is one rank's already."""
+        return (0, 1) if self._in_corpus else resolve_ranks(options.rank, options.world_size)
+
+    def schedule(self, options: LoaderOptions, start: int = 0) -> Schedule:
+        origin = self._loaded.anchors.origin
+        return Schedule(self.samples, options.batch_size, options.drop_last, *self.ranks(options), start, origin)
+
+    def order(self, options: LoaderOptions) -> dict[str, object] | None:
+        if self._in_corpus is None:
+            return None
+        return {"chunk": [self._in_corpus.origin, self.samples, int(self._in_corpus.sequences[:, 1].sum())]}
+
+    def in_use(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def serve(self, when: RankEpoch, place: int) -> LoadedChunk:
+        return self._loaded
+
+    peek = serve
+
+    def anchors_at(self, when: RankEpoch, place: int) -> Anchors:
+        return self._in_corpus or self._loaded.anchors
+
+    def loaded(self, when: RankEpoch, position: int) -> ChunkProvider:
+        return self
+
+
+class StreamedChunks:
+    """Draws each epoch's chunks, and has them read."""
+
+    def __init__(
+        self, data: StoreData, stream: StreamPlan, spec: GatherSpec, anchors: Anchors, read_ahead: ReadAhead
+    ) -> None:
+        self.samples, self._data, self._stream, self._spec, self.read_ahead = (
+            anchors.count,
+            data,
+            stream,
+            spec,
+            read_ahead,
+        )
+        plan = stream.plan
+        margin = sum(reach(*spec.outputs)) + 2 * plan.reach
+        margin = min(margin, int(plan.contents.records.rows.max()) * 2 - 2)  # margins stop at a sequence's ends
+        if stream.chunk_rows < (rows := least_rows(margin)):
+            raise ConfigError(
+                f"a budget of {format_bytes(stream.budget)} can't hold two well-mixed chunks of samples that span "
+                f"{margin + 1:,} frames. Raise `budget` to at least {stream.budget_for(rows):,} bytes, or use a "
+                "smaller window."
+            )
+        frames = int(plan.contents.starts[-1])
+        self._fit = partial(PieceLayout.fit, anchors, margin, stream.chunk_rows, plan.row_bytes, frames)
+        self._layouts: dict[int, PieceLayout] = {}
+        self._latest: tuple[RankEpoch, RankShare] | None = None
+
+    def ranks(self, options: LoaderOptions) -> tuple[int, int]:
+        rank, world_size = resolve_ranks(options.rank, options.world_size)
+        if world_size > 1 and not self._stream.is_given:
+            raise ConfigError(
+                "streaming on several ranks needs an explicit `budget`: the order depends on it, and the default "
+                "may differ from one device to the next. Give corpus.load the same one on every rank."
+            )
+        return rank, world_size
+
+    def schedule(self, options: LoaderOptions, start: int = 0) -> Schedule:
+        return ShareSchedule(self.samples, options.batch_size, options.drop_last, *self.ranks(options), start)
+
+    def order(self, options: LoaderOptions) -> dict[str, object] | None:
+        world_size = self.ranks(options)[1]
+        if world_size == 1 and not options.shuffle:
+            return None
+        return {"budget": self._stream.budget, "dtype": self._data.forms["frames"].dtype, "world_size": world_size}
+
+    def in_use(self) -> AbstractContextManager[None]:
+        return self.read_ahead.in_use()
+
+    def serve(self, when: RankEpoch, place: int) -> LoadedChunk:
+        share = self._share(when)
+        number = share.chunk_at(place)
+        following = self._request(when, number + 1) if number + 1 < len(share) else None
+        return self.read_ahead.serve(self._request(when, number), following).loaded
+
+    def peek(self, when: RankEpoch, place: int) -> LoadedChunk:
+        return self.read_ahead.peek(self._request(when, self._share(when).chunk_at(place))).loaded
+
+    def anchors_at(self, when: RankEpoch, place: int) -> Anchors:
+        share = self._share(when)
+        return share.anchors(share.chunk_at(place))
+
+    def loaded(self, when: RankEpoch, position: int) -> ChunkProvider:
+        share, (_, rank, world_size) = self._share(when), when
+        delivered = share_start(position, rank + 1, world_size) - share_start(position, rank, world_size)
+        with self.in_use():
+            filled = self.read_ahead.peek(
+                self._request(when, share.chunk_at(int(share.places[0]) + max(delivered - 1, 0)))
+            )
+        filled.buffer.lent = True
+        return OneChunk(self._data, self._spec, filled.loaded.anchors, filled.buffer, filled.request.anchors())
+
+    def _request(self, when: RankEpoch, number: int) -> ChunkRequest:
+        return ChunkRequest((id(self), when, number), self._spec, partial(self._share(when).anchors, number))
+
+    def _share(self, when: RankEpoch) -> RankShare:
+        if self._latest is None or self._latest[0] != when:
+            if when.world_size not in self._layouts:
+                self._layouts[when.world_size] = self._fit(when.world_size)
+            layout = self._layouts[when.world_size]
+            pieces = len(layout.bounds) - 1
+            order = piece_order(pieces, self._spec.seed, when.epoch) if self._spec.shuffle else np.arange(pieces)
+            self._latest = when, RankShare(layout, order, when.rank, when.world_size)
+        return self._latest[1]
+
+
+def provider_for(
+    data: StoreData, spec: GatherSpec, anchors: Anchors, beside: ChunkProvider | None = None
+) -> ChunkProvider:
+    """`beside` is another of the same loader's, whose memory this one shares."""
+    if isinstance(data.rows, Chunk):
+        return OneChunk(data, spec, anchors, data.rows)
+    read_ahead = beside.read_ahead if isinstance(beside, StreamedChunks) else ReadAhead(data, data.rows)
+    return StreamedChunks(data, data.rows, spec, anchors, read_ahead)

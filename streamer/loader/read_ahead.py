@@ -1,0 +1,157 @@
+"""The two chunks that a loader of a streamed store holds: the one being served, and the one being read."""
+
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from streamer.kernels import GatherSpec
+from streamer.loader.maker import LoadedChunk
+from streamer.loader.outputs import reach, refuse_overflow
+from streamer.sampling import Anchors
+from streamer.store.chunks import ChunkBuffer
+from streamer.store.data import StoreData
+from streamer.store.streaming import ChunkReader, StreamPlan
+from streamer.threads import Pool, result_of
+
+# A consumer that never lets go of the GIL would keep a read from getting under way, so it waits, this long at most.
+HEAD_START_SECONDS = 0.02
+
+
+class ChunkRequest(NamedTuple):
+    """Which chunk is wanted. Equal keys mean equal chunks."""
+
+    key: Hashable
+    spec: GatherSpec
+    # Its samples, with frames numbered through the corpus.
+    anchors: Callable[[], Anchors]
+
+
+class FilledBuffer(NamedTuple):
+    """The answer to a request."""
+
+    request: ChunkRequest
+    loaded: LoadedChunk
+    buffer: ChunkBuffer
+
+
+class _Slot:
+    """A buffer, and the job that fills it or has filled it."""
+
+    def __init__(self) -> None:
+        self.buffer: ChunkBuffer | None = None
+        self.key: Hashable = None
+        self.job: Future[FilledBuffer] | None = None
+
+
+class ReadAhead:
+    """Reads the next chunk while one is served. It has threads only while `in_use`; a copy or a fork starts empty."""
+
+    def __init__(self, data: StoreData, stream: StreamPlan) -> None:
+        self._data, self._stream = data, stream
+        self._users = 0
+        self._forget()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ReadAhead, (self._data, self._stream)
+
+    def _forget(self) -> None:
+        self.serving: FilledBuffer | None = None
+        self._slots = [_Slot(), _Slot()]
+        self._reader: ChunkReader | None = None
+        self._pool: Pool | None = None
+        self._process = os.getpid()
+
+    def release(self) -> None:
+        self._stop()
+        self._forget()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        if self._process != os.getpid():
+            self._forget()
+        self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
+            if not self._users:
+                self._stop()
+
+    def _stop(self) -> None:
+        """Cancel the reads, and forget those that failed."""
+        for slot in self._slots:
+            if (job := slot.job) and (not job.done() or job.exception()):
+                slot.key = slot.job = None
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.close()
+
+    @contextmanager
+    def _stopping_at_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self._stop()
+            if isinstance(error, Exception):  # closing from another thread can fail a read in many ways
+                self._data.require_open()
+            raise
+
+    def peek(self, request: ChunkRequest) -> FilledBuffer:
+        """A chunk that stays whole until another is asked for. The one being served is left alone."""
+        serving = self.serving
+        with self._stopping_at_errors():
+            return result_of(self._begin(request, sparing=serving and serving.request))
+
+    def serve(self, request: ChunkRequest, following: ChunkRequest | None) -> FilledBuffer:
+        """Give up the chunk being served for another, and read ahead."""
+        self.serving = None
+        with self._stopping_at_errors():
+            if following and any(slot.key == request.key for slot in self._slots):
+                self._begin(following, sparing=request)  # now, so that the files never wait for its planning
+            filled = self.serving = self.peek(request)
+            if following:
+                self._begin(following, sparing=request)
+        return filled
+
+    def _begin(self, request: ChunkRequest, sparing: ChunkRequest | None) -> Future[FilledBuffer]:
+        """Begin to read a chunk, unless that has been done."""
+        if self._process != os.getpid():
+            self._forget()
+        for slot in self._slots:
+            if (job := slot.job) and slot.key == request.key:
+                return job
+        data, slot = self._data, self._slots[sparing is not None and self._slots[0].key == sparing.key]
+        if (job := slot.job) and not job.done():
+            self._stop()
+        data.release_on_close(self)
+        reader = self._reader = self._reader or ChunkReader(self._stream, data.device, data.kernels, data.bytes_read)
+        pool = self._pool = self._pool or Pool("read")
+        if slot.buffer is None or slot.buffer.lent:
+            slot.buffer = reader.new_buffer()
+            data.release_on_close(slot.buffer)
+        under_way = threading.Event()
+        slot.key, slot.job = (
+            request.key,
+            (job := pool.submit(self._read, request, reader, slot.buffer, pool, under_way)),
+        )
+        if data.device.index is not None:
+            under_way.wait(HEAD_START_SECONDS)
+        return job
+
+    def _read(
+        self, request: ChunkRequest, reader: ChunkReader, buffer: ChunkBuffer, pool: Pool, under_way: threading.Event
+    ) -> FilledBuffer:
+        data, outputs, anchors = self._data, request.spec.outputs, request.anchors()
+        first, last = anchors.frames_needed(*reach(*outputs))
+        with buffer.filling, data.device.aside():
+            pool.require_open()
+            rows, peaks = reader.fill(buffer, first, last, pool, lambda _: under_way.set())
+            for output in (output for output in outputs if output.track in peaks):
+                refuse_overflow(peaks[output.track], output)
+            anchors = anchors.shifted(rows - first)
+            gather = buffer.in_flight = data.kernels.gather(request.spec, anchors, transient=True)
+            data.device.fence().wait()
+        return FilledBuffer(request, LoadedChunk(buffer, anchors, gather), buffer)

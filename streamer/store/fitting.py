@@ -1,0 +1,65 @@
+"""The passes that check a whole track and fit its statistics. Those of a resident store also fill it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.corpus import FaultLog
+from streamer.device import Array
+from streamer.kernels.tiles import RowRanges, starts_of
+from streamer.store.plan import TrackPlan
+from streamer.store.reading.reader import Advance, DeviceReader
+from streamer.store.runner import Checksums, PassResult, TransformRunner
+from streamer.store.shared_pass import can_share, shared_pass
+from streamer.threads import Pool
+
+
+class TrackChecks(NamedTuple):
+    """What is known of a track's values once it has been checked."""
+
+    # Of each sequence, as read.
+    checksums: Checksums
+    # The largest stored magnitude, as far as it is known.
+    peak: float
+    # Whether every stored value has been seen. If not, those of each chunk are checked.
+    is_complete: bool
+
+
+def stops_of(plan: TrackPlan, keeps_rows: bool) -> list[int]:
+    """Each pass stops before a stage that needs fitting, and the last goes to the end."""
+    return [*plan.unfitted, *[len(plan.stages)] * (keeps_rows or not plan.ends_scaled)]
+
+
+def check_and_fit(
+    plan: TrackPlan,
+    reader: DeviceReader,
+    pool: Pool,
+    work: Array,
+    stored: Array | None,
+    fault_log: FaultLog,
+    advance: Advance,
+) -> TrackChecks | None:
+    """None if a sequence was left out as faulty. Only passes that keep no rows are shared among ranks."""
+    lengths, stops, raises = plan.records.rows, stops_of(plan, stored is not None), fault_log.raises
+    whole = TransformRunner(plan, reader, pool, RowRanges.whole(lengths), work, stored, starts_of(lengths))
+
+    def results_of(stop: int) -> list[PassResult]:
+        def run(part: RowRanges, advance: Advance) -> PassResult:
+            return TransformRunner(plan, reader, pool, part, work).run(stop, advance, raises)
+
+        if stored is None and can_share(plan):
+            return shared_pass(plan, (stop, raises), run, advance)
+        return [whole.run(stop, advance, raises)]
+
+    for stop in stops:
+        results, checksums = results_of(stop), np.zeros(len(lengths), np.uint64)
+        faults = [fault for result in results for fault in result.faults]
+        for fault in faults:
+            fault_log.report(fault)
+        if faults:
+            return None
+        for result in results:
+            np.add.at(checksums, result.sequences, result.checksums)
+        if stage := plan.unfitted.get(stop):
+            stage.fit([result.sums for result in results if result.sums])
+    return TrackChecks(checksums, max(result.peak for result in results), stops[-1] == len(plan.stages))

@@ -1,0 +1,138 @@
+"""How the tracks of a corpus become arrays on the device, and what those take. Nothing here reads or allocates."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.config import Transform
+from streamer.corpus import Contents, FileTrack, HostTrack
+from streamer.device import ITEM_BYTES, Device
+from streamer.formats import Records
+from streamer.kernels.tiles import Integers, RowRanges, group
+from streamer.transforms import NormalizeStage, Stage, plan_stages
+
+TILE_VALUES = 1 << 15
+# Bounds the float32 matrix that rows pass through, unless they are transformed in place.
+WORKSPACE_BYTES = 256 << 20
+
+
+def default_budget(device: Device) -> int:
+    """Not from the free memory, which would make a streamed order differ from run to run."""
+    return device.total_memory() // 2
+
+
+class StoredForm(NamedTuple):
+    """The type and the width of a track's rows on the device."""
+
+    dtype: str
+    width: int
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * ITEM_BYTES[self.dtype]
+
+
+class Segment(NamedTuple):
+    """What the float32 matrix holds at once: `core`, with the margins that filters need."""
+
+    core: RowRanges
+    held: RowRanges
+    # For each range: which of the wanted ones it is a part of, and the row of the result where it belongs.
+    owner: Integers
+    destination: Integers
+
+
+@dataclass
+class TrackPlan:
+    """How one track's files become stored rows."""
+
+    # The track's records, and the ones to read: the same, or spooled copies of them.
+    records: Records
+    readable: Records
+    stages: list[Stage]
+    dtype: str
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """As read, then after each stage."""
+        return [self.records[0].width, *(stage.width for stage in self.stages)]
+
+    @property
+    def reach(self) -> int:
+        """The frames on each side that a transformed frame depends on."""
+        return sum(stage.reach for stage in self.stages)
+
+    @property
+    def tile_rows(self) -> int:
+        return min(max(TILE_VALUES // self.widths[-1], 8), 2048)
+
+    @property
+    def normalizations(self) -> dict[int, NormalizeStage]:
+        return {place: stage for place, stage in enumerate(self.stages) if isinstance(stage, NormalizeStage)}
+
+    @property
+    def unfitted(self) -> dict[int, NormalizeStage]:
+        return {place: stage for place, stage in self.normalizations.items() if not stage.moments}
+
+    @property
+    def ends_scaled(self) -> bool:
+        """Whether rows end up scaled by their own deviation, so that no pass is needed to show that they are finite."""
+        last = self.unfitted.get(len(self.stages) - 1)
+        return last is not None and last.options.variance
+
+    def workspace_shape(self, memory: int) -> tuple[int, int]:
+        """Of a float32 matrix of about this many bytes."""
+        rows = min(memory, WORKSPACE_BYTES) // (4 * self.widths[-1])
+        return max(rows, 2 * self.reach + self.tile_rows), self.widths[-1]
+
+    def segments(self, wanted: RowRanges, destinations: Integers, capacity: int) -> Iterator[Segment]:
+        """Of at most `capacity` rows each."""
+        lengths = self.records.rows
+        if (held := wanted.widened(self.reach, lengths)).rows.sum() <= capacity:
+            yield Segment(wanted, held, np.arange(len(destinations)), destinations)
+            return
+        # Cutting between tiles keeps the statistics independent of the capacity.
+        core, owner = wanted.cut((capacity - 2 * self.reach) // self.tile_rows * self.tile_rows)
+        held, destinations = core.widened(self.reach, lengths), destinations[owner] + core.start - wanted.start[owner]
+        for chosen in group(held.rows, capacity):
+            yield Segment(core.part(chosen), held.part(chosen), owner[chosen], destinations[chosen])
+
+
+class LoadPlan:
+    """A plan for each track that is read from files. The others are uploaded as they are."""
+
+    def __init__(self, contents: Contents, transforms: Mapping[str, Sequence[Transform]], dtype: str) -> None:
+        self.contents, self.transforms, self._dtype = contents, transforms, dtype
+        self.from_files: dict[str, TrackPlan] = {}
+        self.from_host: dict[str, HostTrack] = {}
+        self.forms: dict[str, StoredForm] = {}
+        for name, track in contents.tracks.items():
+            if isinstance(track, FileTrack):
+                stages = plan_stages(transforms.get(name, ()), contents, track.dim)
+                self.from_files[name] = TrackPlan(track.records, track.records, stages, dtype)
+                self.forms[name] = StoredForm(dtype, self.from_files[name].widths[-1])
+            else:
+                self.from_host[name], self.forms[name] = track, StoredForm(track.values.dtype.name, track.dim)
+
+    def take(self, sequences: Integers) -> "LoadPlan":
+        """The plan for some of the sequences, with nothing fitted. Spooled copies are kept."""
+        plan = LoadPlan(self.contents.take(sequences), self.transforms, self._dtype)
+        for name, track in plan.from_files.items():
+            track.readable = self.from_files[name].readable.take(sequences, 0, track.records.rows)
+        return plan
+
+    @property
+    def row_bytes(self) -> int:
+        """What a frame takes on the device, in all tracks."""
+        return sum(form.row_bytes for form in self.forms.values())
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.contents.starts[-1]) * self.row_bytes
+
+    @property
+    def reach(self) -> int:
+        return max(track.reach for track in self.from_files.values())

@@ -1,0 +1,158 @@
+"""Moves frames from files to the device. Each thread has a staging buffer, so reads and uploads overlap."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from streamer.device import Array, Device, Staging, usable_cores
+from streamer.errors import DataError
+from streamer.formats import ByteLayout, Fault, Records, as_float32
+from streamer.io.bulk import BulkReader, can_read_in_bulk
+from streamer.io.files import FileSession
+from streamer.io.remote import is_url
+from streamer.kernels import Kernels
+from streamer.kernels.tiles import RowRanges
+from streamer.store.reading.blocks import BlockPlan, StagedBlock
+from streamer.threads import Pool
+
+BLOCK_BYTES = 16 << 20
+# A further thread pays off for each of these in the average read. With less, threads only fight over the GIL.
+READ_BYTES_A_THREAD = 128 << 10
+# When memory is short, there are fewer threads rather than blocks below this.
+LEAST_BLOCK_BYTES = 1 << 20
+# Of the memory that each thread may use, this part bounds what is read in vain for one piece.
+SURPLUS_PARTS = 64
+# Requests spend their time waiting, so many go at once, whatever their size.
+REMOTE_THREADS = 16
+LEAST_REMOTE_BLOCK_BYTES = 32 << 10
+
+# Told of 0 rows once the reads are under way, and of more as they arrive.
+Advance = Callable[[int], object]
+
+
+class ByteCount:
+    """The file bytes that a store has read, which many threads add to."""
+
+    _lock = threading.Lock()
+
+    def __init__(self) -> None:
+        self.value = 0
+
+    def add(self, count: int) -> None:
+        with self._lock:
+            self.value += count
+
+
+class DeviceReader:
+    """Reads rows of a track into a matrix on the device. `memory` bounds its buffers together. Reads may overlap."""
+
+    def __init__(
+        self, records: Records, device: Device, kernels: Kernels, memory: int | None, count: ByteCount
+    ) -> None:
+        self._records, self.device, self.kernels, self._count = records, device, kernels, count
+        self._stagings: Sequence[Staging] = ()
+        self._providing = threading.Lock()
+        self._width = records[0].width
+        self._remote = any(is_url(file.path) and not file.converted for file in records.files)
+        is_raw = (records.byte_layouts() != ByteLayout.NONE).all()
+        self._bulk = BulkReader(records.files) if is_raw and can_read_in_bulk(records.files) else None
+        self._threads = REMOTE_THREADS if self._remote else usable_cores()
+        self._block_bytes, self._is_bounded = BLOCK_BYTES, memory is not None
+        if memory is not None:
+            least = LEAST_REMOTE_BLOCK_BYTES if self._remote else LEAST_BLOCK_BYTES
+            self._threads = min(self._threads, max(memory // least, 1))
+            self._block_bytes = min(max(memory // self._threads, LEAST_REMOTE_BLOCK_BYTES), BLOCK_BYTES)
+
+    def read(self, wanted: RowRanges, work: Array, pool: Pool, advance: Advance) -> list[Fault]:
+        """Put the ranges into the first columns of `work`, one after another, once the current stream is idle."""
+        plan = self._plan(wanted)
+        useful = self._threads if self._remote or self._bulk else 1 + plan.bytes_a_read // READ_BYTES_A_THREAD
+        threads = 1 if plan.cuts_unseekable else min(useful, self._threads, len(plan.blocks))
+        stagings = self._provide_stagings(threads, max(block.size for block in plan.blocks))
+        self.device.fence().wait()  # other streams are about to write what this one may still be reading
+        waiting, arrived = deque(plan.blocks), deque[int]()
+
+        def tell() -> None:
+            advance(0)
+            while arrived:
+                advance(arrived.popleft())
+
+        found = pool.map(partial(self._move_blocks, plan.ranges, waiting, arrived, work, pool), stagings, tell)
+        tell()
+        return [self._records.fault(*each) for each in sorted(each for some in found for each in some)]
+
+    def _plan(self, wanted: RowRanges) -> BlockPlan:
+        block_bytes = self._block_bytes
+        if self._remote:
+            even_share = 4 * self._width * int(wanted.rows.sum()) // self._threads
+            block_bytes = min(block_bytes, max(even_share, LEAST_REMOTE_BLOCK_BYTES))
+        return BlockPlan(self._records, wanted, block_bytes, self._block_bytes // SURPLUS_PARTS)
+
+    def _provide_stagings(self, wanted: int, size: int) -> Sequence[Staging]:
+        count = wanted
+        if self._is_bounded:  # all at once, since freeing device memory waits for the consumer's kernels
+            count, size = self._threads, max(size, self._block_bytes)
+        with self._providing:
+            if len(self._stagings) < count or len(self._stagings[0].host) < size:
+                self._stagings = ()  # freed before the next are made
+                self._stagings = self.device.stagings(count, size if count == 1 else max(size, self._block_bytes))
+            return self._stagings[:wanted]
+
+    def _move_blocks(
+        self,
+        ranges: RowRanges,
+        waiting: deque[StagedBlock],
+        arrived: deque[int],
+        work: Array,
+        pool: Pool,
+        staging: Staging,
+    ) -> list[tuple[int, str]]:
+        """One thread's work. Returns the sequences that it couldn't read, each with the cause."""
+        problems: list[tuple[int, str]] = []
+        try:
+            with staging.in_use, FileSession() as session:
+                while block := _next(waiting):
+                    pool.require_open()
+                    problems += self._stage(ranges, block, session, staging, pool)
+                    staging.send(
+                        block.size, partial(self.kernels.unpack, table=block.table, work=work, width=self._width)
+                    )
+                    arrived.append(block.rows)
+                self._count.add(session.bytes_read)
+        finally:
+            waiting.clear()  # so that the other threads end soon after an error
+        return problems
+
+    def _stage(
+        self, ranges: RowRanges, block: StagedBlock, session: FileSession, staging: Staging, pool: Pool
+    ) -> list[tuple[int, str]]:
+        records, buffer, reads, problems = self._records, staging.host.data, block.reads, []
+        buffer[: block.table.nbytes] = block.table.tobytes()
+        if self._bulk:
+            done = self._bulk.read(staging.host, *reads[:, 2:].T)
+            self._count.add(int(reads[done, 3].sum()))
+            reads = reads[~done]
+        for first, stop, byte, size, file, offset in reads.tolist():
+            pool.require_open()
+            try:
+                if offset >= 0:
+                    session.read_into(records.files[file], offset, buffer[byte : byte + size])
+                else:
+                    sequence, start, rows = (int(column[first]) for column in ranges)
+                    values = as_float32(records[sequence].read(session, start, start + rows))
+                    np.ndarray(values.shape, np.float32, buffer, byte)[...] = values
+            except DataError as error:
+                if self._remote:  # every further read would go through all its retries
+                    raise DataError(records.fault(ranges.sequence[first], error).message) from None
+                problems += [(sequence, str(error)) for sequence in ranges.sequence[first:stop].tolist()]
+        return problems
+
+
+def _next(waiting: deque[StagedBlock]) -> StagedBlock | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None

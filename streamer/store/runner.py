@@ -1,0 +1,147 @@
+"""The one loop that reads, checks and transforms: for a resident load, a first pass, and each chunk of a stream."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.device import Array, numpy_type
+from streamer.formats import Fault
+from streamer.io.files import FileSession
+from streamer.kernels.tiles import Integers, RowRanges, TileSet, tile_sets
+from streamer.store.plan import Segment, TrackPlan
+from streamer.store.reading.reader import Advance, DeviceReader
+from streamer.store.values import OVERFLOW, describe_value
+from streamer.threads import Pool
+from streamer.transforms.normalize import Sums
+
+Checksums = NDArray[np.uint64]
+
+
+class PassResult(NamedTuple):
+    """What one pass found in some ranges of rows."""
+
+    # For each range. The checksums of a sequence's ranges add up to the same however it is cut, on every device.
+    sequences: Integers
+    checksums: Checksums
+    # The largest stored magnitude, if the pass went through every stage.
+    peak: float
+    # The first of each sequence.
+    faults: list[Fault]
+    # Of the normalisation that the pass stopped at.
+    sums: Sums | None
+
+
+class _FirstFaultError(Exception):
+    """Ends a pass that is not to go on after a fault."""
+
+
+class TransformRunner:
+    """Takes the `wanted` rows of a track through its stages in the float32 matrix `work`, a segment at a time.
+
+    The results go to `stored`, from row `destinations[i]` for range i. That may be `work` itself, or None to keep
+    nothing. For values that were checked before, `needs_checksum` says which ranges are still to be summed.
+    """
+
+    def __init__(
+        self,
+        plan: TrackPlan,
+        reader: DeviceReader,
+        pool: Pool,
+        wanted: RowRanges,
+        work: Array,
+        stored: Array | None = None,
+        destinations: Integers | None = None,
+        needs_checksum: NDArray[np.bool_] | None = None,
+    ) -> None:
+        self._plan, self._reader, self._kernels, self._pool = plan, reader, reader.kernels, pool
+        self._wanted, self._work, self._stored, self._needs_checksum = wanted, work, stored, needs_checksum
+        self._segments = list(plan.segments(wanted, wanted.start if destinations is None else destinations, len(work)))
+        self._segment, self._is_read = self._segments[0], False
+        self._faults: dict[str, Fault] = {}
+        self._peak_bits = 0
+
+    def run(self, stop: int, advance: Advance, ends_at_fault: bool) -> PassResult:
+        """One pass through the stages before `stop`. A lone segment isn't read again, but goes on where it was."""
+        self._ends_at_fault, fitting = ends_at_fault, self._plan.unfitted.get(stop)
+        checksums = np.zeros(len(self._wanted.rows), np.uint64)
+        with suppress(_FirstFaultError):
+            for segment in self._segments:
+                if segment is not self._segment or not self._is_read:
+                    self._read(segment, advance)
+                np.add.at(checksums, segment.owner, self._checksums)
+                self._transform(stop)
+                if fitting:
+                    fitting.accumulate(self._kernels, self._work, self._core)
+                elif self._stored is not None and self._stored is not self._work:
+                    self._cast()
+        with np.errstate(over="ignore"):  # which is among the faults
+            peak = float(np.uint32(self._peak_bits).view(np.float32).astype(numpy_type(self._plan.dtype)))
+        sums = fitting.take_sums() if fitting else None
+        return PassResult(self._wanted.sequence, checksums, peak, list(self._faults.values()), sums)
+
+    def _read(self, segment: Segment, advance: Advance) -> None:
+        self._segment, self._is_read, self._applied = segment, True, 0
+        vars(self).pop("_core", None)
+        for fault in self._reader.read(segment.held, self._work, self._pool, advance):
+            self._report(fault)
+        if self._needs_checksum is None:
+            self._checksums = self._check(self._core)
+        else:
+            chosen = segment.core._replace(rows=segment.core.rows * self._needs_checksum[segment.owner])
+            self._checksums = self._check(self._tiles(chosen))
+
+    @cached_property
+    def _core(self) -> list[TileSet]:
+        return self._tiles(self._segment.core)
+
+    def _tiles(self, wanted: RowRanges) -> list[TileSet]:
+        return list(tile_sets(wanted, self._segment.held, self._plan.tile_rows, self._plan.widths[-1]))
+
+    def _transform(self, stop: int) -> None:
+        segment = self._segment
+        has_margins = segment.held.rows.sum() > segment.core.rows.sum()
+        for stage in self._plan.stages[self._applied : stop]:
+            stage.apply(self._kernels, self._work, self._tiles(segment.held) if has_margins else self._core)
+            self._applied += 1
+            if self._needs_checksum is None:
+                self._check(self._core)
+
+    def _cast(self) -> None:
+        shift = self._segment.destination - self._segment.core.start
+        for tiles in self._core:
+            self._kernels.cast(self._work, tiles.table(shift[tiles.owner] + tiles.ranges.start), self._stored)
+
+    def _check(self, tile_sets: list[TileSet]) -> Checksums:
+        """Report the values that can't be stored. Returns a checksum for each range of the segment."""
+        plan, final = self._plan, self._applied == len(self._plan.stages)
+        width, limit = plan.widths[self._applied], OVERFLOW[plan.dtype if final else "float32"]
+        sums = np.zeros(len(self._segment.owner), np.uint64)
+        for tiles in tile_sets:
+            sequences, frames, rows = tiles.ranges
+            checksums, peaks, faults = self._kernels.survey(self._work, tiles.table(frames), width, limit).T
+            np.add.at(sums, tiles.owner, checksums)
+            if final:
+                self._peak_bits = max(self._peak_bits, int(peaks.max()))
+            for tile in np.flatnonzero(faults < (rows * width).astype(np.uint64)):
+                if plan.records.ids[sequences[tile]] not in self._faults:
+                    row, column = divmod(int(faults[tile]), width)
+                    value = float(self._work[int(tiles.row[tile]) + row, column])
+                    self._report_value(int(sequences[tile]), int(frames[tile]) + row, column, value)
+        return sums
+
+    def _report_value(self, sequence: int, frame: int, column: int, value: float) -> None:
+        records, place = self._plan.records, f"at frame {frame}, column {column}"
+        if self._applied:
+            place += f" after {self._plan.stages[self._applied - 1].describe()}"
+        else:
+            with FileSession() as session:  # the value as stored, which may have been too large for float32
+                value = float(records[sequence].read(session, frame, frame + 1)[0, column])
+        self._report(records.fault(sequence, describe_value(value, place, self._plan.dtype)))
+
+    def _report(self, fault: Fault) -> None:
+        self._faults.setdefault(fault.id, fault)
+        if self._ends_at_fault:
+            raise _FirstFaultError
