@@ -27,6 +27,17 @@ def process_group() -> Any:
     return distributed if distributed and distributed.is_available() and distributed.is_initialized() else None
 
 
+def _key_value_store(distributed: Any) -> Any:
+    """None if this torch hides it elsewhere, or it can't do what is needed. Each rank then works alone."""
+    try:
+        store = distributed.distributed_c10d._get_default_store()
+        key = f"streamer/self-test/{distributed.get_rank()}"
+        store.set(key, b"ok")
+        return store if store.check([key]) and store.get(key) == b"ok" and store.add(f"{key}/count", 1) else None
+    except (AttributeError, RuntimeError, TypeError, ValueError):
+        return None
+
+
 class MessageBoard:
     """Where each rank posts one message on a topic."""
 
@@ -34,7 +45,7 @@ class MessageBoard:
         distributed = process_group()
         self.rank: int = distributed.get_rank() if distributed else 0
         self.world_size: int = distributed.get_world_size() if distributed else 1
-        self._store = distributed.distributed_c10d._get_default_store() if self.world_size > 1 else None
+        self._store = _key_value_store(distributed) if self.world_size > 1 else None
         # torchrun's store outlives the workers that it restarts.
         self._prefix = f"streamer/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{topic}"
         self._arrival_deadline = time.monotonic() + ARRIVAL_SECONDS

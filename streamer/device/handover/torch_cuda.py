@@ -5,7 +5,6 @@ Memory lent through DLPack would be reused without regard to torch's streams or 
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 
 import cupy
 import torch
@@ -13,7 +12,7 @@ import torch
 from streamer.device.base import ITEM_BYTES, Array
 from streamer.device.cuda import CudaDevice
 from streamer.device.handover.base import BatchForm
-from streamer.device.handover.torch_views import TensorWatch, split_batches, watched_bytes
+from streamer.device.handover.torch_views import TensorWatch, split_batches, stream_finder, watched_bytes
 from streamer.errors import DeviceError, format_bytes
 
 # With fewer batches, watching them costs more than making them again.
@@ -67,9 +66,7 @@ class TorchHandover:
             )
         torch.cuda.init()
         self._index, self._device = index, torch.device("cuda", index)
-        # The public call builds a Stream object, which takes longer than making a small batch.
-        raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", lambda i: torch.cuda.current_stream(i).cuda_stream)
-        self.current_stream: Callable[[], object] = partial(raw_stream, index)
+        self.current_stream: Callable[[], object] = stream_finder(index)
         self._last_stream = cupy.cuda.Stream.null
 
     def allocate(self, form: BatchForm, rows: int, count: int) -> TorchSlab:

@@ -15,7 +15,7 @@ checks it against the installed torch before it is relied on.
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,6 +28,12 @@ from streamer.device.handover.base import BatchForm
 
 # What the size of c10::TensorImpl may be.
 _PLAUSIBLE_SIZES = range(160, 257, 8)
+
+
+def stream_finder(index: int) -> Callable[[], object]:
+    """The public call builds a Stream object, which takes longer than making a small batch."""
+    raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", lambda i: torch.cuda.current_stream(i).cuda_stream)
+    return partial(raw_stream, index)
 
 
 def split_batches(form: BatchForm, rows: int, count: int, device: torch.device) -> Sequence[Array]:
