@@ -10,8 +10,7 @@ from streamer.corpus.classes import Classes, LabelEncoder, renumbering
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.matching import match_ids
 from streamer.errors import ConfigError, DataError, counted, format_bytes
-from streamer.formats import Fault, Labels, Records, Timing
-from streamer.io import limits
+from streamer.formats import Fault, Labels, Records, Timing, limits
 from streamer.io.files import FileSession
 
 DEFAULT_PERIOD = 0.01

@@ -1,7 +1,10 @@
 """Tells a file's format from its content. Only text that could be two things is told by its suffix."""
 
 import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
 
 from streamer.errors import DataError
 from streamer.formats import hdf5, label_files, npy, npz, plugins, tables
@@ -9,13 +12,14 @@ from streamer.formats.hdf5 import matlab
 from streamer.formats.htk import mlf, parameters
 from streamer.formats.htk import scp as htk_scp
 from streamer.formats.kaldi import ark, scp
-from streamer.formats.records import Format
+from streamer.formats.records import Fault, Format, Record, ScanListed, SignedFormat
 from streamer.formats.request import ScanRequest
-from streamer.io.files import File, FileSession
+from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.text import decode_text, is_text
 
-# Formats whose files point to other files, and those whose arrays have names.
-LISTS: tuple[Format, ...] = (scp, htk_scp)
+# The formats that a file's first bytes give away, in the order that they are tried. A new format goes here.
+SIGNED_FORMATS: tuple[SignedFormat, ...] = (npy, matlab, hdf5, npz)
+# Those whose arrays have names.
 CONTAINERS: tuple[Format, ...] = (npz, hdf5, matlab)
 
 _REFUSED = {
@@ -30,11 +34,37 @@ _REFUSED = {
 _CELLS = re.compile(r"\s*\S[^\n]*[,;][^\n]*\n\s*\S")
 
 
+@dataclass(frozen=True)
+class _ScpFormat:
+    """A format whose lines name other files, which may be of any format but such a one."""
+
+    NAME: str
+    scan_lines: Callable[[FileSession, File, ScanRequest, ScanListed], Iterator[Record | Fault]]
+
+    def scan(self, session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
+        inner = replace(request, among_files=True, file_a_sequence=request.role == "labels")
+
+        @cache
+        def scan_listed(listed: File) -> list[Record | Fault]:
+            format = detect(session, listed, session.peek(listed, 0, HEAD_BYTES), inner)
+            if isinstance(format, _ScpFormat):
+                raise DataError(f"{listed.path} is itself a list of files. Name the data")
+            return list(format.scan(session, listed, inner))
+
+        return self.scan_lines(session, file, request, scan_listed)
+
+
+_KALDI_SCP, _HTK_SCP = _ScpFormat(scp.NAME, scp.scan), _ScpFormat(htk_scp.NAME, htk_scp.scan)
+
+
 def is_binary_data(path: str) -> bool:
     with suppress(DataError), FileSession() as session:
         file, head = session.open(path, inflate=False)
-        is_ours = npy.matches(head) or ark.is_binary(head) or hdf5.matches(head) or parameters.is_whole(head, file.size)
-        return is_ours or plugins.find(file, head) is not None
+        # Any zip file starts as an npz does.
+        is_signed = any(format.matches(head) for format in SIGNED_FORMATS if format is not npz)
+        return (
+            is_signed or ark.is_binary(head) or parameters.is_whole(head, file.size) or bool(plugins.find(file, head))
+        )
     return False
 
 
@@ -47,14 +77,14 @@ def detect(session: FileSession, file: File, head: bytes, request: ScanRequest, 
             return label_files
         raise DataError(f"{file.path} is empty.")
     if specified:
-        return ark if specified == "ark" else _kind_of_scp(session, file, head, request)
+        return ark if specified == "ark" else _kind_of_scp(session, file, head)
     if parameters.is_whole(head, file.size):
         return parameters
     if ark.is_binary(head):
         return ark
     if plugin := plugins.find(file, head):
         return plugin
-    for format in (matlab, hdf5, npz):
+    for format in SIGNED_FORMATS:
         if format.matches(head):
             return format
     if tables.is_parquet(head):
@@ -70,13 +100,13 @@ def detect(session: FileSession, file: File, head: bytes, request: ScanRequest, 
     if parameters.matches(head):
         return parameters
     raise DataError(
-        f"{file.path} is in no known format: it starts with {head[:12]!r}. The formats are Kaldi, HTK, npy, npz, "
-        f"HDF5, MATLAB 7.3, CSV, TSV and Parquet.{plugins.describe_failures()}"
+        f"{file.path} is in no known format: it starts with {head[:12]!r}. The formats are Kaldi, HTK, "
+        f"{', '.join(format.NAME for format in SIGNED_FORMATS)}, CSV, TSV and Parquet.{plugins.describe_failures()}"
     )
 
 
-def _kind_of_scp(session: FileSession, file: File, head: bytes, request: ScanRequest) -> Format:
-    return htk_scp if htk_scp.starts_with_path(session, file, head, request) else scp
+def _kind_of_scp(session: FileSession, file: File, head: bytes) -> Format:
+    return _HTK_SCP if htk_scp.starts_with_path(session, file, head) else _KALDI_SCP
 
 
 def _kind_of_text(session: FileSession, file: File, head: bytes, request: ScanRequest) -> Format:
@@ -88,14 +118,14 @@ def _kind_of_text(session: FileSession, file: File, head: bytes, request: ScanRe
     if ark.starts_with_bracket(head) and (for_labels or suffix not in tables.TEXT_SUFFIXES):
         return ark
     if suffix == ".scp":
-        return _kind_of_scp(session, file, head, request)
+        return _kind_of_scp(session, file, head)
     if suffix not in tables.TEXT_SUFFIXES and scp.matches(head):
-        return scp
+        return _KALDI_SCP
     if not for_labels:
         if suffix == ".ark" or request.role == "stats":
             return ark
         is_list = suffix not in tables.TEXT_SUFFIXES and not request.columns and htk_scp.matches(head)
-        return htk_scp if is_list else tables.CSV
+        return _HTK_SCP if is_list else tables.CSV
     has_cells = suffix in tables.TEXT_SUFFIXES and (not request.labels_apart or _CELLS.match(decode_text(head)))
     if request.label_column is not None or has_cells:
         return tables.CSV

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
-from streamer.io.limits import check_name_length
+from streamer.formats.limits import check_name_length
 from streamer.text import decode_word
 
 USUAL_NAMES = frozenset({"labels", "label", "targets", "target", "alignment", "alignments", "ali", "y"})

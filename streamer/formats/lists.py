@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from streamer.errors import DataError
+from streamer.formats.limits import check_name_length
 from streamer.io.files import FileSession
-from streamer.io.limits import check_name_length
 from streamer.io.paths import expand_paths, list_files
 from streamer.io.texts import read_text
 from streamer.text import numbered_lines

@@ -1,7 +1,7 @@
 """The reader protocol: what a format reports about a file, and the table that holds it."""
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, Self
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.labels import Labels, Timing, checked_text
+from streamer.formats.limits import MAX_ROWS, MAX_WIDTH, check_shape
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
-from streamer.io.limits import MAX_ROWS, MAX_WIDTH, check_shape
 
 # What `Codec.blocks` decodes at a time.
 BLOCK_BYTES = 256 << 10
@@ -151,6 +151,16 @@ class Format(Protocol):
     def scan(self, session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
         """The file's records in order, reading as little as it can."""
 
+
+class SignedFormat(Format, Protocol):
+    """A format whose files have a signature."""
+
+    def matches(self, head: bytes) -> bool:
+        """Whether a file with these first bytes is of this format."""
+
+
+# Gives the records of a file that a line of an scp names.
+ScanListed = Callable[[File], list[Record | Fault]]
 
 _COLUMNS = np.dtype([(name, np.int64) for name in Record._fields[1:]])
 _ROW = struct.Struct(f"{len(Record._fields) - 1}q")

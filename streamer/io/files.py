@@ -116,7 +116,7 @@ class FileSession:
         else:  # the longer way reads URLs, and names what went wrong
             head = self._load_window(file, 0, HEAD_BYTES)
         if inflate and head.startswith(gzipped.SIGNATURE):
-            file = self.convert(file, gzipped.inflate)
+            file = self.convert(file, _inflate)
             head = self.peek(file, 0, HEAD_BYTES)
         return file, head
 
@@ -203,6 +203,10 @@ class FileSession:
             self._kept[slot] = (key, make())
         kept: Kept = self._kept[slot][1]
         return kept
+
+
+def _inflate(session: FileSession, file: File, out: BinaryIO) -> None:
+    gzipped.inflate(session.stream(file), out, file.path, file.size)
 
 
 def require_bytes(file: File, offset: int, size: int) -> None:

@@ -1,15 +1,10 @@
-"""What a file may declare. Each limit lies well above real data, and is checked before anything is allocated."""
+"""How many bytes a file may take. Each limit lies well above real data, and is checked before anything is allocated."""
 
 from streamer.errors import DataError, format_bytes
 
-MAX_WIDTH = 1 << 20
-MAX_ROWS = 1 << 40
-# Of a class name or an id, in characters. NumPy pads every name to the longest.
-MAX_NAME = 1024
 MAX_LINE_BYTES = 64 << 20
 # Of a text file that is read whole: an scp, an MLF, a list of speakers or classes.
 MAX_LIST_BYTES = 2 << 30
-MAX_SOFT_TARGET_BYTES = 16 << 30
 # Past both, compressed data is taken for a bomb.
 MAX_EXPANSION = 200
 UNQUESTIONED_BYTES = 1 << 30
@@ -33,15 +28,3 @@ class Allowance:
                 "If that is no damage, store the data uncompressed"
             )
         self._left -= size
-
-
-def check_shape(rows: int, width: int) -> None:
-    if width > MAX_WIDTH:
-        raise DataError(f"it has {width:,} features a frame; the limit is {MAX_WIDTH:,}. Rows must be frames")
-    if rows > MAX_ROWS:
-        raise DataError(f"it declares {rows:,} frames; the limit is {MAX_ROWS:,}")
-
-
-def check_name_length(longest: int) -> None:
-    if longest > MAX_NAME:
-        raise DataError(f"found a name of {longest:,} characters; the limit is {MAX_NAME:,}")

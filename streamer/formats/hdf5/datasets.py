@@ -13,11 +13,11 @@ from streamer.errors import DataError
 from streamer.formats.arrays import check_type, raw_codec
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.labels import name_array
-from streamer.formats.listed_files import ListedFiles
 from streamer.formats.records import BLOCK_BYTES, Codec, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession, require_bytes
 from streamer.io.limits import Allowance
+from streamer.io.listed_files import ListedFiles
 from streamer.io.locations import absolute, is_file
 from streamer.text import decode_word
 
@@ -118,7 +118,7 @@ class Dataset:
         if (self._external or self._sources is not None) and not self._origin.follows_links:
             raise DataError(f"its data lies in other files. {FOLLOW_HINT}")
         if self._external:
-            file, offset = self._external_place(request)
+            file, offset = self._external_place()
         shape = self.shape[::-1] if transposed else self.shape
         if offset is not None:
             record = Record.whole(id, file, raw_codec(dtype, transposed and min(shape) > 1), offset, shape)
@@ -132,11 +132,11 @@ class Dataset:
         self._origin.allowance.spend(self._size, "the file")
         return record
 
-    def _external_place(self, request: ScanRequest) -> tuple[File, int]:
+    def _external_place(self) -> tuple[File, int]:
         if len(self._external) > 1 or not self._is_raw:
             raise DataError("its data lies in several other files, or isn't plain numbers. Copy it with h5repack")
         name, offset, _ = self._external[0]
-        return ListedFiles(self._origin.session, self._origin.file, request).open(os.fsdecode(name)), offset
+        return ListedFiles(self._origin.session, self._origin.file).open(os.fsdecode(name)), offset
 
     def _source_size(self, source: tuple[str, str]) -> int:
         """Of a file that a virtual dataset draws on. HDF5 would put zeros in place of a missing one."""

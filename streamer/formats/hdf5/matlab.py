@@ -12,10 +12,10 @@ from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.hdf5.walking import Walker
 from streamer.formats.labels import name_array
 from streamer.formats.layouts import scan_members
+from streamer.formats.limits import check_name_length
 from streamer.formats.records import Fault, Member, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
-from streamer.io.limits import check_name_length
 from streamer.text import as_name
 
 NAME = "MATLAB"

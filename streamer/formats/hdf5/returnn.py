@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from streamer.errors import DataError, examples, suggestion
 from streamer.formats import packed
 from streamer.formats.hdf5.opening import open_root, reporting
+from streamer.formats.limits import MAX_ROWS
 from streamer.formats.records import Members, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
-from streamer.io.limits import MAX_ROWS
 from streamer.text import as_name
 
 LENGTHS = "seqLengths"

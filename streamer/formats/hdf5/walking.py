@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from streamer.errors import DataError
 from streamer.formats.hdf5.datasets import FOLLOW_HINT, Address, Dataset, Origin, Unusable
 from streamer.formats.hdf5.opening import open_root, reporting
-from streamer.formats.listed_files import ListedFiles
 from streamer.formats.records import Member
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.io.limits import Allowance
+from streamer.io.listed_files import ListedFiles
 from streamer.text import decode_word
 
 _MAX_DEPTH = 32
@@ -50,7 +50,7 @@ class Walker:
                 entries = list(self._visit(origin, start, _resolve(root, start, iter(range(_MAX_LINKS))), []))
             except DataError as error:
                 raise DataError(f"{file.path}: {error}") from None
-        targets = ListedFiles(self._session, file, self._request)
+        targets = ListedFiles(self._session, file)
         for path, entry in entries:
             if isinstance(entry, Link):
                 yield from ((path + inner, member) for inner, member in self._follow(entry, targets, links))

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from streamer.errors import DataError
 from streamer.formats.htk.parameters import SUFFIXES
-from streamer.formats.listed_files import ListedFiles
-from streamer.formats.records import Fault, Record
+from streamer.formats.records import Fault, Record, ScanListed
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
+from streamer.io.listed_files import ListedFiles
 from streamer.io.locations import stem_of
 from streamer.io.paths import refuse_command
 from streamer.io.texts import read_text
@@ -28,12 +28,12 @@ def matches(head: bytes) -> bool:
     return bool(lines) and all(len(line) < 1024 and _PATH.fullmatch(line) for line in lines[:-1][:2] or lines)
 
 
-def starts_with_path(session: FileSession, file: File, head: bytes, request: ScanRequest) -> bool:
+def starts_with_path(session: FileSession, file: File, head: bytes) -> bool:
     """For a file known to be an scp: whether it is HTK's, even if its paths have spaces or no extension."""
     for _, line in _lines(decode_text(head))[:1]:
         if len(line.split()) == 1 or "=" in line.split()[0] or line.startswith('"'):
             return True
-        targets = ListedFiles(session, file, request)
+        targets = ListedFiles(session, file)
         return targets.exists(_split(line, targets)[1])
     return False
 
@@ -52,15 +52,15 @@ def _split(line: str, targets: ListedFiles) -> tuple[str | None, str, str | None
     return name, path, parts["range"]
 
 
-def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
-    targets = ListedFiles(session, file, request)
+def scan(session: FileSession, file: File, request: ScanRequest, scan_listed: ScanListed) -> Iterator[Record | Fault]:
+    targets = ListedFiles(session, file)
     lines = [(number, line, *_split(line, targets)) for number, line in _lines(read_text(session, file))]
     stems = _stems([path for _, _, name, path, _ in lines if not name])
     for number, line, name, path, span in lines:
         id = _without_extension(name, path) if name else stems[path]
         try:
             refuse_command(line)
-            entries = targets.entries(targets.open(path))
+            entries = scan_listed(targets.open(path))
             if len(entries) == 1 and (name or span is not None or entries[0].id == stem_of(path)):
                 if isinstance(entries[0], Fault):
                     raise DataError(entries[0].message)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
+from streamer.formats.limits import MAX_WIDTH
 from streamer.formats.records import Codec, DamagedError, Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession, require_bytes
-from streamer.io.limits import MAX_WIDTH
 from streamer.text import decode_word
 
 # Every number is written behind a byte that gives its size.

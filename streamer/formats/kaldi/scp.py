@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from streamer.errors import DataError
 from streamer.formats.kaldi import ark
-from streamer.formats.listed_files import ListedFiles
-from streamer.formats.records import Fault, Record
+from streamer.formats.records import Fault, Record, ScanListed
 from streamer.formats.request import ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
+from streamer.io.listed_files import ListedFiles
 from streamer.io.paths import refuse_command
 from streamer.io.texts import read_text
 from streamer.text import decode_text, numbered_lines
@@ -38,8 +38,8 @@ def _has_location(line: str) -> bool:
     return place is not None and (place[0][0] == "." or bool(_PATH_LIKE.search(location[: place.start()])))
 
 
-def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
-    locator = _Locator(session, file, request)
+def scan(session: FileSession, file: File, request: ScanRequest, scan_listed: ScanListed) -> Iterator[Record | Fault]:
+    locator = _Locator(session, file, request, scan_listed)
     for number, line in numbered_lines(read_text(session, file)):
         id, *location = line.split(None, 1)
         try:
@@ -51,8 +51,9 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
 
 
 class _Locator:
-    def __init__(self, session: FileSession, file: File, request: ScanRequest) -> None:
-        self._session, self._request, self._targets = session, request, ListedFiles(session, file, request)
+    def __init__(self, session: FileSession, file: File, request: ScanRequest, scan_listed: ScanListed) -> None:
+        self._session, self._request, self._targets = session, request, ListedFiles(session, file)
+        self._scan_listed = scan_listed
         self._indexes: dict[File, dict[str, Record | Fault]] = {}
 
     def find(self, id: str, location: str) -> Record:
@@ -86,7 +87,7 @@ class _Locator:
         """Without an offset, the file is one sequence with no id of its own, or it has the key."""
         if file not in self._indexes:
             index: dict[str, Record | Fault] = {}
-            for entry in self._targets.entries(file):
+            for entry in self._scan_listed(file):
                 index[entry.id] = Fault.at(file.path, entry.id, "duplicate id") if entry.id in index else entry
             self._indexes[file] = index
         index = self._indexes[file]

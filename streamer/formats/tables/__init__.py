@@ -27,7 +27,7 @@ class _Format:
             raise DataError(f"{file.path} looks like a table, and tables need pyarrow: streamer's extra `tables`.")
         from streamer.formats.tables.scanning import scan_table
 
-        return scan_table(session, file, request, is_parquet=self is PARQUET)
+        return scan_table(session, file, request, is_parquet=self is PARQUET, has_suffix=file.suffix in TEXT_SUFFIXES)
 
 
 CSV, PARQUET = _Format("CSV"), _Format("Parquet")

@@ -12,13 +12,14 @@ import pyarrow as pa
 import pyarrow.csv
 
 from streamer.errors import DataError, counted
+from streamer.formats.limits import MAX_WIDTH, check_shape
 from streamer.formats.request import Column
 from streamer.formats.tables.dialect import SAMPLE_LINES, Dialect, Sniffer
 from streamer.formats.tables.numbers import marks_of, parse_numbers
 from streamer.formats.tables.rows import split_lines
 from streamer.formats.tables.table import Block, Cells
 from streamer.io.files import File, FileSession
-from streamer.io.limits import MAX_LINE_BYTES, MAX_WIDTH, check_shape
+from streamer.io.limits import MAX_LINE_BYTES
 from streamer.io.texts import text_blocks
 
 _CONFIRMING_ROWS = 4

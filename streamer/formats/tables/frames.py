@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import as_float32, raw_codec
+from streamer.formats.limits import check_shape
 from streamer.formats.records import Fault, Record
 from streamer.formats.tables.columns import Selection, title
 from streamer.formats.tables.grouping import Grouping
 from streamer.formats.tables.numbers import Numbers, as_mask, marks_of, parse_numbers, parse_plain
 from streamer.formats.tables.table import Block, Cells, Table
 from streamer.io.files import File, FileSession
-from streamer.io.limits import check_shape
 
 _REGROUPED_BYTES = 4 << 20
 

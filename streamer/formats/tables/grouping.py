@@ -6,9 +6,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
+from streamer.formats.limits import check_name_length
 from streamer.formats.tables.numbers import trimmed
 from streamer.formats.tables.table import Block, Cells, Table
-from streamer.io.limits import check_name_length
 from streamer.text import composed
 
 

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from streamer.errors import DataError
+from streamer.formats.limits import check_name_length, check_shape
 from streamer.formats.tables.table import Block
 from streamer.io.files import File, FileSession
-from streamer.io.limits import Allowance, check_name_length, check_shape
+from streamer.io.limits import Allowance
 
 _BATCH_VALUES = 1 << 20
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())

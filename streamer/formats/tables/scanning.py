@@ -6,7 +6,6 @@ from streamer.errors import DataError, examples
 from streamer.formats.arrays import InMemory
 from streamer.formats.records import Fault, Record
 from streamer.formats.request import ScanRequest
-from streamer.formats.tables import TEXT_SUFFIXES
 from streamer.formats.tables.columns import Finder, Selection, as_tuple, default_features, title
 from streamer.formats.tables.delimited import Delimited
 from streamer.formats.tables.frames import scan_frames
@@ -15,14 +14,17 @@ from streamer.formats.tables.table import Table
 from streamer.io.files import File, FileSession
 
 
-def scan_table(session: FileSession, file: File, request: ScanRequest, is_parquet: bool) -> Iterator[Record | Fault]:
+def scan_table(
+    session: FileSession, file: File, request: ScanRequest, is_parquet: bool, has_suffix: bool
+) -> Iterator[Record | Fault]:
+    """`has_suffix` says whether the file is named as a text table is."""
     try:
         table = _open(session, file, request, is_parquet)
         entries = _scan(session, file, table, request) if table.has_rows else []
     except DataError as error:
         if file.path in str(error):
             raise
-        is_meant = is_parquet or file.suffix in TEXT_SUFFIXES or request.role == "labels" or request.columns
+        is_meant = is_parquet or has_suffix or request.role == "labels" or request.columns
         preface = ":" if is_meant else " is text, but no Kaldi archive or scp. As a table,"
         raise DataError(f"{file.path}{preface} {error}") from None
     return iter(entries or [Record.whole(file.stem, file, InMemory(), 0, (0,))])

@@ -1,25 +1,20 @@
-"""The files that the lines of an scp point to."""
+"""The files that another file names, as the lines of an scp and the links of an HDF5 file do."""
 
 import os
-from dataclasses import replace
 
 from streamer.errors import DataError
-from streamer.formats.records import Fault, Record
-from streamer.formats.request import ScanRequest
-from streamer.io.files import HEAD_BYTES, File, FileSession
+from streamer.io.files import File, FileSession
 from streamer.io.locations import absolute, is_file
 
 
 class ListedFiles:
-    """Each is resolved and scanned once, however many lines name it."""
+    """Finds and opens the files that `listing` names, each only once."""
 
-    def __init__(self, session: FileSession, listing: File, request: ScanRequest) -> None:
+    def __init__(self, session: FileSession, listing: File) -> None:
         self._session, self._folder = session, os.path.dirname(listing.path)
-        self._request = request
         self._files: dict[str, File] = {}
         self._exists: dict[str, bool] = {}
         self._moved: dict[str, str] = {}
-        self._entries: dict[File, list[Record | Fault]] = {}
 
     def open(self, path: str) -> File:
         if path not in self._files:
@@ -30,17 +25,6 @@ class ListedFiles:
         if path not in self._exists:
             self._exists[path] = any(map(is_file, self._candidates(path)))
         return self._exists[path]
-
-    def entries(self, file: File) -> list[Record | Fault]:
-        from streamer.formats.detection import LISTS, detect  # which imports the formats that import this
-
-        if file not in self._entries:
-            request = replace(self._request, among_files=True, file_a_sequence=self._request.role == "labels")
-            format = detect(self._session, file, self._session.peek(file, 0, HEAD_BYTES), request)
-            if format in LISTS:
-                raise DataError(f"{file.path} is itself a list of files. Name the data")
-            self._entries[file] = list(format.scan(self._session, file, request))
-        return self._entries[file]
 
     def _candidates(self, path: str) -> list[str]:
         spellings = (path, _portable(path))
