@@ -33,7 +33,7 @@ class Settings(Options):
     def read(cls, path: Path, changes: list[str]) -> Self:
         """Paths in the file are relative to it. Those in `changes` are relative to the working directory."""
         try:
-            values = parse_yaml(decode_text(path.read_bytes()), str(path))
+            values = parse_yaml(decode_text(path.read_bytes(), str(path), ConfigError), str(path))
         except OSError as error:
             raise ConfigError(f"can't read the config {path}: {error.strerror}") from None
         if not isinstance(values, dict):

@@ -74,7 +74,7 @@ def read_job(path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
         raise ConfigError(f"can't read the config {path}: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large to be a YAML config")
-    values = parse_yaml(decode_text(data), path)
+    values = parse_yaml(decode_text(data, path, ConfigError), path)
     if not isinstance(values, dict):
         found = "nothing" if values is None else f"a {type(values).__name__}"
         raise ConfigError(f"{path}: expected a YAML mapping with a `corpus` block, found {found}")

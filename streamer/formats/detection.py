@@ -15,7 +15,7 @@ from streamer.formats.kaldi import ark, scp
 from streamer.formats.records import Fault, Format, Record, ScanListed, SignedFormat
 from streamer.formats.request import ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
-from streamer.text import decode_text, is_text
+from streamer.text import decode_head, is_text
 
 # The formats that a file's first bytes give away, in the order that they are tried. A new format goes here.
 SIGNED_FORMATS: tuple[SignedFormat, ...] = (npy, matlab, hdf5, npz)
@@ -126,7 +126,7 @@ def _kind_of_text(session: FileSession, file: File, head: bytes, request: ScanRe
             return ark
         is_list = suffix not in tables.TEXT_SUFFIXES and not request.columns and htk_scp.matches(head)
         return _HTK_SCP if is_list else tables.CSV
-    has_cells = suffix in tables.TEXT_SUFFIXES and (not request.labels_apart or _CELLS.match(decode_text(head)))
+    has_cells = suffix in tables.TEXT_SUFFIXES and (not request.labels_apart or _CELLS.match(decode_head(head)))
     if request.label_column is not None or has_cells:
         return tables.CSV
     return label_files if label_files.holds_one_sequence(file, head, request) else ark

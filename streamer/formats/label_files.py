@@ -13,7 +13,7 @@ from streamer.formats.request import ScanRequest
 from streamer.formats.tables import TEXT_SUFFIXES
 from streamer.io.files import File, FileSession
 from streamer.io.texts import read_text
-from streamer.text import decode_text, is_number, numbered_lines
+from streamer.text import decode_head, is_number, numbered_lines
 
 NAME = "label file"
 HTK_SUFFIXES = (".lab", ".rec", ".phn")
@@ -41,12 +41,12 @@ def _words(line: str) -> list[str]:
 def is_list(head: bytes, request: ScanRequest) -> bool:
     """Whether this is one sequence's labels in brackets, and no Kaldi vector or posterior."""
     is_own = request.file_a_sequence or len(request.lengths) == 1
-    return is_own and bool(_LIST_START.match(decode_text(head)))
+    return is_own and bool(_LIST_START.match(decode_head(head)))
 
 
 def holds_one_sequence(file: File, head: bytes, request: ScanRequest) -> bool:
     """Whether this is such a file, and not a Kaldi archive, whose lines start with an id."""
-    rows = [words for _, words in _lines(decode_text(head), file)]
+    rows = [words for _, words in _lines(decode_head(head), file)]
     if not rows:
         return request.file_a_sequence
     if all(len(row) == 1 for row in rows):

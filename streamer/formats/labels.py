@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.limits import check_name_length
-from streamer.text import decode_word
+from streamer.text import as_name
 
 USUAL_NAMES = frozenset({"labels", "label", "targets", "target", "alignment", "alignments", "ali", "y"})
 
@@ -36,7 +36,7 @@ class Labels(NamedTuple):
     def of_words(cls, words: Sequence[str] | Sequence[bytes]) -> Self:
         numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
         places = np.fromiter(map(numbers.__getitem__, words), np.int32, len(words))
-        return cls(name_array([decode_word(w) if isinstance(w, bytes) else str(w) for w in numbers])[:, None], places)
+        return cls(name_array(list(map(as_name, numbers)))[:, None], places)
 
     @property
     def rows(self) -> int:

@@ -9,7 +9,7 @@ import yaml
 from streamer.config import Job, read_job
 from streamer.config.job import anchored, apply_setting
 from streamer.errors import ConfigError
-from streamer.text import decode_text
+from streamer.text import decode_head
 
 _SNIFFED_BYTES = 64 << 10
 _PREAMBLE = re.compile(r"(?:\s|[#%`].*|---)*+")
@@ -25,7 +25,7 @@ def is_config(path: str) -> bool:
         return False
     try:
         with open(path, "rb") as file:
-            text = decode_text(file.read(_SNIFFED_BYTES))
+            text = decode_head(file.read(_SNIFFED_BYTES))
     except OSError:
         return False
     if "\0" in text or not _FIRST_KEY.match(_PREAMBLE.sub("", text, count=1)):

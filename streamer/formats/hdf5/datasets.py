@@ -19,7 +19,7 @@ from streamer.io.files import File, FileSession, require_bytes
 from streamer.io.limits import Allowance
 from streamer.io.listed_files import ListedFiles
 from streamer.io.locations import absolute, is_file
-from streamer.text import decode_word
+from streamer.text import as_name
 
 FOLLOW_HINT = "Other files are read only with follow_links=True"
 
@@ -62,7 +62,7 @@ class _Dataset(Codec):
             yield self.read(session, record, start, min(start + step, record.stored_rows))
 
     def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
-        with reporting(f"can't read dataset {decode_word(self.address.path)!r}"):
+        with reporting(f"can't read dataset {as_name(self.address.path)!r}"):
             root = open_root(session, record.file)
             dataset = session.keep(record.file, "dataset", self.address, lambda: self.address.find(root))
             if self.transposed:
@@ -71,7 +71,7 @@ class _Dataset(Codec):
                 values = np.asarray(dataset[start:stop] if dataset.shape else dataset[()])
             session.bytes_read += dataset.id.get_storage_size() * (stop - start) // max(1, record.stored_rows)
         if values.dtype.kind == "O":
-            values = name_array([decode_word(word) for word in values.ravel()])
+            values = name_array([as_name(word) for word in values.ravel()])
         return np.asarray(values.reshape(stop - start, record.stored_width))
 
 
@@ -158,7 +158,7 @@ def _storage_problem(dataset: Any, plan: Any) -> str | None:
 
     for code, _, _, name in map(plan.get_filter, range(plan.get_nfilters())):
         if not h5py.h5z.filter_avail(code):
-            known = decode_word(name)[:40] or _FILTERS.get(code, "unknown")
+            known = as_name(name)[:40] or _FILTERS.get(code, "unknown")
             return f"it needs HDF5 filter {code} ({known!r}). Install the package hdf5plugin"
     if dataset.dtype.kind == "O" and not h5py.check_string_dtype(dataset.dtype):
         return "it holds references or rows of varying length. Store one numeric dataset a sequence"

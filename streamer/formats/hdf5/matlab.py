@@ -79,7 +79,7 @@ class _Text(NamedTuple):
         check_name_length(item.shape[0])
         self.origin.allowance.spend(4 * item.size, "the file")
         rows = item[()].T.astype("<u2")
-        return [row.tobytes().decode("utf-16-le", "replace").rstrip(" \0") for row in rows]
+        return [row.tobytes().decode("utf-16-le", "backslashreplace").rstrip(" \0") for row in rows]
 
 
 class _Empty(NamedTuple):

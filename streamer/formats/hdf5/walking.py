@@ -12,7 +12,7 @@ from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.io.limits import Allowance
 from streamer.io.listed_files import ListedFiles
-from streamer.text import decode_word
+from streamer.text import as_name
 
 _MAX_DEPTH = 32
 # In a row, as in HDF5 itself.
@@ -85,11 +85,11 @@ class Walker:
             yield "", Dataset(origin, Address(path), item)
         elif isinstance(item, h5py.Group):
             if item in above or len(above) > _MAX_DEPTH:
-                raise DataError(f"group {decode_word(path)!r} contains itself, or lies more than {_MAX_DEPTH} deep")
+                raise DataError(f"group {as_name(path)!r} contains itself, or lies more than {_MAX_DEPTH} deep")
             for name in item.id:
                 child = _step(item, name, iter(range(_MAX_LINKS)))
                 for inner, entry in self._visit(origin, path + b"/" + name, child, [*above, item]):
-                    yield f"/{decode_word(name)}{inner}", entry
+                    yield f"/{as_name(name)}{inner}", entry
 
     def _expand(self, origin: Origin, path: bytes, item: Any) -> list[tuple[str, Member]] | None:
         """For formats that give some groups and datasets a meaning of their own."""

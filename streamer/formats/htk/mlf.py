@@ -11,7 +11,7 @@ from streamer.formats.records import Codec, Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.io.texts import read_text
-from streamer.text import decode_text
+from streamer.text import decode_head
 
 NAME = "HTK MLF"
 
@@ -23,7 +23,7 @@ _LOST_ENTRY = re.compile(r'\n[ \t]*"[^"\n]*\.(?:lab|rec)"[ \t]*(?=\n|\Z)')
 
 
 def matches(head: bytes) -> bool:
-    return decode_text(head).lstrip().startswith(_MARK)
+    return decode_head(head).lstrip().startswith(_MARK)
 
 
 @dataclass(eq=False)

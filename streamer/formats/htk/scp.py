@@ -13,7 +13,7 @@ from streamer.io.listed_files import ListedFiles
 from streamer.io.locations import stem_of
 from streamer.io.paths import refuse_command
 from streamer.io.texts import read_text
-from streamer.text import decode_text, numbered_lines
+from streamer.text import decode_head, numbered_lines
 
 NAME = "HTK scp"
 
@@ -24,13 +24,13 @@ _PATH = re.compile(r'("[^"]+|[^\s,;|]+)\.[A-Za-z][\w.]*"?(\[[^\[\]]*\])?')
 
 
 def matches(head: bytes) -> bool:
-    lines = [line for _, line in _lines(decode_text(head))]
+    lines = [line for _, line in _lines(decode_head(head))]
     return bool(lines) and all(len(line) < 1024 and _PATH.fullmatch(line) for line in lines[:-1][:2] or lines)
 
 
 def starts_with_path(session: FileSession, file: File, head: bytes) -> bool:
     """For a file known to be an scp: whether it is HTK's, even if its paths have spaces or no extension."""
-    for _, line in _lines(decode_text(head))[:1]:
+    for _, line in _lines(decode_head(head))[:1]:
         if len(line.split()) == 1 or "=" in line.split()[0] or line.startswith('"'):
             return True
         targets = ListedFiles(session, file)

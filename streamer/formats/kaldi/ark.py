@@ -9,8 +9,8 @@ from streamer.formats.kaldi import binary, text
 from streamer.formats.records import DamagedError, Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
-from streamer.io.texts import recode_text
-from streamer.text import decode_text, decode_word, is_text, wide_encoding
+from streamer.io.texts import byte_blocks, recode_text
+from streamer.text import as_name, decode_head, is_text
 
 NAME = "Kaldi ark"
 
@@ -30,7 +30,7 @@ def is_binary(head: bytes) -> bool:
 
 
 def starts_with_bracket(head: bytes) -> bool:
-    return bool(_TEXT_START.match(decode_text(head)))
+    return bool(_TEXT_START.match(decode_head(head)))
 
 
 def locate(session: FileSession, file: File, id: str, offset: int, request: ScanRequest) -> tuple[Record | Fault, int]:
@@ -45,20 +45,27 @@ def is_keyless(head: bytes) -> bool:
     return bool(head.startswith(binary.MARK) or _KEYLESS_TEXT.match(head))
 
 
+def is_text_beyond_ascii(session: FileSession, file: File) -> bool:
+    """Whether the archive has to be decoded as a whole. One with any binary entry can't be."""
+    head = session.peek(file, 0, HEAD_BYTES)
+    if is_binary(head) or not is_text(head):
+        return False
+    if b"\0" in head:  # UTF-16 or UTF-32
+        return True
+    blocks = [(block.isascii(), binary.MARK in block) for block in byte_blocks(session, file)]
+    return not all(is_ascii for is_ascii, _ in blocks) and not any(has_binary for _, has_binary in blocks)
+
+
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     head = session.peek(file, 0, HEAD_BYTES)
-    if (
-        not is_binary(head)
-        and (wide_encoding(head) or not head.removeprefix(codecs.BOM_UTF8).isascii())
-        and is_text(head)
-    ):
+    if is_text_beyond_ascii(session, file):
         file = session.convert(file, recode_text)
     offset = len(codecs.BOM_UTF8) if session.peek(file, 0, 3) == codecs.BOM_UTF8 else 0
     keyless = is_keyless(session.peek(file, offset, 64))
     if request.role != "labels" and not is_binary(head) and b"[" not in session.peek(file, offset, HEAD_BYTES):
         raise DataError(
             f"{file.path} is text, but no Kaldi archive or scp: expected a key and a matrix in [ ], "
-            f"found {decode_text(head).strip()[:40]!r}."
+            f"found {decode_head(head).strip()[:40]!r}."
         )
     while True:
         if keyless:
@@ -89,7 +96,7 @@ def _next_key(session: FileSession, file: File, offset: int) -> tuple[str, int] 
         if gap and gap.end():
             offset += gap.end()
         elif (key := _KEY.match(data)) and key.end() < _LONGEST_KEY:
-            return decode_word(key[1]), offset + key.end()
+            return as_name(key[1]), offset + key.end()
         else:
             raise DataError(f"{file.path} is damaged: expected a key at byte {offset:,}, found {data[:16]!r}.")
     return None

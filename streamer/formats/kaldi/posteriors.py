@@ -12,7 +12,7 @@ from streamer.formats.limits import MAX_WIDTH
 from streamer.formats.records import Codec, DamagedError, Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession, require_bytes
-from streamer.text import decode_word
+from streamer.text import as_name
 
 # Every number is written behind a byte that gives its size.
 SIZED_INT = np.dtype([("size", "u1"), ("value", "<i4")])
@@ -74,11 +74,11 @@ def parse_binary(session: FileSession, file: File, offset: int, frames: int) -> 
 def parse_text(line: bytes) -> Pairs:
     groups = [group.split() for group in _GROUP.findall(line)]
     if rest := _GROUP.sub(b"", line).strip():
-        raise DataError(f"expected posteriors such as [ 7 0.5 8 0.5 ], found {decode_word(rest[:40])!r}")
+        raise DataError(f"expected posteriors such as [ 7 0.5 8 0.5 ], found {as_name(rest[:40])!r}")
     words = [word for group in groups for word in group]
     if any(len(group) % 2 for group in groups) or not are_pairs(words):
         place = next(place for place, group in enumerate(groups) if not are_pairs(group))
-        found = decode_word(b" ".join(groups[place])[:40])
+        found = as_name(b" ".join(groups[place])[:40])
         raise DataError(f"expected pairs of a class and a weight at frame {place}, found {found!r}")
     frame = np.repeat(np.arange(len(groups)), np.array([len(group) // 2 for group in groups], np.intp))
     classes, weights = list(map(int, words[::2])), list(map(float, words[1::2]))

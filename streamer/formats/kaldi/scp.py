@@ -1,6 +1,7 @@
 """Kaldi script files: lines of a key and where its object lies."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 
 from streamer.errors import DataError
@@ -10,8 +11,8 @@ from streamer.formats.request import ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.io.listed_files import ListedFiles
 from streamer.io.paths import refuse_command
-from streamer.io.texts import read_text
-from streamer.text import decode_text, numbered_lines
+from streamer.io.texts import read_text, text_blocks
+from streamer.text import decode_head, numbered_lines
 
 NAME = "Kaldi scp"
 
@@ -26,7 +27,7 @@ _ROW_SLACK = 3
 
 def matches(head: bytes) -> bool:
     """The second line must fit too, since a table's title may end in a time of day."""
-    lines = [line for _, line in numbered_lines(decode_text(head))]
+    lines = [line for _, line in numbered_lines(decode_head(head))]
     return bool(lines) and all(map(_has_location, lines[:2] if len(head) < HEAD_BYTES else lines[:-1][:2] or lines))
 
 
@@ -54,6 +55,7 @@ class _Locator:
     def __init__(self, session: FileSession, file: File, request: ScanRequest, scan_listed: ScanListed) -> None:
         self._session, self._request, self._targets = session, request, ListedFiles(session, file)
         self._scan_listed = scan_listed
+        self._problems: dict[File, str | None] = {}
         self._indexes: dict[File, dict[str, Record | Fault]] = {}
 
     def find(self, id: str, location: str) -> Record:
@@ -81,7 +83,20 @@ class _Locator:
             raise DataError(
                 f"no object starts at byte {offset:,} of {file.path}. Was the archive rewritten after the scp?"
             )
+        if isinstance(entry, Record) and entry.codec.is_text and (problem := self._encoding_problem(file)):
+            raise DataError(problem)
         return entry
+
+    def _encoding_problem(self, file: File) -> str | None:
+        """Offsets count the bytes as they are, so the archive isn't recoded. Still it must have one encoding."""
+        if file not in self._problems:
+            self._problems[file] = None
+            try:
+                if ark.is_text_beyond_ascii(self._session, file):
+                    deque(text_blocks(self._session, file), 0)
+            except DataError as error:
+                self._problems[file] = str(error)
+        return self._problems[file]
 
     def _look_up(self, file: File, id: str) -> Record | Fault:
         """Without an offset, the file is one sequence with no id of its own, or it has the key."""

@@ -14,7 +14,8 @@ from streamer.formats.labels import Labels, Timing
 from streamer.formats.records import Codec, Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
-from streamer.text import decode_word
+from streamer.io.texts import read_until
+from streamer.text import as_name
 
 # As Python objects, words take ten times their bytes.
 _TEXT_BLOCK_BYTES = 32 << 10
@@ -25,18 +26,6 @@ _OPENING_BRACKET = re.compile(rb"[ \t]*\[(?=[\s\]\d+.-]|$)")
 _PLAIN_INTEGERS = re.compile(rb"(?:\s*+-?(?:0|[1-9][0-9]{0,17})(?!\S))*+\s*")
 
 
-def _read_until(session: FileSession, file: File, offset: int, end: re.Pattern[bytes]) -> tuple[bytes, bool]:
-    """The bytes before the first match of `end`, and whether there was one."""
-    size = 512
-    while True:
-        data = session.peek(file, offset, size)
-        if match := end.search(data):
-            return data[: match.start()], True
-        if len(data) < size:
-            return data, False
-        size *= 4
-
-
 @dataclass(frozen=True)
 class _Bracketed(Codec):
     """A record's offset is just after the opening bracket."""
@@ -44,14 +33,14 @@ class _Bracketed(Codec):
     seekable = False
 
     def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
-        words = _read_until(session, record.file, record.offset, _BRACKET)[0].split()
+        words = read_until(session, record.file, record.offset, _BRACKET)[0].split()
         try:
             return np.array(words, np.float64).reshape(record.stored_rows, -1)[start:stop]
         except ValueError:
             place = next(place for place, word in enumerate(words) if not _is_number(word))
             row, column = divmod(place, record.stored_width)
             raise DataError(
-                f"expected a number at row {row}, column {column}, found {decode_word(words[place][:40])!r}"
+                f"expected a number at row {row}, column {column}, found {as_name(words[place][:40])!r}"
             ) from None
 
     def blocks(self, session: FileSession, record: Record) -> Iterator[NDArray[Any]]:
@@ -85,7 +74,7 @@ class _Line(Codec):
     is_text = True
 
     def read_labels(self, session: FileSession, record: Record, timing: Timing) -> Labels:
-        line = _read_until(session, record.file, record.offset, _LINE_END)[0].rstrip(b"\x1a")
+        line = read_until(session, record.file, record.offset, _LINE_END)[0].rstrip(b"\x1a")
         is_plain = _PLAIN_INTEGERS.fullmatch(line)
         labels = Labels(np.array(line.split(), np.int64)[:, None]) if is_plain else Labels.of_words(line.split())
         return labels.cut(record.first_row, record.first_row + record.rows)
@@ -95,14 +84,14 @@ def locate(session: FileSession, file: File, id: str, offset: int, request: Scan
     """The object that starts at `offset`, and where it ends."""
     opening = _OPENING_BRACKET.match(session.peek(file, offset, 64))
     if not opening:
-        line = _read_until(session, file, offset, _LINE_END)[0]
+        line = read_until(session, file, offset, _LINE_END)[0]
         if request.role != "labels":
-            found = decode_word(line.strip()[:40])
+            found = as_name(line.strip()[:40])
             return Fault.at(file.path, id, f"expected a matrix in [ ], found {found!r}"), offset + len(line)
         return Record.whole(id, file, _Line(), offset, (len(line.split()),)), offset + len(line)
 
     start = offset + opening.end()
-    body, closed = _read_until(session, file, start, _BRACKET)
+    body, closed = read_until(session, file, start, _BRACKET)
     end = start + len(body) + 1
     if not closed:
         raise DataError(f"{file.path} is truncated: the closing ] is missing. Write or copy the file again")
@@ -128,7 +117,7 @@ def locate(session: FileSession, file: File, id: str, offset: int, request: Scan
 def _locate_posteriors(
     session: FileSession, file: File, id: str, offset: int, request: ScanRequest
 ) -> tuple[Record | Fault, int]:
-    line = _read_until(session, file, offset, _LINE_END)[0]
+    line = read_until(session, file, offset, _LINE_END)[0]
     try:
         pairs = posteriors.parse_text(line)
     except DataError as error:
