@@ -34,6 +34,11 @@ def resolve_classes(option: Classes) -> Classes:
     return names
 
 
+def declared_names(classes: Classes) -> frozenset[str]:
+    """Of classes that are resolved."""
+    return frozenset(map(composed, classes) if isinstance(classes, tuple) else ())
+
+
 def choose_classes(option: Classes, stored: Classes) -> Classes:
     """`stored` is what the labels' file says of them, as a pack does."""
     if option == "sorted" and stored is not None:
@@ -77,6 +82,7 @@ class LabelEncoder:
     ) -> None:
         self._new_ids = new_ids
         self.names = classes if isinstance(classes, tuple) else None
+        self._declared = declared_names(classes)
         # Text has no types. Its numbers are names if the classes have such names.
         self._all_names = from_text and any(map(_INTEGER.fullmatch, self.names or ()))
         self._parses_numbers = from_text and not self._all_names
@@ -101,7 +107,7 @@ class LabelEncoder:
         if self._parses_numbers and labels.dtype.kind == "U":
             words = _distinct_words(labels)
             for fits, number in ((_INTEGER.fullmatch, np.int64), (is_number, np.float64)):
-                if all(map(fits, words)):
+                if all(map(fits, words)) and self._declared.isdisjoint(words):
                     return labels.astype(number)
         return labels
 

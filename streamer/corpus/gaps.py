@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.corpus.classes import Classes, declared_names
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.labelling import Labelled
 from streamer.errors import DataError
@@ -14,14 +15,15 @@ from streamer.io.files import FileSession
 
 
 def split(
-    records: Records, sources: list[int], labelled: list[Labelled] | None, fault_log: FaultLog
+    records: Records, frames_indices: list[int], labelled: list[Labelled] | None, classes: Classes, fault_log: FaultLog
 ) -> tuple[Records, list[int], list[Labelled] | None]:
-    """The three arguments again, with an entry for each run of whole frames. The runs of `a` are `a/0`, `a/1`, ..."""
+    """The first three arguments again, by run of whole frames. The runs of `a` are `a/0`, `a/1`, ..."""
     ids, runs, labels = [], [], []
+    class_names = declared_names(classes)
     for place, missing in _missing_frames(records, fault_log):
         id = records.ids[place]
         if labelled:
-            missing |= labelled[place].labels.missing()
+            missing |= labelled[place].labels.missing(class_names)
         edges = np.flatnonzero(np.diff(missing, prepend=True, append=True)).reshape(-1, 2).tolist()
         if not edges:
             fault_log.leave_out(id, "empty", "it is empty: every frame lacks a value or a label")
@@ -34,7 +36,7 @@ def split(
     pieces = records.take(places, starts, rows)
     pieces.ids = ids
     pieces.refuse_duplicates()
-    return pieces, [sources[place] for place in places.tolist()], labelled and labels
+    return pieces, [frames_indices[place] for place in places.tolist()], labelled and labels
 
 
 def _missing_frames(records: Records, fault_log: FaultLog) -> Iterator[tuple[int, NDArray[np.bool_]]]:

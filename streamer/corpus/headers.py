@@ -10,11 +10,11 @@ from streamer.text import is_number
 
 def hidden_header(frames: Records, labels: Records, found: Sequence[Labelled], tail: int) -> str | None:
     """A note, if the label files that don't fit their frames start as if with a header. `tail` labels are trimmed."""
-    texts = [each for each in found if each.labels.rows > 1 and labels[each.number].codec.may_hide_header]
-    misfits = [each for each in texts if each.labels.rows - tail != frames.rows[each.source]]
+    texts = [each for each in found if each.labels.rows > 1 and labels[each.labels_index].codec.may_hide_header]
+    misfits = [each for each in texts if each.labels.rows - tail != frames.rows[each.frames_index]]
     if not misfits:
         return None
-    file, word = labels[misfits[0].number].file, _word(misfits[0].labels, 0)
+    file, word = labels[misfits[0].labels_index].file, _word(misfits[0].labels, 0)
     is_table = file.suffix in TEXT_SUFFIXES
     if word == "0":  # as pandas calls a column with no name; but silence has that id too, and lasts longer
         are_brief = 2 * sum(_word(each.labels, 1) != word for each in texts) >= len(texts)

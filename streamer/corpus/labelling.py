@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config.corpus_options import JoinOptions
-from streamer.corpus.classes import Classes, LabelEncoder, renumbering
+from streamer.corpus.classes import Classes, LabelEncoder, declared_names, renumbering
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.matching import match_ids
 from streamer.errors import ConfigError, DataError, counted, format_bytes
@@ -17,9 +17,8 @@ DEFAULT_PERIOD = 0.01
 
 
 class Labelled(NamedTuple):
-    # Of its record among the frames, and among the labels.
-    source: int
-    number: int
+    frames_index: int
+    labels_index: int
     labels: Labels
 
 
@@ -35,11 +34,12 @@ def read_labels(
     numbers = _find_labels(frames, kept, labels, fault_log)
     soft_width = _soft_width(labels, list(numbers.values()), classes)
     lengths, codecs, found = frames.rows.tolist(), frames.table["codec"].tolist(), []
+    class_names = declared_names(classes)
     with FileSession() as session:
         for index, number in numbers.items():
             record = labels[number]
             own_period = period or frames.codecs[codecs[index]].period or DEFAULT_PERIOD
-            timing = Timing(lengths[index], own_period, markers, isinstance(classes, str | tuple))
+            timing = Timing(lengths[index], own_period, markers, isinstance(classes, str | tuple), class_names)
             try:
                 if record.codec.is_sparse:
                     if not soft_width:
@@ -115,7 +115,7 @@ def align(
 ) -> list[Labelled]:
     """Trim the labels, so that each sequence has as many as it will have frames."""
     lengths = frames.rows.tolist()
-    single = [each.labels.is_single for each in found if lengths[each.source] > 1]
+    single = [each.labels.is_single for each in found if lengths[each.frames_index] > 1]
     one_a_sequence = 2 * sum(single) > len(single)
 
     aligned = []
@@ -152,7 +152,7 @@ def encode(
 ) -> Encoded:
     """`stored` are the classes that the labels' file declares."""
     # For posteriors, `classes` has given the width.
-    classes = None if _are_sparse(labels, [each.number for each in aligned]).any() else classes
+    classes = None if _are_sparse(labels, [each.labels_index for each in aligned]).any() else classes
     from_text = all(codec.is_text for codec in {labels.codecs[i] for i in set(labels.table["codec"][labels.rows > 0])})
     encoder = LabelEncoder([each.labels.values for each in aligned], classes, from_text, renumbering(stored, classes))
     encoded = {}

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamer.config import CorpusOptions
 from streamer.config.corpus_options import JoinOptions
+from streamer.corpus.classes import declared_names, resolve_classes
 from streamer.corpus.contents import Contents
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.joining import join
@@ -34,6 +35,10 @@ def open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
 
 
 def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
+    class_files = (
+        list_files(options.classes) if isinstance(options.classes, str) and options.classes != "sorted" else []
+    )
+    options = options.model_copy(update={"classes": resolve_classes(options.classes)})
     request = ScanRequest(
         "frames",
         options.key,
@@ -43,6 +48,7 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
         labels_apart=options.labels not in (None, options.frames),
         follow_links=options.follow_links,
         keeps_missing=options.missing == "split",
+        class_names=declared_names(options.classes),
     )
     frames, report = scan_files(options.frames, request), request.report
     _require_use(options, ("key", "columns"), frames, report.used)
@@ -62,9 +68,7 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
     if not len(frames):  # only the faults are left to report
         options = options.model_copy(update={"classes": None})
     contents = join(frames, labels, speakers, options, report, fault_log, options.frame_period)
-    if isinstance(options.classes, str) and options.classes != "sorted":
-        report.other_files += list_files(options.classes)
-    return replace(contents, other_files=tuple(report.other_files))
+    return replace(contents, other_files=(*report.other_files, *class_files))
 
 
 def names_by_id(mapping: Mapping[Any, Any]) -> dict[str, str]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError, examples
+from streamer.formats.labels import NO_NAME
 from streamer.formats.records import ByteLayout, Codec, Fault, Record, Records
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
@@ -122,7 +123,9 @@ def _to_array(values: Any, keeps_missing: bool) -> NDArray[Any]:
         return present.reshape(array.shape)
     if present.dtype.kind != "f" and not keeps_missing:
         raise DataError("found NaN or None. Fill in what is missing, or cut the sequence there with missing='split'")
-    filled = np.full(array.shape, "", present.dtype) if present.dtype.kind in "SU" else np.full(array.shape, np.nan)
+    filled = (
+        np.full(array.shape, NO_NAME, present.dtype) if present.dtype.kind in "SU" else np.full(array.shape, np.nan)
+    )
     filled[~absent] = present
     return filled
 

@@ -1,7 +1,7 @@
 """Text files that hold the labels of one sequence, with no id: a label a line, one line of them, or segments."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ from streamer.formats.request import ScanRequest
 from streamer.formats.tables import TEXT_SUFFIXES
 from streamer.io.files import File, FileSession
 from streamer.io.texts import read_text
-from streamer.text import decode_head, is_number, numbered_lines
+from streamer.text import composed, decode_head, is_number, numbered_lines
 
 NAME = "label file"
 HTK_SUFFIXES = (".lab", ".rec", ".phn")
@@ -26,10 +26,20 @@ _LIST = re.compile(r"""\s*\[((?:'[^']*'|"[^"]*"|[^\[\]'"])*+)\]\s*""")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|[^\s,]+""")
 
 
-def _lines(text: str, file: File) -> list[segments.Line]:
+def _lines(text: str, file: File, class_names: Set[str]) -> list[segments.Line]:
     """In a single line, `#` is a label and starts no comment."""
     lines, split = numbered_lines(text), str.split if "\t" not in text or file.suffix in HTK_SUFFIXES else _words
-    return [(number, split(line)) for number, line in lines if len(lines) == 1 or not line.startswith("# ")]
+    return [
+        (number, split(line))
+        for number, line in lines
+        if len(lines) == 1 or not line.startswith("# ") or _is_class(line, class_names)
+    ]
+
+
+def _is_class(line: str, class_names: Set[str]) -> bool:
+    """Whether a line is a declared class, maybe with its score."""
+    name, _, score = composed(line).rpartition(" ")
+    return composed(line) in class_names or (name.rstrip() in class_names and is_number(score))
 
 
 def _words(line: str) -> list[str]:
@@ -46,7 +56,7 @@ def is_list(head: bytes, request: ScanRequest) -> bool:
 
 def holds_one_sequence(file: File, head: bytes, request: ScanRequest) -> bool:
     """Whether this is such a file, and not a Kaldi archive, whose lines start with an id."""
-    rows = [words for _, words in _lines(decode_head(head), file)]
+    rows = [words for _, words in _lines(decode_head(head), file, request.class_names)]
     if not rows:
         return request.file_a_sequence
     if all(len(row) == 1 for row in rows):
@@ -71,7 +81,7 @@ class _Text(Codec):
         text = read_text(session, record.file)
         if _LIST_START.match(text) and (listed := _LIST.fullmatch(text)):
             return Labels.of_words(list(map(segments.unquoted, _QUOTED.findall(listed[1]))))
-        lines = _lines(text, record.file)
+        lines = _lines(text, record.file, timing.class_names)
         rows = [words for _, words in lines]
         if _has_header(rows, record.file, timing):
             del lines[0], rows[0]
@@ -94,7 +104,8 @@ def _has_header(rows: list[list[str]], file: File, timing: Timing) -> bool:
     """`target` may also be the first frame's class. In a CSV file, any name is a header if it is one line too many."""
     if len(rows) in (0, 1, timing.frames) or rows.count(rows[0]) > 1:
         return False
-    name = segments.unquoted(" ".join(rows[0]))
+    if composed(name := segments.unquoted(" ".join(rows[0]))) in timing.class_names:
+        return False
     is_extra = file.suffix in TEXT_SUFFIXES and len(rows) == timing.frames + timing.markers + 1
     # pandas calls a column with no name `0`.
     is_above_names = name == "0" and file.suffix in TEXT_SUFFIXES and not any(is_number(row[0]) for row in rows[1:])
@@ -102,6 +113,8 @@ def _has_header(rows: list[list[str]], file: File, timing: Timing) -> bool:
 
 
 def _are_segments(rows: list[list[str]], file: File, timing: Timing) -> bool:
+    if len(rows) == 1 and any(word.isalpha() and word in timing.class_names for word in rows[0][:2]):
+        return False  # `nan` and `inf` are no times
     if not rows or not segments.has_times(rows[0]):
         return len(rows) > 1 and file.suffix in HTK_SUFFIXES and not is_number(rows[0][0])  # a label and its score
     if not is_number(rows[0][2]):

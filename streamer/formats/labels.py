@@ -1,7 +1,7 @@
 """The labels of one sequence, as read. Names are held once each, not once a frame."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +12,8 @@ from streamer.formats.limits import check_name_length
 from streamer.text import as_name
 
 USUAL_NAMES = frozenset({"labels", "label", "targets", "target", "alignment", "alignments", "ali", "y"})
+# Stands for a label that is absent. Any likelier name, even the empty one, may be a class.
+NO_NAME = "\x1a"
 
 
 class Timing(NamedTuple):
@@ -24,6 +26,7 @@ class Timing(NamedTuple):
     markers: int
     # Whether `classes` has, or infers, names.
     has_names: bool
+    class_names: frozenset[str]
 
 
 class Labels(NamedTuple):
@@ -59,11 +62,12 @@ class Labels(NamedTuple):
         used, renumbered = np.unique(places, return_inverse=True)
         return Labels(self.values[used], renumbered.astype(np.int32))
 
-    def missing(self) -> NDArray[np.bool_]:
-        """The frames that have NaN or an empty name."""
+    def missing(self, class_names: Set[str]) -> NDArray[np.bool_]:
+        """The frames that have no label: NaN, or the empty name or `nan` unless that is a class."""
         values = self.values
         if values.dtype.kind in "SU":
-            absent = np.isin(np.strings.lower(values), np.array(["", "nan"], values.dtype.kind))
+            absent = np.isin(np.strings.lower(values), np.array([NO_NAME, "", "nan"], values.dtype.kind))
+            absent[absent] = [as_name(name) not in class_names for name in values[absent].tolist()]
         else:
             absent = values != values
         return self.by_frame(np.asarray(absent.any(1)))

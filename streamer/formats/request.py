@@ -42,6 +42,8 @@ class ScanRequest:
     follow_links: bool = False
     # Whether missing values are passed on, as NaN or an empty name. Otherwise they are faults.
     keeps_missing: bool = False
+    # The names that `classes` declares, with composed accents. They are labels, whatever else they look like.
+    class_names: frozenset[str] = frozenset()
     # For labels: the frames of each id, and the files that hold frames and nothing else.
     lengths: Mapping[str, int] = field(default_factory=dict)
     frame_files: frozenset[str] = frozenset()

@@ -13,14 +13,15 @@ import pyarrow.csv
 
 from streamer.errors import DataError, counted
 from streamer.formats.limits import MAX_WIDTH, check_shape
-from streamer.formats.request import Column
+from streamer.formats.request import ScanRequest
 from streamer.formats.tables.dialect import SAMPLE_LINES, Dialect, Sniffer
 from streamer.formats.tables.numbers import marks_of, parse_numbers
-from streamer.formats.tables.rows import split_lines
+from streamer.formats.tables.rows import split_lines, starts_with_class
 from streamer.formats.tables.table import Block, Cells
 from streamer.io.files import File, FileSession
 from streamer.io.limits import MAX_LINE_BYTES
 from streamer.io.texts import text_blocks
+from streamer.text import composed
 
 _CONFIRMING_ROWS = 4
 _SPACES = re.compile(r"[ \t]+")
@@ -34,13 +35,12 @@ class Delimited:
     file: File
     dialect: Dialect
     has_rows: bool
+    class_names: frozenset[str]
 
     row_noun = "line"
 
     @classmethod
-    def open(
-        cls, session: FileSession, file: File, named: Sequence[Column], notes: dict[str, str], likely: Dialect | None
-    ) -> Self:
+    def open(cls, session: FileSession, file: File, request: ScanRequest, likely: Dialect | None) -> Self:
         """`likely` is the dialect of the table before."""
         lines: list[str] = []
         for text in text_blocks(session, file):
@@ -50,14 +50,14 @@ class Delimited:
         long = (line for line in lines if len(line) > MAX_WIDTH)
         check_shape(0, max((line.count(delimiter) for line in long for delimiter in ",;\t|"), default=0))
         try:
-            sniffer = _confirm(likely, lines, named) or Sniffer(lines[:SAMPLE_LINES], named)
+            sniffer = _confirm(likely, lines, request) or Sniffer(lines[:SAMPLE_LINES], request)
         except csv.Error as error:
             raise _unreadable(error, 1) from None
         dialect = sniffer.dialect
         check_shape(0, len(dialect.names))
         for kind, (line, note) in sniffer.notes.items():
-            notes.setdefault(kind, f"{file.path}, line {line}: {note}.")
-        return cls(file, dialect, dialect.preamble < len(lines) or len(lines) >= SAMPLE_LINES)
+            request.report.notes.setdefault(kind, f"{file.path}, line {line}: {note}.")
+        return cls(file, dialect, dialect.preamble < len(lines) or len(lines) >= SAMPLE_LINES, request.class_names)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -88,12 +88,21 @@ class Delimited:
             held += block
         held = held[: self._end_of_rows(held)].removesuffix("\n```")
         rest, _, last = held.rpartition("\n")
-        if rest and (total := _TOTAL.match(last)) and total[1] not in rest:
+        if rest and (total := _TOTAL.match(last)) and total[1] not in rest and not self._names_a_class(last):
             place = f"{self.file.path}, line {line + held.count(chr(10))}"
-            notes.setdefault("total", f"{place}: left out the row {total[1]!r}.")
+            notes.setdefault(
+                "total", f"{place}: left out the row {total[1]!r} as a total. If it is a class, list it in `classes`."
+            )
             held = rest[: self._end_of_rows(rest + "\n")]
         if held:
             yield line, held
+
+    def _names_a_class(self, line: str) -> bool:
+        """Not by a number, which may as well be the total of a column of class ids."""
+        with suppress(csv.Error):
+            cells = (composed(cell.strip()) for _, row in split_lines([line], self.dialect.delimiter) for cell in row)
+            return any(cell in self.class_names and not marks_of(cell) for cell in cells)
+        return False
 
     def _end_of_rows(self, text: str) -> int:
         """Where the last line that holds something ends."""
@@ -135,7 +144,10 @@ class Delimited:
         try:
             for place, cells in split_lines(lines, self.dialect.delimiter, strict=True):
                 is_blank = not lines[place].strip(self._blanks)
-                if (is_blank and width > 1 and len(cells) < 2) or (len(cells) != width and lines[place][:1] == "#"):
+                is_comment = len(cells) != width and lines[place][:1] == "#"
+                if (is_blank and width > 1 and len(cells) < 2) or (
+                    is_comment and not starts_with_class(lines[place], self.class_names)
+                ):
                     continue
                 if not is_blank and (len(cells) < width or "".join(cells[width:]).strip()):
                     raise DataError(
@@ -179,12 +191,12 @@ class Delimited:
         return ""
 
 
-def _confirm(likely: Dialect | None, lines: list[str], named: Sequence[Column]) -> Sniffer | None:
+def _confirm(likely: Dialect | None, lines: list[str], request: ScanRequest) -> Sniffer | None:
     """A few lines do if they show the same header and dialect, which matters in a folder of small tables."""
     if likely is None or not all(likely.names):
         return None
     with suppress(DataError, csv.Error):
-        sniffer = Sniffer(lines[: likely.preamble + _CONFIRMING_ROWS], named)
+        sniffer = Sniffer(lines[: likely.preamble + _CONFIRMING_ROWS], request)
         if sniffer.dialect == likely:
             return sniffer
     return None

@@ -2,16 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from streamer.errors import DataError, counted
 from streamer.formats.labels import USUAL_NAMES
-from streamer.formats.request import Column
+from streamer.formats.request import ScanRequest
+from streamer.formats.tables.columns import as_tuple
 from streamer.formats.tables.numbers import counts_from, marks_of, may_be_names
-from streamer.formats.tables.rows import Row, body_of, choose_delimiter, count_kinds, decimal_commas, filled_rows
-from streamer.text import folded
+from streamer.formats.tables.rows import (
+    Row,
+    body_of,
+    choose_delimiter,
+    count_kinds,
+    decimal_commas,
+    filled_rows,
+    starts_with_class,
+)
+from streamer.text import composed, folded
 
 # Enough for the longest preambles that instruments write.
 SAMPLE_LINES = 300
@@ -34,7 +42,11 @@ class Dialect(NamedTuple):
 class Sniffer:
     """A guess that may cost data goes into `notes`, by its kind, with its line counted from 1."""
 
-    def __init__(self, lines: list[str], named: Sequence[Column]) -> None:
+    def __init__(self, lines: list[str], request: ScanRequest) -> None:
+        named = (*as_tuple(request.columns), *as_tuple(request.label_column), *as_tuple(request.id_column))
+        self._request, classes = request, request.class_names
+        # Behind a space, which is no part of its cell, `#` starts no comment.
+        lines = [f" {line}" if line[:1] == "#" and starts_with_class(line, classes) else line for line in lines]
         self.notes: dict[str, tuple[int, str]] = {}
         self._lines, self._is_by_place = lines, bool(named) and not any(isinstance(name, str) for name in named)
         self._names = {folded(name) for name in named if isinstance(name, str)}
@@ -95,6 +107,21 @@ class Sniffer:
     def _is_complete(self, row: Row) -> bool:
         return self._fits(row) and row.kinds(self._numeric)["number"] == len(self._numeric) > 0
 
+    def _has_class(self, row: Row) -> bool:
+        """Whether a row has a declared class for its label, and no other text where numbers belong."""
+        request = self._request
+        if row.is_comment or self._names or (request.label_column is None and request.role != "labels"):
+            return False  # a header that has the names asked for is no guess
+        labels = as_tuple(request.label_column)
+        return any(
+            composed(row.cells[place]) in request.class_names
+            # Above numbers, pandas' `0,1,2` would always fit classes that are numbers.
+            and not (place in self._numeric and marks_of(row.cells[place]))
+            and not row.kinds(set(self._numeric) - {place})["text"]
+            for place in range(self._width)
+            if (place in labels if labels else place != request.id_column)
+        )
+
     def _is_units(self, row: Row) -> bool:
         if len(row.cells) != self._width or len(self._numeric) < 2:
             return False
@@ -117,6 +144,8 @@ class Sniffer:
             named, kinds = self._names.intersection(map(folded, row.cells)), row.kinds(self._numeric)
             if named and named == self._names:
                 return row
+            if self._has_class(row):
+                break
             if not self._numeric and row.kinds()["text"]:  # nothing tells names from cells
                 return self._find_header_among_words(row)
             if named or kinds["text"] > kinds["number"]:
@@ -148,7 +177,8 @@ class Sniffer:
         first, *rest = filter(self._fits, self._rows)
         numbered = [column for column in self._numeric if marks_of(first.cells[column])]
         is_above_text = counts_from(0, first.cells) and len(self._numeric) < self._width
-        if not rest or not numbered or not (is_above_text or counts_from(0, [first.cells[each] for each in numbered])):
+        counts = is_above_text or counts_from(0, [first.cells[each] for each in numbered])
+        if not rest or not numbered or not counts or self._has_class(first):
             return None
         has_index = not first.cells[0] and all(row.cells[0] for row in rest)
         added = [column for column, cell in enumerate(first.cells) if folded(cell) in _ADDED_NAMES]

@@ -1,13 +1,15 @@
 """Reads one column of a table as labels: class ids, floats or names."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamer.formats.labels import Labels, Timing, name_array
+from streamer.formats.labels import NO_NAME, Labels, Timing, name_array
 from streamer.formats.records import Codec, Fault, Record
+from streamer.formats.request import ScanRequest
 from streamer.formats.tables.columns import Selection
 from streamer.formats.tables.grouping import Grouping, Vocabulary, as_text
 from streamer.formats.tables.numbers import as_mask, parse_numbers, trimmed
@@ -30,36 +32,41 @@ class _Column(Codec):
         return self.labels.cut(start, start + record.rows)
 
 
-def _labels(cells: Cells, decimal_mark: str | None) -> Labels:
-    """Whole numbers stay words here, since `classes` may make them names. What is missing is NaN or empty."""
+def _labels(cells: Cells, decimal_mark: str | None, class_names: Set[str]) -> Labels:
+    """Whole numbers stay words here, since `classes` may make them names. What is missing is NaN or NO_NAME."""
     if pa.types.is_boolean(cells.type):
         cells = cells.cast(pa.int8())
     if pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type):
         return Labels(parse_numbers(cells, None).values[:, None])
-    cells = trimmed(as_text(cells))
-    absent = as_mask(pc.is_in(cells, pa.array(_NO_LABEL)))
-    if pc.any(pc.match_substring_regex(cells, r"^[^a-df-zA-DF-Z]*[0-9][.,eE]|^[-+]?[.,][0-9]")).as_py():
+    is_null, cells = as_mask(cells.is_null()), trimmed(as_text(cells))
+    is_class = as_mask(pc.is_in(cells, pa.array(class_names, pa.string()))) & ~is_null
+    absent = as_mask(pc.is_in(cells, pa.array(_NO_LABEL))) & ~is_class
+    if (
+        not is_class.any()
+        and pc.any(pc.match_substring_regex(cells, r"^[^a-df-zA-DF-Z]*[0-9][.,eE]|^[-+]?[.,][0-9]")).as_py()
+    ):
         values, wrong = parse_numbers(cells, decimal_mark)
         if wrong is None:
             return Labels(values[:, None])
     words = Vocabulary()
-    places = words.encode(pc.if_else(absent, "", cells))
+    places = words.encode(pc.if_else(absent, NO_NAME, cells))
     return Labels(name_array(list(words.numbers))[:, None], places)
 
 
-def scan_labels(session: FileSession, file: File, selection: Selection, notes: dict[str, str]) -> list[Record | Fault]:
+def scan_labels(session: FileSession, file: File, selection: Selection, request: ScanRequest) -> list[Record | Fault]:
     table, (column,) = selection.table, selection.columns
     grouping = Grouping(table, selection.id_column, file.stem)
-    blocks = [(grouping.add(b), b.columns[column], b.places) for b in selection.blocks(session, notes, file.path)]
+    blocks = [
+        (grouping.add(b), b.columns[column], b.places)
+        for b in selection.blocks(session, request.report.notes, file.path)
+    ]
     if not blocks:
         return []
-    sequences, labels = (
-        np.concatenate([b[0] for b in blocks]),
-        _labels(pa.concat_arrays([b[1] for b in blocks]), table.decimal_mark),
-    )
+    sequences = np.concatenate([block[0] for block in blocks])
+    labels = _labels(pa.concat_arrays([block[1] for block in blocks]), table.decimal_mark, request.class_names)
 
     problems = {}
-    if not selection.keeps_missing and len(rows := np.flatnonzero(labels.missing())):
+    if not selection.keeps_missing and len(rows := np.flatnonzero(labels.missing(request.class_names))):
         places = np.concatenate([block[2] for block in blocks])
         numbers, firsts = np.unique(sequences[rows], return_index=True)
         problems = dict(zip(numbers.tolist(), places[rows[firsts]].tolist(), strict=True))

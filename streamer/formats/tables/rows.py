@@ -3,11 +3,12 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from itertools import islice
 from typing import NamedTuple
 
 from streamer.formats.tables.numbers import MISSING, marks_of
+from streamer.text import composed
 
 _BODY_ROWS = 24
 # In order of preference.
@@ -16,6 +17,7 @@ _COMMENT = re.compile(r"#+(?: +|$)")
 # Excel's hint of the delimiter, and the fence around what was copied from Markdown.
 _NOT_TABLE = re.compile(r'"?sep=.?"?[,;\t]*$|```')
 _MARKS = ("#", "sep=", '"sep=', "```")
+_CELL_END = re.compile(f"[{_DELIMITERS}]")
 _QUOTED = re.compile(r'"[^"]*"')
 # A spreadsheet's failed formulas stand for numbers, so a row of them is no header.
 _ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
@@ -64,6 +66,12 @@ def filled_rows(lines: list[str], delimiter: str) -> list[Row]:
         for line, cells in split_lines(bare, delimiter)
         if "".join(cells).strip() or (len(cells) == 1 and '"' in bare[line])
     ]
+
+
+def starts_with_class(line: str, class_names: Set[str]) -> bool:
+    """As a row of the class `#` does. Where spaces follow, only a number tells it from a comment."""
+    cell, words = _CELL_END.split(line, 1)[0].strip(), line.split()
+    return composed(cell) in class_names or (composed(words[0]) in class_names and any(map(marks_of, words[1:])))
 
 
 def _unmarked(line: str) -> str:

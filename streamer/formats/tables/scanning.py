@@ -6,7 +6,7 @@ from streamer.errors import DataError, examples
 from streamer.formats.arrays import InMemory
 from streamer.formats.records import Fault, Record
 from streamer.formats.request import ScanRequest
-from streamer.formats.tables.columns import Finder, Selection, as_tuple, default_features, title
+from streamer.formats.tables.columns import Finder, Selection, default_features, title
 from streamer.formats.tables.delimited import Delimited
 from streamer.formats.tables.frames import scan_frames
 from streamer.formats.tables.labels import scan_labels
@@ -35,12 +35,11 @@ def _open(session: FileSession, file: File, request: ScanRequest, is_parquet: bo
         from streamer.formats.tables.parquet import Parquet  # slow to import
 
         return Parquet.open(session, file)
-    named = (*as_tuple(request.columns), *as_tuple(request.label_column), *as_tuple(request.id_column))
     if request.role == "labels" and not request.labels_apart and file.path in request.tables:
         known: Table = request.tables.pop(file.path)
         return known
     before = next(reversed(request.tables.values()), None)
-    table = Delimited.open(session, file, named, request.report.notes, before and before.dialect)
+    table = Delimited.open(session, file, request, before and before.dialect)
     if request.role == "frames":
         request.tables[file.path] = table
     return table
@@ -63,7 +62,7 @@ def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) 
         columns = columns or default_features(session, table, ids + labels, request)
     selection = Selection(table, columns, ids[0] if ids else None, request.keeps_missing)
     if for_labels and len(columns) == 1:
-        return scan_labels(session, file, selection, report.notes)
+        return scan_labels(session, file, selection, request)
     entries = scan_frames(session, file, selection, report.notes)
     report.columns = report.columns or tuple(title(table, column) for column in columns)
     return entries
