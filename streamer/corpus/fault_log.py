@@ -13,11 +13,11 @@ _FAULTY = "faulty"
 
 
 class NothingUsableError(DataError):
-    """Its message has one example, and the fault log has every one."""
+    """Every sequence was left out. The message has one example, and the fault log has them all."""
 
 
 class FaultLog:
-    """`warns` is off for a caller that reports the entries itself."""
+    """Collects what was left out or guessed. `warns` is off for a caller that reports the entries itself."""
 
     def __init__(self, on_error: str, warns: bool = True) -> None:
         self.raises, self._warns = on_error == "raise", warns

@@ -10,13 +10,15 @@ from streamer.corpus.classes import Classes, LabelEncoder, declared_names, renum
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.matching import match_ids
 from streamer.errors import ConfigError, DataError, counted, format_bytes
-from streamer.formats import Fault, Labels, Records, Timing, limits
+from streamer.formats import Fault, LabelContext, Labels, Records, limits
 from streamer.io.files import FileSession
 
 DEFAULT_PERIOD = 0.01
 
 
 class Labelled(NamedTuple):
+    """A sequence's labels, with the places of its records among the frames and among the labels."""
+
     frames_index: int
     labels_index: int
     labels: Labels
@@ -39,13 +41,13 @@ def read_labels(
         for index, number in numbers.items():
             record = labels[number]
             own_period = period or frames.codecs[codecs[index]].period or DEFAULT_PERIOD
-            timing = Timing(lengths[index], own_period, markers, isinstance(classes, str | tuple), class_names)
+            context = LabelContext(lengths[index], own_period, markers, isinstance(classes, str | tuple), class_names)
             try:
                 if record.codec.is_sparse:
                     if not soft_width:
                         raise DataError("found posteriors, but the other sequences have none")
                     record = record._replace(stored_width=soft_width, width=soft_width)
-                values = record.codec.read_labels(session, record, timing)
+                values = record.codec.read_labels(session, record, context)
                 if soft_width and not record.codec.is_sparse:
                     values = _as_empty_posteriors(values, soft_width)
             except DataError as error:
@@ -139,7 +141,9 @@ def align(
     return aligned
 
 
-class Encoded(NamedTuple):
+class EncodedLabels(NamedTuple):
+    """The labels of all sequences, joined as class ids or dense targets."""
+
     # Places in the list that was encoded.
     survivors: NDArray[np.int64]
     labels: NDArray[Any] | None
@@ -149,7 +153,7 @@ class Encoded(NamedTuple):
 
 def encode(
     ids: list[str], labels: Records, aligned: list[Labelled], classes: Classes, stored: Classes, fault_log: FaultLog
-) -> Encoded:
+) -> EncodedLabels:
     """`stored` are the classes that the labels' file declares."""
     # For posteriors, `classes` has given the width.
     classes = None if _are_sparse(labels, [each.labels_index for each in aligned]).any() else classes
@@ -164,7 +168,7 @@ def encode(
     survivors = np.array(list(encoded), np.int64)
     joined = np.concatenate(list(encoded.values())) if encoded else None
     if joined is None or encoder.dense:
-        return Encoded(survivors, joined, None, None)
+        return EncodedLabels(survivors, joined, None, None)
     if (count := encoder.count or int(joined.max()) + 1) < 1:
         raise DataError("every label is -100, so the number of classes is unknown. Give `classes`.")
-    return Encoded(survivors, joined.astype(np.int16) if joined.max() < 1 << 15 else joined, count, encoder.names)
+    return EncodedLabels(survivors, joined.astype(np.int16) if joined.max() < 1 << 15 else joined, count, encoder.names)

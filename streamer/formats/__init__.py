@@ -1,7 +1,7 @@
 """File formats. Each lists the records of a file, and gives them a codec that reads their rows."""
 
 from streamer.formats.arrays import as_float32, scan_arrays
-from streamer.formats.labels import Labels, Timing
+from streamer.formats.labels import LabelContext, Labels
 from streamer.formats.lists import read_class_names, read_speakers
 from streamer.formats.plugins import Reader, Source
 from streamer.formats.records import ByteLayout, Fault, Records
@@ -11,13 +11,13 @@ from streamer.formats.scanning import scan_files
 __all__ = [
     "ByteLayout",
     "Fault",
+    "LabelContext",
     "Labels",
     "Reader",
     "Records",
     "ScanReport",
     "ScanRequest",
     "Source",
-    "Timing",
     "as_float32",
     "read_class_names",
     "read_speakers",

@@ -36,7 +36,7 @@ def as_float32(values: NDArray[Any]) -> NDArray[np.float32]:
 
 @dataclass(frozen=True, eq=False)
 class Raw(Codec):
-    """Made through `raw_codec`, so that equal ones are one object."""
+    """Reads numbers that lie in a file as in memory. Made through `raw_codec`, so that equal ones are one object."""
 
     dtype: np.dtype[Any]
     column_major: bool = False
@@ -64,7 +64,7 @@ def raw_codec(dtype: np.dtype[Any], column_major: bool = False) -> Raw:
 
 
 class InMemory(Codec):
-    """A record's offset is its place in `arrays`."""
+    """Reads arrays that are held in memory. A record's offset is its place in `arrays`."""
 
     def __init__(self) -> None:
         self.arrays: list[NDArray[Any]] = []

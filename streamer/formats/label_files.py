@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from streamer.errors import DataError
 from streamer.formats.htk import segments
-from streamer.formats.labels import USUAL_NAMES, Labels, Timing
+from streamer.formats.labels import USUAL_NAMES, LabelContext, Labels
 from streamer.formats.records import Codec, Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.formats.tables import TEXT_SUFFIXES
@@ -73,20 +73,22 @@ def holds_one_sequence(file: File, head: bytes, request: ScanRequest) -> bool:
 
 
 @dataclass(frozen=True)
-class _Text(Codec):
+class _LabelFile(Codec):
+    """Reads a text file that holds the labels of one sequence."""
+
     is_text = True
     may_hide_header = True
 
-    def read_labels(self, session: FileSession, record: Record, timing: Timing) -> Labels:
+    def read_labels(self, session: FileSession, record: Record, context: LabelContext) -> Labels:
         text = read_text(session, record.file)
         if _LIST_START.match(text) and (listed := _LIST.fullmatch(text)):
             return Labels.of_words(list(map(segments.unquoted, _QUOTED.findall(listed[1]))))
-        lines = _lines(text, record.file, timing.class_names)
+        lines = _lines(text, record.file, context.class_names)
         rows = [words for _, words in lines]
-        if _has_header(rows, record.file, timing):
+        if _has_header(rows, record.file, context):
             del lines[0], rows[0]
-        if _are_segments(rows, record.file, timing):
-            return segments.to_labels(lines, timing)
+        if _are_segments(rows, record.file, context):
+            return segments.to_labels(lines, context)
         if len(rows) == 1:
             line = " ".join(rows[0]).strip(",;")
             has_commas = line.count(",") + line.count(";") >= max(len(rows[0]) - 1, 1)
@@ -100,20 +102,20 @@ class _Text(Codec):
         return Labels(cells.by_frame(cells.values).reshape(len(rows), -1))
 
 
-def _has_header(rows: list[list[str]], file: File, timing: Timing) -> bool:
+def _has_header(rows: list[list[str]], file: File, context: LabelContext) -> bool:
     """`target` may also be the first frame's class. In a CSV file, any name is a header if it is one line too many."""
-    if len(rows) in (0, 1, timing.frames) or rows.count(rows[0]) > 1:
+    if len(rows) in (0, 1, context.frames) or rows.count(rows[0]) > 1:
         return False
-    if composed(name := segments.unquoted(" ".join(rows[0]))) in timing.class_names:
+    if composed(name := segments.unquoted(" ".join(rows[0]))) in context.class_names:
         return False
-    is_extra = file.suffix in TEXT_SUFFIXES and len(rows) == timing.frames + timing.markers + 1
+    is_extra = file.suffix in TEXT_SUFFIXES and len(rows) == context.frames + context.markers + 1
     # pandas calls a column with no name `0`.
     is_above_names = name == "0" and file.suffix in TEXT_SUFFIXES and not any(is_number(row[0]) for row in rows[1:])
     return name.lower() in _HEADERS or is_above_names or (is_extra and not is_number(rows[0][0]))
 
 
-def _are_segments(rows: list[list[str]], file: File, timing: Timing) -> bool:
-    if len(rows) == 1 and any(word.isalpha() and word in timing.class_names for word in rows[0][:2]):
+def _are_segments(rows: list[list[str]], file: File, context: LabelContext) -> bool:
+    if len(rows) == 1 and any(word.isalpha() and word in context.class_names for word in rows[0][:2]):
         return False  # `nan` and `inf` are no times
     if not rows or not segments.has_times(rows[0]):
         return len(rows) > 1 and file.suffix in HTK_SUFFIXES and not is_number(rows[0][0])  # a label and its score
@@ -121,15 +123,17 @@ def _are_segments(rows: list[list[str]], file: File, timing: Timing) -> bool:
         # Names in one line, some of them numbers, are a label a frame.
         return len(rows) > 1 or len(rows[0]) == 3 or file.suffix in HTK_SUFFIXES
     if len(rows) == 1:
-        return len(rows[0]) == 3 != timing.frames and rows[0][0] == "0" and float(rows[0][1]) >= min(timing.frames, 1e4)
+        return (
+            len(rows[0]) == 3 != context.frames and rows[0][0] == "0" and float(rows[0][1]) >= min(context.frames, 1e4)
+        )
     # Rows of numbers are dense targets, unless each starts where the last one ended.
     follow = all(row[1:2] == after[:1] != row[:1] for row, after in pairwise(rows))
-    return follow or (file.suffix in HTK_SUFFIXES and len(rows) != timing.frames)
+    return follow or (file.suffix in HTK_SUFFIXES and len(rows) != context.frames)
 
 
-_TEXT = _Text()
+_LABEL_FILE = _LabelFile()
 
 
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     """The labels aren't counted until they are read, so the record has one row."""
-    yield Record.whole(file.stem, file, _TEXT, 0, (1,))
+    yield Record.whole(file.stem, file, _LABEL_FILE, 0, (1,))

@@ -16,8 +16,8 @@ USUAL_NAMES = frozenset({"labels", "label", "targets", "target", "alignment", "a
 NO_NAME = "\x1a"
 
 
-class Timing(NamedTuple):
-    """Of the frames, for labels that are given by time; and what else tells how a text of labels is meant."""
+class LabelContext(NamedTuple):
+    """What the frames and the options tell about how one sequence's labels are meant."""
 
     frames: int
     # Seconds from one frame to the next.
@@ -30,7 +30,7 @@ class Timing(NamedTuple):
 
 
 class Labels(NamedTuple):
-    """A matrix with a row for each frame; or, with `places`, frame i has the row `values[places[i]]`."""
+    """One sequence's labels: a row of `values` a frame; or, with `places`, frame i has `values[places[i]]`."""
 
     values: NDArray[Any]
     places: NDArray[np.integer] | None = None

@@ -1,13 +1,13 @@
 """How the named arrays of an HDF5 or npz file make up sequences.
 
-The layouts are: one array a file, an array a sequence, a group a sequence, and packed.
+The layouts are: one array a file, an array a sequence, a group a sequence, and concatenated.
 """
 
 import unicodedata
 from collections.abc import Iterator, Set
 
 from streamer.errors import DataError, examples, suggestion
-from streamer.formats import labels, packed
+from streamer.formats import concatenated, labels
 from streamer.formats.doubts import sign_of_one_recording
 from streamer.formats.records import Fault, Members, Record
 from streamer.formats.request import ScanRequest
@@ -19,8 +19,8 @@ _USUAL_NAMES: dict[str, Set[str]] = {
 }
 # These may as well be the ids of some sequences among others.
 _AMBIGUOUS_NAMES = {"x", "y", "arr_0"}
-_METADATA = {*packed.LENGTHS, *packed.OFFSETS, *packed.IDS, "speakers", "classes", "class_names"}
-# With no more arrays than this, they may be one packed corpus and its index.
+_METADATA = {*concatenated.LENGTHS, *concatenated.OFFSETS, *concatenated.IDS, "speakers", "classes", "class_names"}
+# With no more arrays than this, they may be one concatenated corpus and its index.
 _FEW_MEMBERS = 16
 
 
@@ -40,14 +40,14 @@ def scan_members(session: FileSession, file: File, members: Members, request: Sc
         request.report.other_ids.update({id: path if id == file.stem else file.stem for id, path in chosen.items()})
     if request.role == "frames" and request.key is None and not any(path.endswith(f"/{key}") for path in members):
         _note_doubt(file, {id: members[path] for id, path in chosen.items()}, request)
-    indexes = packed.Indexes(session, file, members)
+    finder = concatenated.BoundsFinder(session, file, members)
     for id, path in chosen.items():
-        # An array that has its file or group to itself may be packed.
-        if path in (key, f"{id}/{key}") and (index := indexes.beside(path, or_at_root=path == key)):
+        # An array that has its file or group to itself may hold several sequences.
+        if path in (key, f"{id}/{key}") and (index := finder.beside(path, or_at_root=path == key)):
             prefix = f"{file.stem}/" * request.among_files + f"{id}/" * (path != key)
-            yield from packed.unpack(members[path], index, request, f"{file.path}, array {path!r}", prefix)
+            yield from concatenated.split(members[path], index, request, f"{file.path}, array {path!r}", prefix)
             continue
-        if request.role == "frames" and len(members) <= _FEW_MEMBERS and (other := indexes.unnamed(path)):
+        if request.role == "frames" and len(members) <= _FEW_MEMBERS and (other := finder.unnamed(path)):
             note = f"{file.path}: read {path!r} as one sequence, though {other!r} looks like an index of several."
             request.report.notes.setdefault("index", f"{note} If it is, name it `lengths` or `offsets`.")
         try:

@@ -19,7 +19,9 @@ NAME = "npy"
 MAGIC = b"\x93NUMPY"
 
 
-class Header(NamedTuple):
+class NpyHeader(NamedTuple):
+    """What the header of an npy file says, and the codec that reads its values."""
+
     shape: tuple[int, ...]
     column_major: bool
     dtype: np.dtype[Any]
@@ -32,7 +34,7 @@ def matches(head: bytes) -> bool:
     return head.startswith(MAGIC)
 
 
-def parse_header(head: bytes) -> Header:
+def parse_header(head: bytes) -> NpyHeader:
     if len(head) < 12 or not head.startswith(MAGIC):
         raise DataError("the npy header is truncated or missing")
     size = 10 + head[8] + (head[9] << 8) if head[6] == 1 else 12 + int.from_bytes(head[8:12], "little")
@@ -41,7 +43,7 @@ def parse_header(head: bytes) -> Header:
 
 # Parsing costs more than reading a small file, and the files of a corpus share few headers.
 @lru_cache(maxsize=8192)
-def _parse_exact_header(header: bytes) -> Header:
+def _parse_exact_header(header: bytes) -> NpyHeader:
     read = np.lib.format.read_array_header_1_0 if header[6] == 1 else np.lib.format.read_array_header_2_0
     try:
         shape, column_major, dtype = read(io.BytesIO(header[8:]))
@@ -49,7 +51,7 @@ def _parse_exact_header(header: bytes) -> Header:
         raise DataError(f"the npy header is truncated or damaged: {str(error)[:200]}") from None
     if not all(0 <= extent < 1 << 48 for extent in shape) or not dtype.itemsize:
         raise DataError(f"the npy header is damaged: it gives shape {shape} and type {dtype}")
-    return Header(
+    return NpyHeader(
         shape, column_major, dtype, len(header), math.prod(shape) * dtype.itemsize, raw_codec(dtype, column_major)
     )
 

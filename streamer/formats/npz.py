@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamer.errors import DataError
 from streamer.formats.arrays import check_type
 from streamer.formats.layouts import scan_members
-from streamer.formats.npy import Header, parse_header
+from streamer.formats.npy import NpyHeader, parse_header
 from streamer.formats.records import BLOCK_BYTES, Codec, Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
@@ -33,8 +33,8 @@ def _archive(session: FileSession, file: File) -> zipfile.ZipFile:
 
 
 @dataclass(frozen=True)
-class _Zipped(Codec):
-    """A record's offset is its place in the archive's directory."""
+class _ZippedArray(Codec):
+    """Reads an array of an npz file. A record's offset is its place in the archive's directory."""
 
     seekable = False
 
@@ -76,11 +76,13 @@ class _Zipped(Codec):
 
 
 @dataclass
-class _Member:
+class _NpzMember:
+    """A named array of an npz file."""
+
     file: File
     number: int
     size: int
-    header: Header
+    header: NpyHeader
     allowance: Allowance
 
     @property
@@ -96,11 +98,11 @@ class _Member:
         if (expected := self.header.size + self.header.data_size) > self.size:
             raise DataError(f"the array is truncated: expected {expected:,} bytes, found {self.size:,}")
         self.allowance.spend(self.size, "the file")
-        return Record.whole(id, self.file, _Zipped(), self.number, self.shape)
+        return Record.whole(id, self.file, _ZippedArray(), self.number, self.shape)
 
 
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
-    members: dict[str, _Member] = {}
+    members: dict[str, _NpzMember] = {}
     allowance = Allowance(file.size)
     try:
         archive = _archive(session, file)
@@ -117,7 +119,7 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
                     raise DataError(f"{name!r} isn't compressed as NumPy does it. Save it with numpy.savez_compressed")
                 with archive.open(entry) as stream:
                     header = parse_header(stream.read(HEAD_BYTES))
-                members[name] = _Member(file, number, entry.file_size, header, allowance)
+                members[name] = _NpzMember(file, number, entry.file_size, header, allowance)
     except DataError as error:
         raise DataError(f"{file.path}: {error}") from None
     except _ZIP_ERRORS as error:

@@ -99,7 +99,7 @@ def _grow(shapes: list[tuple[str, tuple[int, ...]]], id: str, piece: NDArray[Any
 
 
 @dataclass(eq=False)
-class _Conversion:
+class _PluginConversion:
     """Writes the frames as float32, and leaves the shape of each sequence in `shapes`."""
 
     name: str
@@ -124,7 +124,9 @@ class Plugin:
         if request.role == "labels":
             yield from self._scan_labels(session, file, request)
             return
-        conversion = _Conversion(self.NAME, ScanRequest(request.role, request.key, keeps_missing=request.keeps_missing))
+        conversion = _PluginConversion(
+            self.NAME, ScanRequest(request.role, request.key, keeps_missing=request.keeps_missing)
+        )
         spooled, offset = session.convert(file, conversion), 0
         shapes, conversion.shapes = conversion.shapes, []
         for id, shape in shapes:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
-from streamer.formats.labels import Labels, Timing, checked_text
+from streamer.formats.labels import LabelContext, Labels, checked_text
 from streamer.formats.limits import MAX_ROWS, MAX_WIDTH, check_shape
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
@@ -62,7 +62,7 @@ class Codec:
         """All stored rows in order. A codec that isn't seekable overrides this if it can do with less memory."""
         yield self.read(session, record, 0, record.stored_rows)
 
-    def read_labels(self, session: FileSession, record: "Record", timing: Timing) -> Labels:
+    def read_labels(self, session: FileSession, record: "Record", context: LabelContext) -> Labels:
         return Labels(checked_text(record.read(session)))
 
 

@@ -10,6 +10,8 @@ Column = str | int
 
 @dataclass
 class ScanReport:
+    """What the scanned files tell besides their records."""
+
     # The options that some file had a use for.
     used: set[str] = field(default_factory=set)
     # Of the first table, which the others must match.
@@ -32,6 +34,8 @@ class ScanReport:
 
 @dataclass(frozen=True)
 class ScanRequest:
+    """What the caller wants from the files that it scans."""
+
     role: Literal["frames", "labels", "stats"]
     key: str | None = None
     columns: tuple[Column, ...] | None = None

@@ -12,7 +12,7 @@ from streamer.io.files import FileSession
 PIECE_VALUES = 1 << 18
 
 # A record's number, a frame in it, and the values from there on.
-Piece = tuple[int, int, NDArray[Any]]
+RecordRows = tuple[int, int, NDArray[Any]]
 
 
 def runs_of(records: Records) -> Iterator[range]:
@@ -24,7 +24,7 @@ def runs_of(records: Records) -> Iterator[range]:
     return map(range, firsts, [*firsts[1:], len(records)])
 
 
-def pieces_of(session: FileSession, records: Records, run: range) -> Iterator[Piece]:
+def pieces_of(session: FileSession, records: Records, run: range) -> Iterator[RecordRows]:
     record = records[run.start]
     if record.codec.seekable:
         step = max(PIECE_VALUES // record.stored_width, 1)

@@ -51,7 +51,7 @@ class File:
 
 @dataclass(eq=False, slots=True)
 class Converted:
-    """Spooled bytes. They aren't pickled, but made again where they are next needed."""
+    """The spooled bytes that stand in for a file's. They aren't pickled, but made again where next needed."""
 
     origin: File
     conversion: Conversion

@@ -22,7 +22,7 @@ _VERSION_DETAILS = ("ETag", "etag", "generation", "LastModified", "Last-Modified
 
 
 class MissingError(DataError):
-    pass
+    """Nothing lies at a URL."""
 
 
 def is_url(path: str) -> bool:

@@ -12,13 +12,15 @@ from streamer.errors import DataError
 
 
 class Extent(NamedTuple):
+    """Where some bytes lie in a spool."""
+
     descriptor: int
     start: int
     size: int
 
 
 class Spool:
-    """Shared by many small files, to spare descriptors. A pickled spool comes back empty."""
+    """A temporary file that many small files share, to spare descriptors. A pickled one comes back empty."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()

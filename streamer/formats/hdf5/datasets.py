@@ -24,7 +24,7 @@ from streamer.text import as_name
 FOLLOW_HINT = "Other files are read only with follow_links=True"
 
 
-class Address(NamedTuple):
+class DatasetAddress(NamedTuple):
     """A dataset's path; or that of a dataset of references, and a place in it."""
 
     path: bytes
@@ -34,7 +34,7 @@ class Address(NamedTuple):
         return root[self.path] if self.element is None else root[root[self.path][self.element]]
 
 
-class Origin(NamedTuple):
+class DatasetOrigin(NamedTuple):
     """What the datasets of one file share."""
 
     session: FileSession
@@ -44,10 +44,10 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Dataset(Codec):
-    """Chunked, filtered or variable-length data, which only h5py can read."""
+class _ThroughH5py(Codec):
+    """Reads chunked, filtered or variable-length data, which only h5py can."""
 
-    address: Address
+    address: DatasetAddress
     transposed: bool
     # Of the chunks in which it is filtered, or 0 if it isn't.
     chunk_rows: int = 0
@@ -75,7 +75,7 @@ class _Dataset(Codec):
         return np.asarray(values.reshape(stop - start, record.stored_width))
 
 
-class Unusable(NamedTuple):
+class UnusableMember(NamedTuple):
     """An entry that matters only if it is chosen."""
 
     problem: str
@@ -89,7 +89,7 @@ class Unusable(NamedTuple):
 class Dataset:
     """What is needed of a dataset, without keeping it open."""
 
-    def __init__(self, origin: Origin, address: Address, dataset: Any) -> None:
+    def __init__(self, origin: DatasetOrigin, address: DatasetAddress, dataset: Any) -> None:
         import h5py
 
         self._origin, self._address = origin, address
@@ -125,7 +125,7 @@ class Dataset:
             require_bytes(file, offset, self._size)
             return record
         record = Record.whole(
-            id, file, _Dataset(self._address, transposed, self._filtered_chunk[-transposed]), 0, shape
+            id, file, _ThroughH5py(self._address, transposed, self._filtered_chunk[-transposed]), 0, shape
         )
         if self._sources:
             self._origin.allowance.grant(sum(map(self._source_size, self._sources)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.errors import DataError
 from streamer.formats.arrays import InMemory, check_type
-from streamer.formats.hdf5.datasets import Address, Dataset, Origin, Unusable
+from streamer.formats.hdf5.datasets import Dataset, DatasetAddress, DatasetOrigin, UnusableMember
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.hdf5.walking import Walker
 from streamer.formats.labels import name_array
@@ -33,7 +33,9 @@ def _class_of(item: Any) -> str:
     return as_name(item.attrs.get("MATLAB_class", ""))
 
 
-class _Matrix(NamedTuple):
+class _MatlabMatrix(NamedTuple):
+    """A numeric MATLAB variable, whose axes are stored in reverse."""
+
     dataset: Dataset
 
     @property
@@ -50,11 +52,11 @@ class _Matrix(NamedTuple):
         return self.dataset.record(id, request, transposed=len(self.dataset.shape) > 1 and not is_row_of_labels)
 
 
-class _Text(NamedTuple):
+class _CharArray(NamedTuple):
     """A char array or a cell of them: a name a row, or a cell. As frames it has no shape, so it is never chosen."""
 
-    origin: Origin
-    address: Address
+    origin: DatasetOrigin
+    address: DatasetAddress
     shape: tuple[int, ...] = ()
     dtype: None = None
 
@@ -82,7 +84,9 @@ class _Text(NamedTuple):
         return [row.tobytes().decode("utf-16-le", "backslashreplace").rstrip(" \0") for row in rows]
 
 
-class _Empty(NamedTuple):
+class _EmptyArray(NamedTuple):
+    """An empty MATLAB variable, which is stored as its shape."""
+
     file: File
     shape: tuple[int, ...] = (0,)
     dtype: None = None
@@ -91,46 +95,51 @@ class _Empty(NamedTuple):
         return Record.whole(id, self.file, InMemory(), 0, self.shape)
 
 
-def _references(origin: Origin, item: Any) -> Any:
+def _references(origin: DatasetOrigin, item: Any) -> Any:
     if item.size * _CELL_BYTES > origin.file.size or item.external or item.is_virtual:
         raise DataError(f"a cell array declares {item.size:,} cells, more than the file can hold")
     return np.asarray(item[()])
 
 
-class _Walker(Walker):
-    def _expand(self, origin: Origin, path: bytes, item: Any) -> list[tuple[str, Member]] | None:
+class _MatlabWalker(Walker):
+    """Lists the variables of a MATLAB file, with a member for each cell."""
+
+    def _expand(self, origin: DatasetOrigin, path: bytes, item: Any) -> list[tuple[str, Member]] | None:
         import h5py
 
         if path.startswith(b"/#"):  # what the references point to
             return []
         if isinstance(item, h5py.Group) and _class_of(item) in ("", "struct"):
             return None
-        member = self._member(origin, Address(path), item)
+        member = self._member(origin, DatasetAddress(path), item)
         if member is not None:
             return [("", member)]
         # A cell array; or, with no class, one field of an array of structs.
         root, cells = item.file, _references(origin, item)
         members = [
-            self._member(origin, Address(path, place), root[cells[place]]) or Unusable("it is a cell within a cell")
+            self._member(origin, DatasetAddress(path, place), root[cells[place]])
+            or UnusableMember("it is a cell within a cell")
             for place in np.ndindex(cells.shape)
         ]
         return [(f"/{number}" if _class_of(item) else f"\0{number}", each) for number, each in enumerate(members)]
 
-    def _member(self, origin: Origin, address: Address, item: Any) -> Member | None:
+    def _member(self, origin: DatasetOrigin, address: DatasetAddress, item: Any) -> Member | None:
         """None for cells that aren't all text."""
         import h5py
 
         kind = _class_of(item)
         if "MATLAB_sparse" in item.attrs:
-            return Unusable("it is a sparse matrix. Save full(...) of it")
+            return UnusableMember("it is a sparse matrix. Save full(...) of it")
         if not isinstance(item, h5py.Dataset) or kind not in {*_NUMERIC, "char", "cell", "canonical empty"}:
-            return Unusable(f"it is a MATLAB {kind[:40]!r}. Save a matrix, or a cell array of matrices or of char")
+            return UnusableMember(
+                f"it is a MATLAB {kind[:40]!r}. Save a matrix, or a cell array of matrices or of char"
+            )
         if item.attrs.get("MATLAB_empty"):
-            return _Empty(origin.file)
+            return _EmptyArray(origin.file)
         if h5py.check_ref_dtype(item.dtype):
             is_text = kind and item.size and _class_of(item.file[_references(origin, item).flat[0]]) == "char"
-            return _Text(origin, address) if is_text else None
-        return _Text(origin, address) if kind == "char" else _Matrix(Dataset(origin, address, item))
+            return _CharArray(origin, address) if is_text else None
+        return _CharArray(origin, address) if kind == "char" else _MatlabMatrix(Dataset(origin, address, item))
 
 
 def _by_struct(path: str) -> str:
@@ -141,7 +150,7 @@ def _by_struct(path: str) -> str:
 
 
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
-    members = {_by_struct(path): member for path, member in _Walker(session, request).members(file).items()}
+    members = {_by_struct(path): member for path, member in _MatlabWalker(session, request).members(file).items()}
     # Cells have only numbers for ids, which the next file has too.
     needs_stem = request.among_files and any(name.isdecimal() for path in members for name in path.split("/"))
     for entry in scan_members(session, file, members, request):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamer.config.options import MAX_CLASSES
 from streamer.errors import DataError
-from streamer.formats import packed
+from streamer.formats import concatenated
 from streamer.formats.arrays import InMemory, Raw
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.records import Members, Record
@@ -74,14 +74,16 @@ class _Pack:
 
     def numbers(self, path: str, kinds: str) -> NDArray[Any]:
         self.require(path in self.members, f"{path!r} is missing")
-        values = packed.read_member(self._session, self._file, self.members, path)
+        values = concatenated.read_member(self._session, self._file, self.members, path)
         self.require(values.dtype.kind in kinds, f"{path!r} holds {values.dtype}")
         self._verify(path, zlib.crc32(np.ascontiguousarray(values).data))
         return values
 
     def names(self, path: str) -> list[str]:
         self.require(path in self.members, f"{path!r} is missing")
-        names = list(map(as_name, packed.read_member(self._session, self._file, self.members, path).ravel().tolist()))
+        names = list(
+            map(as_name, concatenated.read_member(self._session, self._file, self.members, path).ravel().tolist())
+        )
         self._verify(path, crc_of_names(names))
         return names
 
@@ -112,7 +114,9 @@ def scan(session: FileSession, file: File, members: Members, request: ScanReques
     if path not in members:
         raise DataError(f"{file.path} is a pack with no labels.")
     place = f"{file.path}, array {path!r}"
-    records = list(packed.unpack(members[path], packed.Index(starts.tolist(), False, ids), request, place, ""))
+    records = list(
+        concatenated.split(members[path], concatenated.SequenceBounds(starts.tolist(), False, ids), request, place, "")
+    )
     whole = records[0]._replace(first_row=0, rows=int(starts[-1]))
     if request.role == "labels":
         pack.require(whole.stored_rows == whole.rows, "'labels' isn't whole")

@@ -1,4 +1,4 @@
-"""RETURNN's HDF files: packed `inputs` and `targets/data/*`, with a column of `seqLengths` for each."""
+"""RETURNN's HDF files: concatenated `inputs` and `targets/data/*`, with a column of `seqLengths` for each."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError, examples, suggestion
-from streamer.formats import packed
+from streamer.formats import concatenated
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.limits import MAX_ROWS
 from streamer.formats.records import Members, Record
@@ -25,17 +25,17 @@ def scan(session: FileSession, file: File, members: Members, request: ScanReques
     request.report.used.add(request.key_option)
     streams = ["inputs"] * ("inputs" in members) + sorted(path for path in members if path.startswith(_TARGETS))
     path = _choose(file, streams, request)
-    lengths = packed.read_member(session, file, members, LENGTHS)
+    lengths = concatenated.read_member(session, file, members, LENGTHS)
     # One column serves every stream, and a file without targets has one to spare.
     if lengths.shape[1] not in (1, max(len(streams), 2)):
         raise DataError(f"{file.path}: {LENGTHS} has {lengths.shape[1]} columns, for the arrays {examples(streams)}.")
     if lengths.dtype.kind not in "iu" or not ((lengths >= 0) & (lengths.astype(float) <= MAX_ROWS)).all():
         raise DataError(f"{file.path}: {LENGTHS} must hold whole numbers from 0.")
     bounds = [0, *accumulate(lengths[:, streams.index(path) % lengths.shape[1]].tolist())]
-    ids = _words(packed.read_member(session, file, members, "seqTags")) if "seqTags" in members else None
+    ids = _words(concatenated.read_member(session, file, members, "seqTags")) if "seqTags" in members else None
     prefix = f"{file.stem}/" * request.among_files
-    index = packed.Index(bounds, False, ids)
-    records = list(packed.unpack(members[path], index, request, f"{file.path}, array {path!r}", prefix))
+    index = concatenated.SequenceBounds(bounds, False, ids)
+    records = list(concatenated.split(members[path], index, request, f"{file.path}, array {path!r}", prefix))
     if request.role == "labels" and path != "inputs" and len(members[path].shape) == 1:
         _note_classes(session, file, members, path.removeprefix(_TARGETS), request)
     return iter(records)
@@ -69,7 +69,7 @@ def _note_classes(session: FileSession, file: File, members: Members, name: str,
         sizes = np.ravel(targets["size"].attrs.get(name, ()) if is_own else ())
         count = int(sizes[0]) if len(sizes) else 0
     stored = f"targets/labels/{name}"
-    names = _words(packed.read_member(session, file, members, stored)) if stored in members else []
+    names = _words(concatenated.read_member(session, file, members, stored)) if stored in members else []
     # Writers put a dummy where there are no names, and give numbers that aren't classes the size 1.
     classes = tuple(names) if len(set(names)) == len(names) == count > 1 else count if count > 1 else None
     if request.report.classes not in (None, classes):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from streamer.errors import DataError
-from streamer.formats.hdf5.datasets import FOLLOW_HINT, Address, Dataset, Origin, Unusable
+from streamer.formats.hdf5.datasets import FOLLOW_HINT, Dataset, DatasetAddress, DatasetOrigin, UnusableMember
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.records import Member
 from streamer.formats.request import ScanRequest
@@ -19,18 +19,22 @@ _MAX_DEPTH = 32
 _MAX_LINKS = 16
 
 
-class Link(NamedTuple):
+class ExternalLink(NamedTuple):
+    """Where an HDF5 link to another file points."""
+
     file: bytes
     path: bytes
 
 
-Entries = Iterator[tuple[str, Member | Link]]
+Entries = Iterator[tuple[str, Member | ExternalLink]]
 
 
 class Walker:
+    """Lists the members of an HDF5 file, and of those that it links to."""
+
     def __init__(self, session: FileSession, request: ScanRequest) -> None:
         self._session, self._request = session, request
-        self._origins: dict[str, Origin] = {}
+        self._origins: dict[str, DatasetOrigin] = {}
         # A name takes several bytes, so only groups that are linked over and over can give more than this.
         self._steps_left = 1000
 
@@ -40,7 +44,9 @@ class Walker:
     def _members(self, file: File, start: bytes, links: int) -> Iterator[tuple[str, Member]]:
         """Paths are relative to `start`, and begin with a slash."""
         if file.path not in self._origins:
-            self._origins[file.path] = Origin(self._session, file, Allowance(file.size), self._request.follow_links)
+            self._origins[file.path] = DatasetOrigin(
+                self._session, file, Allowance(file.size), self._request.follow_links
+            )
             self._steps_left += file.size // 8
         origin = self._origins[file.path]
         with reporting(f"{file.path} is truncated, damaged or being written"):
@@ -52,37 +58,37 @@ class Walker:
                 raise DataError(f"{file.path}: {error}") from None
         targets = ListedFiles(self._session, file)
         for path, entry in entries:
-            if isinstance(entry, Link):
+            if isinstance(entry, ExternalLink):
                 yield from ((path + inner, member) for inner, member in self._follow(entry, targets, links))
             else:
                 yield path, entry
 
-    def _follow(self, link: Link, targets: ListedFiles, links: int) -> list[tuple[str, Member]]:
+    def _follow(self, link: ExternalLink, targets: ListedFiles, links: int) -> list[tuple[str, Member]]:
         name = os.fsdecode(link.file)
         if not self._request.follow_links:
-            return [("", Unusable(f"it links to {name!r}. {FOLLOW_HINT}"))]
+            return [("", UnusableMember(f"it links to {name!r}. {FOLLOW_HINT}"))]
         if links > _MAX_LINKS:
-            return [("", Unusable(f"it links to {name!r} in a circle"))]
+            return [("", UnusableMember(f"it links to {name!r} in a circle"))]
         try:
             other = targets.open(name)
         except DataError as error:
-            return [("", Unusable(f"it links to another file: {error}"))]
+            return [("", UnusableMember(f"it links to another file: {error}"))]
         return list(self._members(other, link.path, links + 1))
 
-    def _visit(self, origin: Origin, path: bytes, item: Any, above: list[Any]) -> Entries:
+    def _visit(self, origin: DatasetOrigin, path: bytes, item: Any, above: list[Any]) -> Entries:
         import h5py
 
         self._steps_left -= 1
         if self._steps_left < 0:
             raise DataError("its groups link to each other so often that it has more paths than bytes")
-        if isinstance(item, Link):
+        if isinstance(item, ExternalLink):
             yield "", item
         elif item is None:
-            yield "", Unusable("it is damaged, or a link to nothing")
+            yield "", UnusableMember("it is damaged, or a link to nothing")
         elif (own := self._expand(origin, path, item)) is not None:
             yield from own
         elif isinstance(item, h5py.Dataset):
-            yield "", Dataset(origin, Address(path), item)
+            yield "", Dataset(origin, DatasetAddress(path), item)
         elif isinstance(item, h5py.Group):
             if item in above or len(above) > _MAX_DEPTH:
                 raise DataError(f"group {as_name(path)!r} contains itself, or lies more than {_MAX_DEPTH} deep")
@@ -91,18 +97,18 @@ class Walker:
                 for inner, entry in self._visit(origin, path + b"/" + name, child, [*above, item]):
                     yield f"/{as_name(name)}{inner}", entry
 
-    def _expand(self, origin: Origin, path: bytes, item: Any) -> list[tuple[str, Member]] | None:
+    def _expand(self, origin: DatasetOrigin, path: bytes, item: Any) -> list[tuple[str, Member]] | None:
         """For formats that give some groups and datasets a meaning of their own."""
         return None
 
 
 def _step(group: Any, name: bytes, links_left: Iterator[int]) -> Any:
-    """What a name stands for: an object of this file, a Link, or None."""
+    """What a name stands for: an object of this file, an ExternalLink, or None."""
     import h5py
 
     kind = group.id.links.get_info(name).type
     if kind == h5py.h5l.TYPE_EXTERNAL:
-        return Link(*group.id.links.get_val(name))
+        return ExternalLink(*group.id.links.get_val(name))
     if kind != h5py.h5l.TYPE_SOFT:
         return group.get(name)
     # By hand, since HDF5 would go on into any file that the path leads to.
@@ -116,8 +122,8 @@ def _resolve(group: Any, path: bytes, links_left: Iterator[int]) -> Any:
     for name in path.split(b"/"):
         if name in (b"", b"."):
             continue
-        if isinstance(item, Link):
-            item = Link(item.file, item.path + b"/" + name)
+        if isinstance(item, ExternalLink):
+            item = ExternalLink(item.file, item.path + b"/" + name)
         elif isinstance(item, h5py.Group) and item.id.links.exists(name):
             item = _step(item, name, links_left)
         else:

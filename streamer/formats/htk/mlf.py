@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from streamer.errors import DataError
 from streamer.formats.htk import segments
-from streamer.formats.labels import Labels, Timing
+from streamer.formats.labels import LabelContext, Labels
 from streamer.formats.records import Codec, Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
@@ -27,8 +27,8 @@ def matches(head: bytes) -> bool:
 
 
 @dataclass(eq=False)
-class _Entries(Codec):
-    """A record's offset is its place in `spans`, which has its first line's number, its start and its end."""
+class _MlfEntries(Codec):
+    """Reads the entries of an MLF. A record's offset is its place in `spans`: its first line, start and end."""
 
     text: str
     spans: list[tuple[int, int, int]]
@@ -36,17 +36,17 @@ class _Entries(Codec):
     is_text = True
     has_patterns = True
 
-    def read_labels(self, session: FileSession, record: Record, timing: Timing) -> Labels:
+    def read_labels(self, session: FileSession, record: Record, context: LabelContext) -> Labels:
         first, start, end = self.spans[record.offset]
         lines = enumerate(map(str.split, self.text[start:end].split("\n")), first)
-        return segments.to_labels([line for line in lines if line[1]], timing)
+        return segments.to_labels([line for line in lines if line[1]], context)
 
 
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     if request.role != "labels":
         raise DataError(f"{file.path} is an MLF, which holds labels. Give it as `labels`.")
     text = read_text(session, file)
-    codec, position, counted, number = _Entries(text, []), 0, 0, 1
+    codec, position, counted, number = _MlfEntries(text, []), 0, 0, 1
     while line := _LINE.search(text, position):
         number, counted, position = number + text.count("\n", counted, line.start()), line.start(), line.end()
         if line[0].startswith(_MARK):  # again wherever files were joined

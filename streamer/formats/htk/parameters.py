@@ -27,7 +27,9 @@ _VECTOR_FRAMES = 4
 _MODULUS = 36897
 
 
-class _Header(NamedTuple):
+class _HtkHeader(NamedTuple):
+    """The 12 bytes that start an HTK parameter file, read in one byte order."""
+
     order: str
     frames: int
     period: int
@@ -47,11 +49,11 @@ class _Header(NamedTuple):
         return size == self.end or (size == self.end + 2 and bool(self.kind & _CHECKSUM))
 
 
-def _headers(head: bytes) -> list[_Header]:
+def _headers(head: bytes) -> list[_HtkHeader]:
     """The byte orders in which the header makes sense."""
     if len(head) < _HEADER_BYTES or b"\0" not in head[:_HEADER_BYTES]:
         return []
-    headers = (_Header(order, *struct.unpack_from(order + "iiHH", head)) for order in "><")
+    headers = (_HtkHeader(order, *struct.unpack_from(order + "iiHH", head)) for order in "><")
     return [
         header
         for header in headers
@@ -72,8 +74,8 @@ def matches(head: bytes) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class _Frames(Codec):
-    """Made through `_codec`, so that equal ones are one object."""
+class _HtkFrames(Codec):
+    """Reads the frames of an HTK parameter file. Made through `_codec`, so that equal ones are one object."""
 
     dtype: np.dtype[Any]
     kind: int
@@ -99,7 +101,7 @@ class _Frames(Codec):
         return bool(self.kind & _COMPRESSED)
 
 
-_codec = lru_cache(maxsize=256)(_Frames)
+_codec = lru_cache(maxsize=256)(_HtkFrames)
 
 
 @cache

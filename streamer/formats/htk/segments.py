@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.htk.parameters import TICKS_A_SECOND
-from streamer.formats.labels import Labels, Timing
+from streamer.formats.labels import LabelContext, Labels
 from streamer.text import is_number
 
 # A line's number in its file, and its words.
@@ -19,7 +19,7 @@ def has_times(words: Sequence[str]) -> bool:
     return len(words) >= 3 and is_number(words[0]) and is_number(words[1])
 
 
-def to_labels(lines: Sequence[Line], timing: Timing) -> Labels:
+def to_labels(lines: Sequence[Line], context: LabelContext) -> Labels:
     """A label for each frame. Scores, higher levels and alternative transcriptions are left out."""
     lines = lines[: next((place for place, (_, words) in enumerate(lines) if words == ["///"]), None)]
     if not lines or not any(has_times(words) for _, words in lines):
@@ -31,7 +31,7 @@ def to_labels(lines: Sequence[Line], timing: Timing) -> Labels:
         if not has_times(words):
             raise DataError(f"line {number}: expected a start, an end and a label, found {_shown(words)}")
 
-    starts, ends = _frames(np.array([words[:2] for _, words in lines], np.float64), timing).T
+    starts, ends = _frames(np.array([words[:2] for _, words in lines], np.float64), context).T
     expected = np.concatenate([[0], ends[:-1]])
     for place in np.flatnonzero((starts != expected) | (ends < starts))[:1].tolist():
         number, words = lines[place]
@@ -41,7 +41,7 @@ def to_labels(lines: Sequence[Line], timing: Timing) -> Labels:
             f": expected it to start at frame {expected[place]:,}, found frames {starts[place]:,} to {ends[place]:,}. "
             "Label every frame; -100 marks those to ignore"
         )
-    column = 3 if not timing.has_names and _has_ids([words for _, words in lines]) else 2
+    column = 3 if not context.has_names and _has_ids([words for _, words in lines]) else 2
     names = Labels.of_words([unquoted(words[column]) for _, words in lines])
     return names.at(np.repeat(names.by_frame(np.arange(len(names.values))), ends - starts))
 
@@ -53,19 +53,19 @@ def _has_ids(rows: list[list[str]]) -> bool:
     return len({(row[2], row[3]) for row in rows}) == len({row[2] for row in rows}) == len({row[3] for row in rows})
 
 
-def _frames(times: NDArray[np.float64], timing: Timing) -> NDArray[np.int64]:
+def _frames(times: NDArray[np.float64], context: LabelContext) -> NDArray[np.int64]:
     """Times count 100 ns, seconds or frames. Only one of those can make them end near the last frame."""
     if not (np.abs(times) < 1 << 62).all():
         raise DataError("a segment's time is not a finite number")
     last = max(float(times.max()), 1e-9)
-    units = (timing.period * TICKS_A_SECOND, timing.period, *([1.0] if (times % 1 == 0).all() else []))
-    unit = min(units, key=lambda unit: abs(math.log(last / unit / timing.frames)))
+    units = (context.period * TICKS_A_SECOND, context.period, *([1.0] if (times % 1 == 0).all() else []))
+    unit = min(units, key=lambda unit: abs(math.log(last / unit / context.frames)))
     # The slack keeps a time that lies just between two frames from falling either way.
     frames = np.floor(times / unit + (0.5 + 1e-6))
-    if not timing.frames / 1.5 - 10 <= frames.max() <= timing.frames * 1.5 + 10:
+    if not context.frames / 1.5 - 10 <= frames.max() <= context.frames * 1.5 + 10:
         raise DataError(
-            f"its segments end at {last:.15g}, but its {timing.frames:,} frames of {timing.period:g} s end at "
-            f"{timing.frames * units[0]:.0f}. Times count 100 ns, seconds or frames. For times in samples, give "
+            f"its segments end at {last:.15g}, but its {context.frames:,} frames of {context.period:g} s end at "
+            f"{context.frames * units[0]:.0f}. Times count 100 ns, seconds or frames. For times in samples, give "
             "`frame_period` in samples"
         )
     return np.asarray(frames.clip(-1), np.int64)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamer.errors import DataError
 from streamer.formats.arrays import raw_codec
 from streamer.formats.kaldi import posteriors
-from streamer.formats.kaldi.compressed import HEADER_BYTES, Compressed, compressed_size
+from streamer.formats.kaldi.compressed import HEADER_BYTES, CompressedMatrix, compressed_size
 from streamer.formats.records import ByteLayout, Codec, DamagedError, Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession, require_bytes
@@ -20,15 +20,17 @@ MARK = b"\0B"
 _FLOAT, _DOUBLE = raw_codec(np.dtype("<f4")), raw_codec(np.dtype("<f8"))
 _PLAIN = {b"FM": (_FLOAT, 2), b"DM": (_DOUBLE, 2), b"FV": (_FLOAT, 1), b"DV": (_DOUBLE, 1)}
 _COMPRESSED = {
-    b"CM": Compressed(ByteLayout.KALDI_CM),
-    b"CM2": Compressed(ByteLayout.KALDI_CM2),
-    b"CM3": Compressed(ByteLayout.KALDI_CM3),
+    b"CM": CompressedMatrix(ByteLayout.KALDI_CM),
+    b"CM2": CompressedMatrix(ByteLayout.KALDI_CM2),
+    b"CM3": CompressedMatrix(ByteLayout.KALDI_CM3),
 }
 _LONGEST_HEADER = 22
 
 
 @dataclass(frozen=True)
-class _Integers(Codec):
+class _Alignment(Codec):
+    """Reads a binary Kaldi vector of integers."""
+
     def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         data = session.read(record.file, record.offset + 5 * start, 5 * (stop - start))
         if data[::5].strip(b"\4"):
@@ -36,7 +38,7 @@ class _Integers(Codec):
         return np.frombuffer(data, posteriors.SIZED_INT)["value"][:, None]
 
 
-_INTEGERS = _Integers()
+_ALIGNMENT = _Alignment()
 
 
 def locate(session: FileSession, file: File, id: str, offset: int, request: ScanRequest) -> tuple[Record | Fault, int]:
@@ -45,7 +47,7 @@ def locate(session: FileSession, file: File, id: str, offset: int, request: Scan
     token = head[2:6].partition(b" ")[0]
     codec: Codec
     if head[2:3] == b"\4":
-        codec, header = _INTEGERS, 7
+        codec, header = _ALIGNMENT, 7
         shape = _sized_integers(file, offset, head, 2, 1)
         size = 5 * shape[0]
     elif token in _PLAIN:
@@ -66,7 +68,7 @@ def locate(session: FileSession, file: File, id: str, offset: int, request: Scan
     start = offset + header
     require_bytes(file, start, size)
     # Posteriors start like an alignment, but more numbers follow where its next key would be.
-    if codec is _INTEGERS and session.peek(file, start + size, 1) == b"\4":
+    if codec is _ALIGNMENT and session.peek(file, start + size, 1) == b"\4":
         pairs, end = posteriors.parse_binary(session, file, start, shape[0])
         return posteriors.to_entry(pairs, id, file, start, posteriors.Posteriors(), request), end
     return Record.or_fault(id, file, codec, start, shape), start + size

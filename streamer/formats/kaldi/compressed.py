@@ -20,7 +20,9 @@ def compressed_size(byte_layout: Any, rows: Any, width: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Compressed(Codec):
+class CompressedMatrix(Codec):
+    """Reads a Kaldi matrix of the type CM, CM2 or CM3."""
+
     byte_layout: ByteLayout
 
     def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:

@@ -21,7 +21,9 @@ _GROUP = re.compile(rb"\[([^\[\]]*)\]")
 _CLASS = re.compile(rb"-?[0-9]{1,18}")
 
 
-class Pairs(NamedTuple):
+class PosteriorPairs(NamedTuple):
+    """The classes and weights of one sequence, with the frame of each pair."""
+
     frames: int
     frame: NDArray[np.integer]
     classes: NDArray[np.integer]
@@ -47,7 +49,7 @@ class Pairs(NamedTuple):
         return dense
 
 
-def parse_binary(session: FileSession, file: File, offset: int, frames: int) -> tuple[Pairs, int]:
+def parse_binary(session: FileSession, file: File, offset: int, frames: int) -> tuple[PosteriorPairs, int]:
     """The pairs from the first frame's count at `offset` on, and where they end."""
     size = 20 * frames + 5
     while len(sizes := (data := session.peek(file, offset, size))[::5]) == sizes.count(4) and len(data) == size:
@@ -68,10 +70,10 @@ def parse_binary(session: FileSession, file: File, offset: int, frames: int) -> 
 
     pairs = np.delete(numbers, counts[:frames]).reshape(-1, 2)
     frame = np.repeat(np.arange(frames), numbers[counts[:frames]])
-    return Pairs(frames, frame, pairs[:, 0], pairs[:, 1].view("<f4")), offset + 5 * end
+    return PosteriorPairs(frames, frame, pairs[:, 0], pairs[:, 1].view("<f4")), offset + 5 * end
 
 
-def parse_text(line: bytes) -> Pairs:
+def parse_text(line: bytes) -> PosteriorPairs:
     groups = [group.split() for group in _GROUP.findall(line)]
     if rest := _GROUP.sub(b"", line).strip():
         raise DataError(f"expected posteriors such as [ 7 0.5 8 0.5 ], found {as_name(rest[:40])!r}")
@@ -82,7 +84,7 @@ def parse_text(line: bytes) -> Pairs:
         raise DataError(f"expected pairs of a class and a weight at frame {place}, found {found!r}")
     frame = np.repeat(np.arange(len(groups)), np.array([len(group) // 2 for group in groups], np.intp))
     classes, weights = list(map(int, words[::2])), list(map(float, words[1::2]))
-    return Pairs(len(groups), frame, np.array(classes, np.int64), np.array(weights))
+    return PosteriorPairs(len(groups), frame, np.array(classes, np.int64), np.array(weights))
 
 
 def are_pairs(words: list[bytes]) -> bool:
@@ -95,7 +97,7 @@ def are_pairs(words: list[bytes]) -> bool:
 
 @dataclass(frozen=True)
 class Posteriors(Codec):
-    """A record's width is the number of classes. It starts as the least that will do, and may be raised."""
+    """Reads posteriors as dense rows. A record's width starts as the fewest classes that do, and may be raised."""
 
     # The bytes of the line, if they are text.
     text_size: int | None = None
@@ -111,7 +113,9 @@ class Posteriors(Codec):
         return pairs.dense(record.stored_width)[start:stop]
 
 
-def to_entry(pairs: Pairs, id: str, file: File, offset: int, codec: Posteriors, request: ScanRequest) -> Record | Fault:
+def to_entry(
+    pairs: PosteriorPairs, id: str, file: File, offset: int, codec: Posteriors, request: ScanRequest
+) -> Record | Fault:
     try:
         if request.role != "labels":
             raise DataError("found posteriors, which can only be `labels`")

@@ -52,6 +52,8 @@ def scan(session: FileSession, file: File, request: ScanRequest, scan_listed: Sc
 
 
 class _Locator:
+    """Finds the record that a line of a Kaldi scp points to."""
+
     def __init__(self, session: FileSession, file: File, request: ScanRequest, scan_listed: ScanListed) -> None:
         self._session, self._request, self._targets = session, request, ListedFiles(session, file)
         self._scan_listed = scan_listed

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.kaldi import posteriors
-from streamer.formats.labels import Labels, Timing
+from streamer.formats.labels import LabelContext, Labels
 from streamer.formats.records import Codec, Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
@@ -27,8 +27,8 @@ _PLAIN_INTEGERS = re.compile(rb"(?:\s*+-?(?:0|[1-9][0-9]{0,17})(?!\S))*+\s*")
 
 
 @dataclass(frozen=True)
-class _Bracketed(Codec):
-    """A record's offset is just after the opening bracket."""
+class _TextMatrix(Codec):
+    """Reads a Kaldi text matrix or vector. A record's offset is just after the opening bracket."""
 
     seekable = False
 
@@ -70,10 +70,12 @@ def _is_number(word: bytes) -> bool:
 
 
 @dataclass(frozen=True)
-class _Line(Codec):
+class _LabelLine(Codec):
+    """Reads the labels that follow a key in a Kaldi text archive."""
+
     is_text = True
 
-    def read_labels(self, session: FileSession, record: Record, timing: Timing) -> Labels:
+    def read_labels(self, session: FileSession, record: Record, context: LabelContext) -> Labels:
         line = read_until(session, record.file, record.offset, _LINE_END)[0].rstrip(b"\x1a")
         is_plain = _PLAIN_INTEGERS.fullmatch(line)
         labels = Labels(np.array(line.split(), np.int64)[:, None]) if is_plain else Labels.of_words(line.split())
@@ -88,7 +90,7 @@ def locate(session: FileSession, file: File, id: str, offset: int, request: Scan
         if request.role != "labels":
             found = as_name(line.strip()[:40])
             return Fault.at(file.path, id, f"expected a matrix in [ ], found {found!r}"), offset + len(line)
-        return Record.whole(id, file, _Line(), offset, (len(line.split()),)), offset + len(line)
+        return Record.whole(id, file, _LabelLine(), offset, (len(line.split()),)), offset + len(line)
 
     start = offset + opening.end()
     body, closed = read_until(session, file, start, _BRACKET)
@@ -111,7 +113,7 @@ def locate(session: FileSession, file: File, id: str, offset: int, request: Scan
             return Fault.at(file.path, id, problem), end
     is_vector = len(widths) == 1 and lines[0].strip()  # a matrix starts on a new line
     shape = (widths[0],) if is_vector else (len(widths), widths[0] if widths else 0)
-    return Record.or_fault(id, file, _Bracketed(), start, shape), end
+    return Record.or_fault(id, file, _TextMatrix(), start, shape), end
 
 
 def _locate_posteriors(

@@ -19,7 +19,9 @@ def is_parquet(head: bytes) -> bool:
 
 
 @dataclass(frozen=True)
-class _Format:
+class _TableFormat:
+    """Text tables or Parquet, as a format."""
+
     NAME: str
 
     def scan(self, session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
@@ -30,4 +32,4 @@ class _Format:
         return scan_table(session, file, request, is_parquet=self is PARQUET, has_suffix=file.suffix in TEXT_SUFFIXES)
 
 
-CSV, PARQUET = _Format("CSV"), _Format("Parquet")
+CSV, PARQUET = _TableFormat("CSV"), _TableFormat("Parquet")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streamer.errors import DataError, examples, suggestion
 from streamer.formats.request import Column, ScanRequest
-from streamer.formats.tables.table import Block, Table
+from streamer.formats.tables.table import RowBlock, Table
 from streamer.io.files import FileSession
 from streamer.text import folded
 
@@ -22,13 +22,15 @@ def title(table: Table, column: int) -> str:
     return table.names[column] or str(column)
 
 
-class Selection(NamedTuple):
+class ColumnSelection(NamedTuple):
+    """The columns of a table that are read as frames or as labels."""
+
     table: Table
     columns: list[int]
     id_column: int | None
     keeps_missing: bool
 
-    def blocks(self, session: FileSession, notes: dict[str, str], path: str) -> Iterator[Block]:
+    def blocks(self, session: FileSession, notes: dict[str, str], path: str) -> Iterator[RowBlock]:
         """A blank row is a gap if missing values are wanted, and otherwise no row at all."""
         wanted = list(dict.fromkeys([*self.columns, *([] if self.id_column is None else [self.id_column])]))
         for block in self.table.blocks(session, wanted, notes):
@@ -36,7 +38,7 @@ class Selection(NamedTuple):
                 place = f"{path}, line {block.places[block.blank.argmax()]:,}"
                 notes.setdefault("blank", f"{place}: left out an empty row. If it is a gap, use missing='split'.")
                 kept = ~block.blank
-                block = Block(
+                block = RowBlock(
                     {number: cells.filter(kept) for number, cells in block.columns.items()}, block.places[kept]
                 )
             if len(block.places):
@@ -46,8 +48,8 @@ class Selection(NamedTuple):
         return f"{self.table.row_noun} {place:,}, column {title(self.table, column)!r}"
 
 
-class Finder:
-    """By the name as written, then whatever its letter case and spaces, then by the place counted from 0."""
+class ColumnFinder:
+    """Finds a column by its exact name, then whatever its letter case and spaces, then by its place from 0."""
 
     def __init__(self, table: Table) -> None:
         self._titles = [title(table, column) for column in range(len(table.names))]
@@ -93,7 +95,7 @@ def default_features(session: FileSession, table: Table, taken: Sequence[int], r
     reasons = table.reasons_to_skip(session, unsettled) if unsettled else {}
     features = numeric = [column for column in candidates if column not in reasons]
     if report.columns is not None and report.columns != tuple(title(table, column) for column in numeric):
-        finder = Finder(table)
+        finder = ColumnFinder(table)
         found = [finder.find(name, "columns") for name in report.columns]
         features = [column for column in found if column is not None]
         if None in found or not set(numeric) <= set(features):

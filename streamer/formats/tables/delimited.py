@@ -17,7 +17,7 @@ from streamer.formats.request import ScanRequest
 from streamer.formats.tables.dialect import SAMPLE_LINES, Dialect, Sniffer
 from streamer.formats.tables.numbers import marks_of, parse_numbers
 from streamer.formats.tables.rows import split_lines, starts_with_class
-from streamer.formats.tables.table import Block, Cells
+from streamer.formats.tables.table import Cells, RowBlock
 from streamer.io.files import File, FileSession
 from streamer.io.limits import MAX_LINE_BYTES
 from streamer.io.texts import text_blocks
@@ -31,7 +31,9 @@ _TOTAL = re.compile(r'[\s,;|"]*((?:grand )?totals?|sum|summe|gesamt|mean|average
 
 
 @dataclass(frozen=True)
-class Delimited:
+class TextTable:
+    """A table whose cells are set off by a delimiter."""
+
     file: File
     dialect: Dialect
     has_rows: bool
@@ -67,7 +69,7 @@ class Delimited:
     def decimal_mark(self) -> str | None:
         return self.dialect.decimal_mark
 
-    def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]:
+    def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[RowBlock]:
         for line, text in self._texts(session, notes):
             yield self._split_regular(text, line, wanted) or self._split(text, line, wanted)
 
@@ -114,7 +116,7 @@ class Delimited:
         # In a single column, quotes are how an empty cell differs from an empty line.
         return " \t" + self.dialect.delimiter + '"' * (len(self.names) > 1)
 
-    def _split_regular(self, text: str, line: int, wanted: Sequence[int]) -> Block | None:
+    def _split_regular(self, text: str, line: int, wanted: Sequence[int]) -> RowBlock | None:
         delimiter = self.dialect.delimiter
         if delimiter == " " and '"' not in text and ("  " in text or "\t" in text or " \n" in text or "\n " in text):
             text = _SPACES.sub(" ", text).replace(" \n", "\n").replace("\n ", "\n").strip(" ")
@@ -136,9 +138,9 @@ class Delimited:
         if table.num_rows != data.count(b"\n") + 1:
             return None
         columns = dict(zip(wanted, (column.combine_chunks() for column in table.columns), strict=True))
-        return Block(columns, np.arange(line, line + table.num_rows))
+        return RowBlock(columns, np.arange(line, line + table.num_rows))
 
-    def _split(self, text: str, line: int, wanted: Sequence[int]) -> Block:
+    def _split(self, text: str, line: int, wanted: Sequence[int]) -> RowBlock:
         width, lines = len(self.names), text.split("\n")
         rows, places, blank = [], [], []
         try:
@@ -160,7 +162,7 @@ class Delimited:
         except csv.Error as error:
             raise _unreadable(error, line) from None
         columns = {column: pa.array([cells[column] for cells in rows], pa.string()) for column in wanted}
-        return Block(columns, np.array(places, np.int64), np.array(blank) if any(blank) else None)
+        return RowBlock(columns, np.array(places, np.int64), np.array(blank) if any(blank) else None)
 
     def reasons_to_skip(self, session: FileSession, candidates: Sequence[int]) -> dict[int, str]:
         """Each column is judged by most of the first cells that it has, so that a typo doesn't make it text."""

@@ -11,7 +11,7 @@ from streamer.formats.request import ScanRequest
 from streamer.formats.tables.columns import as_tuple
 from streamer.formats.tables.numbers import counts_from, marks_of, may_be_names
 from streamer.formats.tables.rows import (
-    Row,
+    SampleRow,
     body_of,
     choose_delimiter,
     count_kinds,
@@ -31,6 +31,8 @@ _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)?")
 
 
 class Dialect(NamedTuple):
+    """How a text table is written."""
+
     # A space stands for any run of spaces and tabs.
     delimiter: str
     names: tuple[str, ...]
@@ -40,7 +42,7 @@ class Dialect(NamedTuple):
 
 
 class Sniffer:
-    """A guess that may cost data goes into `notes`, by its kind, with its line counted from 1."""
+    """Works out a dialect. A guess that may cost data goes into `notes`, by kind, with its line counted from 1."""
 
     def __init__(self, lines: list[str], request: ScanRequest) -> None:
         named = (*as_tuple(request.columns), *as_tuple(request.label_column), *as_tuple(request.id_column))
@@ -82,13 +84,13 @@ class Sniffer:
         preamble = rows[start].line if start < len(rows) else len(self._lines)
         return Dialect(self._delimiter, names, preamble, self._decimal_mark(header))
 
-    def _note(self, kind: str, row: Row, text: str) -> None:
+    def _note(self, kind: str, row: SampleRow, text: str) -> None:
         self.notes.setdefault(kind, (row.line + 1, text))
 
-    def _fits(self, row: Row) -> bool:
+    def _fits(self, row: SampleRow) -> bool:
         return len(row.cells) == self._width and not row.is_comment
 
-    def _is_one_column(self, rows: list[Row]) -> bool:
+    def _is_one_column(self, rows: list[SampleRow]) -> bool:
         """With decimal commas. It shows itself by a header of one name."""
         are_numbers = [bool(_DECIMAL_COMMA.fullmatch(self._lines[row.line].strip())) for row in rows]
         first = are_numbers.index(True) if any(are_numbers) else 0
@@ -104,10 +106,10 @@ class Sniffer:
             return any(marks_of(row.cells[column]) for row in self._rows if self._fits(row))
         return kinds["number"] >= kinds["text"]
 
-    def _is_complete(self, row: Row) -> bool:
+    def _is_complete(self, row: SampleRow) -> bool:
         return self._fits(row) and row.kinds(self._numeric)["number"] == len(self._numeric) > 0
 
-    def _has_class(self, row: Row) -> bool:
+    def _has_class(self, row: SampleRow) -> bool:
         """Whether a row has a declared class for its label, and no other text where numbers belong."""
         request = self._request
         if row.is_comment or self._names or (request.label_column is None and request.role != "labels"):
@@ -122,17 +124,17 @@ class Sniffer:
             if (place in labels if labels else place != request.id_column)
         )
 
-    def _is_units(self, row: Row) -> bool:
+    def _is_units(self, row: SampleRow) -> bool:
         if len(row.cells) != self._width or len(self._numeric) < 2:
             return False
         if row.kinds(self._numeric)["text"] < 2 and set(row.cells) - {""} != {"-"}:
             return False
         return not any(marks_of(row.cells[column].lstrip("(")[:2]) for column in self._numeric)
 
-    def _find_header(self) -> Row | None:
+    def _find_header(self) -> SampleRow | None:
         rows, width = self._rows, self._width
         ends_empty = not any(row.cells[-1] for row in self._body[len(self._body) // 2 :])
-        candidates: list[Row] = []
+        candidates: list[SampleRow] = []
         has_seen_data = False
         for place, row in enumerate(rows):
             if len(row.cells) == width - 1 and ends_empty and not candidates and row.kinds()["text"]:
@@ -161,18 +163,18 @@ class Sniffer:
         ranked = candidates[::-1] if width == 1 else candidates
         return max(ranked, key=lambda row: (len(set(row.cells) - {""}), not row.is_comment), default=None)
 
-    def _has_row_names(self, header: Row) -> bool:
+    def _has_row_names(self, header: SampleRow) -> bool:
         """R quotes them, but not its numbers, and the header has no cell above them."""
         lines = [self._lines[row.line] for row in (header, *self._body)]
         return all(line[:1] == '"' and line.count('"') < 2 * self._width for line in lines)
 
-    def _find_header_among_words(self, first: Row) -> Row | None:
+    def _find_header_among_words(self, first: SampleRow) -> SampleRow | None:
         if self._is_by_place:
             return first if USUAL_NAMES.intersection(map(folded, first.cells)) else None
         rows = (row for row in self._rows if len(row.cells) == self._width)
         return max(rows, key=lambda row: len(self._names.intersection(map(folded, row.cells))))
 
-    def _find_numbered_header(self) -> Row | None:
+    def _find_numbered_header(self) -> SampleRow | None:
         """The header `0,1,2`, as pandas writes it for an array."""
         first, *rest = filter(self._fits, self._rows)
         numbered = [column for column in self._numeric if marks_of(first.cells[column])]
@@ -191,21 +193,21 @@ class Sniffer:
         self._note("header", first, "took the numbers for the names of the columns")
         return first
 
-    def _check_titles(self, titles: list[Row], header: Row) -> None:
+    def _check_titles(self, titles: list[SampleRow], header: SampleRow) -> None:
         for row in titles:
             # It might have been a row, or the real header.
             is_full = self._fits(row) and len(set(row.cells) - {""}) == self._width and not row.kinds()["number"]
             if self._is_complete(row) or (is_full and (self._width > 1 or row.line + 1 == header.line)):
                 self._note("title", row, f"took {self._lines[row.line][:40]!r} for a title")
 
-    def _check_for_ragged_rows(self, above: list[Row], first: Row) -> None:
+    def _check_for_ragged_rows(self, above: list[SampleRow], first: SampleRow) -> None:
         """With no header, a title is text, and not the line of names that the rows should have matched."""
         for row in above:
             if not row.is_comment and (not row.kinds()["text"] or (row is above[-1] and len(row.cells) > 1)):
                 found = counted(len(row.cells), "cell")
                 raise DataError(f"line {row.line + 1} has {found}, but line {first.line + 1} has {self._width}")
 
-    def _check_for_other_readings(self, rows: list[Row]) -> None:
+    def _check_for_other_readings(self, rows: list[SampleRow]) -> None:
         """Of a table that has no header to settle them."""
         lines = [self._lines[row.line] for row in rows]
         if self._delimiter == "," and not self._has_places and decimal_commas(lines):
@@ -217,7 +219,7 @@ class Sniffer:
             advice = "If it is the header, give its names as text in `columns`. If not, add one"
             self._note("numbers", rows[0], f"took {lines[0][:40]!r} for a row. {advice}")
 
-    def _decimal_mark(self, header: Row | None) -> str | None:
+    def _decimal_mark(self, header: SampleRow | None) -> str | None:
         cells = [row.cells[column] for row in self._body if row != header for column in self._numeric]
         if "," not in "".join(cells):
             return "." if any(marks_of(cell) == "." for cell in cells if "." in cell) else None

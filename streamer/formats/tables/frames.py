@@ -14,10 +14,10 @@ from streamer.errors import DataError
 from streamer.formats.arrays import as_float32, raw_codec
 from streamer.formats.limits import check_shape
 from streamer.formats.records import Fault, Record
-from streamer.formats.tables.columns import Selection, title
+from streamer.formats.tables.columns import ColumnSelection, title
 from streamer.formats.tables.grouping import Grouping
-from streamer.formats.tables.numbers import Numbers, as_mask, marks_of, parse_numbers, parse_plain
-from streamer.formats.tables.table import Block, Cells, Table
+from streamer.formats.tables.numbers import ParsedNumbers, as_mask, marks_of, parse_numbers, parse_plain
+from streamer.formats.tables.table import Cells, RowBlock, Table
 from streamer.io.files import File, FileSession
 
 _REGROUPED_BYTES = 4 << 20
@@ -28,7 +28,9 @@ class _InterleavedError(Exception):
 
 
 @dataclass
-class _Outcome:
+class _ParseResult:
+    """What parsing a table's features showed: its sequences, widths, faults and guesses."""
+
     grouping: Grouping
     widths: dict[int, int] = field(default_factory=dict)
     # The first of each sequence, by its number.
@@ -37,15 +39,15 @@ class _Outcome:
 
 
 @dataclass(eq=False)
-class _Conversion:
-    """It leaves what it learned in `outcome`."""
+class _TableConversion:
+    """Writes a table's features as float32, and leaves what it learned in `outcome`."""
 
-    selection: Selection
+    selection: ColumnSelection
     regroups: bool
-    outcome: _Outcome | None = None
+    outcome: _ParseResult | None = None
 
     def __call__(self, session: FileSession, file: File, out: BinaryIO) -> None:
-        outcome = _Outcome(Grouping(self.selection.table, self.selection.id_column, file.stem))
+        outcome = _ParseResult(Grouping(self.selection.table, self.selection.id_column, file.stem))
         blocks = self._parse(session, file, outcome)
         if self.regroups:
             _write_regrouped(blocks, out)
@@ -57,10 +59,10 @@ class _Conversion:
         self.outcome = outcome
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Conversion, (self.selection, self.regroups)
+        return _TableConversion, (self.selection, self.regroups)
 
     def _parse(
-        self, session: FileSession, file: File, outcome: _Outcome
+        self, session: FileSession, file: File, outcome: _ParseResult
     ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
         """The sequence of each row, and the rows."""
         for block in self.selection.blocks(session, outcome.notes, file.path):
@@ -69,7 +71,7 @@ class _Conversion:
                 by_column = self._column_by_column(block, sequences, outcome)
             yield sequences, np.ascontiguousarray(by_column.T)
 
-    def _all_at_once(self, block: Block) -> NDArray[np.float32] | None:
+    def _all_at_once(self, block: RowBlock) -> NDArray[np.float32] | None:
         """Text that is all finite numbers needs no call for each column."""
         columns = [block.columns[column] for column in self.selection.columns]
         if not all(pa.types.is_string(cells.type) for cells in columns):
@@ -79,7 +81,7 @@ class _Conversion:
             return None
         return narrow.reshape(len(columns), -1)
 
-    def _column_by_column(self, block: Block, sequences: NDArray[Any], outcome: _Outcome) -> NDArray[np.float32]:
+    def _column_by_column(self, block: RowBlock, sequences: NDArray[Any], outcome: _ParseResult) -> NDArray[np.float32]:
         selection, parts = self.selection, []
         # The row and the column of each sequence's first fault.
         first: dict[int, tuple[int, int]] = {}
@@ -97,7 +99,7 @@ class _Conversion:
         return np.concatenate(parts)
 
 
-def _numbers(cells: Cells, column: int, table: Table, widths: dict[int, int]) -> Numbers:
+def _numbers(cells: Cells, column: int, table: Table, widths: dict[int, int]) -> ParsedNumbers:
     """A list in each cell is so many features."""
     try:
         if not any(
@@ -111,7 +113,7 @@ def _numbers(cells: Cells, column: int, table: Table, widths: dict[int, int]) ->
         whole = as_mask(pc.equal(lengths, width))
         values = np.full((len(cells), width), np.nan)
         values[whole] = parse_numbers(cells.filter(whole).flatten(), None).values.reshape(-1, width)
-        return Numbers(values, ~whole & as_mask(cells.is_valid()))
+        return ParsedNumbers(values, ~whole & as_mask(cells.is_valid()))
     except pa.ArrowException:
         raise DataError(f"column {title(table, column)!r} has the type {str(cells.type)[:40]!r}, not numbers") from None
 
@@ -149,11 +151,13 @@ def _write_regrouped(blocks: Iterator[tuple[NDArray[Any], NDArray[Any]]], out: B
             out.write(unsorted[order[first : first + step]].tobytes())
 
 
-def scan_frames(session: FileSession, file: File, selection: Selection, notes: dict[str, str]) -> list[Record | Fault]:
+def scan_frames(
+    session: FileSession, file: File, selection: ColumnSelection, notes: dict[str, str]
+) -> list[Record | Fault]:
     try:
-        spooled = session.convert(file, conversion := _Conversion(selection, regroups=False))
+        spooled = session.convert(file, conversion := _TableConversion(selection, regroups=False))
     except _InterleavedError:
-        spooled = session.convert(file, conversion := _Conversion(selection, regroups=True))
+        spooled = session.convert(file, conversion := _TableConversion(selection, regroups=True))
     outcome, conversion.outcome = conversion.outcome, None
     assert outcome is not None
     notes |= outcome.notes | notes

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from streamer.errors import DataError
 from streamer.formats.limits import check_name_length
 from streamer.formats.tables.numbers import trimmed
-from streamer.formats.tables.table import Block, Cells, Table
+from streamer.formats.tables.table import Cells, RowBlock, Table
 from streamer.text import composed
 
 
@@ -34,7 +34,7 @@ def as_text(cells: Cells) -> Cells:
 
 
 class Grouping:
-    """Without a column of ids, every row belongs to one sequence."""
+    """Assigns a table's rows to sequences. Without a column of ids, they all belong to one."""
 
     def __init__(self, table: Table, id_column: int | None, stem: str) -> None:
         self._table, self._column, self._vocabulary = table, id_column, Vocabulary()
@@ -42,7 +42,7 @@ class Grouping:
         self._counts = np.zeros(int(id_column is None), np.int64)
         self.is_interleaved = False
 
-    def add(self, block: Block) -> NDArray[np.int32]:
+    def add(self, block: RowBlock) -> NDArray[np.int32]:
         """The sequence of each row. A blank row belongs to the one before."""
         sequences = np.zeros(len(block.places), np.int32)
         if self._column is not None and len(sequences):

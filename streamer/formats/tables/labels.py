@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamer.formats.labels import NO_NAME, Labels, Timing, name_array
+from streamer.formats.labels import NO_NAME, LabelContext, Labels, name_array
 from streamer.formats.records import Codec, Fault, Record
 from streamer.formats.request import ScanRequest
-from streamer.formats.tables.columns import Selection
+from streamer.formats.tables.columns import ColumnSelection
 from streamer.formats.tables.grouping import Grouping, Vocabulary, as_text
 from streamer.formats.tables.numbers import as_mask, parse_numbers, trimmed
 from streamer.formats.tables.table import Cells
@@ -20,14 +20,14 @@ _NO_LABEL = ("", "nan", "NaN", "NA", "<NA>", "N/A", "n/a", "#N/A")
 
 
 @dataclass(eq=False)
-class _Column(Codec):
-    """A record's offset is its first row among all the table's labels."""
+class _LabelColumn(Codec):
+    """Reads a table's column of labels. A record's offset is its first row among all of them."""
 
     labels: Labels
 
     is_text = True
 
-    def read_labels(self, session: FileSession, record: Record, timing: Timing) -> Labels:
+    def read_labels(self, session: FileSession, record: Record, context: LabelContext) -> Labels:
         start = record.offset + record.first_row
         return self.labels.cut(start, start + record.rows)
 
@@ -53,7 +53,9 @@ def _labels(cells: Cells, decimal_mark: str | None, class_names: Set[str]) -> La
     return Labels(name_array(list(words.numbers))[:, None], places)
 
 
-def scan_labels(session: FileSession, file: File, selection: Selection, request: ScanRequest) -> list[Record | Fault]:
+def scan_labels(
+    session: FileSession, file: File, selection: ColumnSelection, request: ScanRequest
+) -> list[Record | Fault]:
     table, (column,) = selection.table, selection.columns
     grouping = Grouping(table, selection.id_column, file.stem)
     blocks = [
@@ -74,7 +76,7 @@ def scan_labels(session: FileSession, file: File, selection: Selection, request:
         order = np.argsort(sequences, kind="stable")
         labels = Labels(labels.values[order]) if labels.places is None else Labels(labels.values, labels.places[order])
 
-    codec = _Column(labels)
+    codec = _LabelColumn(labels)
     advice = "found an empty cell or NaN. missing='split' cuts the sequence at such rows"
     return [
         Fault.at(file.path, id, f"expected a label at {selection.name(problems[number], column)}, {advice}")

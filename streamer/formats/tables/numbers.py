@@ -58,7 +58,9 @@ def _rises(cells: list[str]) -> bool:
     return False
 
 
-class Numbers(NamedTuple):
+class ParsedNumbers(NamedTuple):
+    """A column's cells as numbers."""
+
     # NaN for a cell that is missing or wrong.
     values: NDArray[np.float64]
     # The cells that hold something other than a number, if there are any.
@@ -87,11 +89,11 @@ def parse_plain(cells: Cells, decimal_mark: str | None) -> NDArray[np.float64] |
     return None
 
 
-def parse_numbers(cells: Cells, decimal_mark: str | None) -> Numbers:
+def parse_numbers(cells: Cells, decimal_mark: str | None) -> ParsedNumbers:
     """The column's own cells decide its decimal mark. If they don't tell, the table's does."""
     plain = parse_plain(cells, decimal_mark) if pa.types.is_string(cells.type) else _floats(cells)
     if plain is not None:
-        return Numbers(plain)
+        return ParsedNumbers(plain)
 
     cells = pc.replace_substring(trimmed(cells), MINUS_SIGN, "-")
     fitting = {mark: as_mask(pc.match_substring_regex(cells, pattern)) for mark, pattern in _ANY.items()}
@@ -112,4 +114,4 @@ def parse_numbers(cells: Cells, decimal_mark: str | None) -> Numbers:
         true, false = (as_mask(pc.equal(words, word)) for word in ("true", "false"))
         values, valid = np.where(true | false, true, np.nan), true | false
     wrong = ~valid & ~as_mask(pc.is_in(words, pa.array(MISSING)))
-    return Numbers(values, wrong if wrong.any() else None)
+    return ParsedNumbers(values, wrong if wrong.any() else None)

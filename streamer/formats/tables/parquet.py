@@ -13,7 +13,7 @@ import pyarrow.parquet
 
 from streamer.errors import DataError
 from streamer.formats.limits import check_name_length, check_shape
-from streamer.formats.tables.table import Block
+from streamer.formats.tables.table import RowBlock
 from streamer.io.files import File, FileSession
 from streamer.io.limits import Allowance
 
@@ -44,6 +44,8 @@ def _reason_to_skip(field: Any, index: list[Any]) -> str | None:
 
 @dataclass(frozen=True)
 class Parquet:
+    """A table in a Parquet file."""
+
     file: File
     names: tuple[str, ...]
     has_rows: bool
@@ -60,7 +62,7 @@ class Parquet:
         check_shape(0, len(names))
         return cls(file, names, has_rows, texts)
 
-    def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]:
+    def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[RowBlock]:
         names, first, allowance = [self.names[column] for column in wanted], 0, Allowance(self.file.size)
         # Text comes as a dictionary, so that its size is known before it is spelled out for each row.
         with _opened(session, self.file, read_dictionary=[name for name in names if name in self.texts]) as parquet:
@@ -77,7 +79,7 @@ class Parquet:
                 columns = {
                     column: _plain(batch.column(name), allowance) for column, name in zip(wanted, names, strict=True)
                 }
-                yield Block(columns, np.arange(first, first + batch.num_rows))
+                yield RowBlock(columns, np.arange(first, first + batch.num_rows))
                 first += batch.num_rows
             if first != rows:
                 raise DataError(f"it is a damaged Parquet file: it declares {rows:,} rows, but has {first:,}")

@@ -23,7 +23,9 @@ _QUOTED = re.compile(r'"[^"]*"')
 _ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 
 
-class Row(NamedTuple):
+class SampleRow(NamedTuple):
+    """One of the first rows of a text table, from which its dialect is worked out."""
+
     # Counted from 0.
     line: int
     cells: list[str]
@@ -58,11 +60,11 @@ def split_lines(lines: list[str], delimiter: str, strict: bool = False) -> Itera
         raise csv.Error(str(error), first) from None
 
 
-def filled_rows(lines: list[str], delimiter: str) -> list[Row]:
+def filled_rows(lines: list[str], delimiter: str) -> list[SampleRow]:
     """A comment is a row too, since a header may be written as one."""
     bare = [_unmarked(line) if line.startswith(_MARKS) else line for line in lines]
     return [
-        Row(line, [cell.strip(" \t\0") for cell in cells], bare[line] != lines[line])
+        SampleRow(line, [cell.strip(" \t\0") for cell in cells], bare[line] != lines[line])
         for line, cells in split_lines(bare, delimiter)
         if "".join(cells).strip() or (len(cells) == 1 and '"' in bare[line])
     ]
@@ -93,7 +95,7 @@ def decimal_commas(lines: Iterable[str]) -> int:
     return max(counts)
 
 
-def body_of(rows: list[Row]) -> list[Row]:
+def body_of(rows: list[SampleRow]) -> list[SampleRow]:
     """The last rows that have the commonest width. Their later half is surely no title."""
     last = [row for row in rows if not row.is_comment][-_BODY_ROWS:]
     widths = Counter(len(row.cells) for row in last[len(last) // 3 :])

@@ -6,8 +6,8 @@ from streamer.errors import DataError, examples
 from streamer.formats.arrays import InMemory
 from streamer.formats.records import Fault, Record
 from streamer.formats.request import ScanRequest
-from streamer.formats.tables.columns import Finder, Selection, default_features, title
-from streamer.formats.tables.delimited import Delimited
+from streamer.formats.tables.columns import ColumnFinder, ColumnSelection, default_features, title
+from streamer.formats.tables.delimited import TextTable
 from streamer.formats.tables.frames import scan_frames
 from streamer.formats.tables.labels import scan_labels
 from streamer.formats.tables.table import Table
@@ -39,14 +39,14 @@ def _open(session: FileSession, file: File, request: ScanRequest, is_parquet: bo
         known: Table = request.tables.pop(file.path)
         return known
     before = next(reversed(request.tables.values()), None)
-    table = Delimited.open(session, file, request, before and before.dialect)
+    table = TextTable.open(session, file, request, before and before.dialect)
     if request.role == "frames":
         request.tables[file.path] = table
     return table
 
 
 def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) -> list[Record | Fault]:
-    finder, report, for_labels = Finder(table), request.report, request.role == "labels"
+    finder, report, for_labels = ColumnFinder(table), request.report, request.role == "labels"
     ids = finder.option(request, "id_column", may_lack=request.labels_apart)
     labels = finder.option(request, "label_column", may_lack=request.labels_apart and not for_labels)
     if for_labels:
@@ -60,7 +60,7 @@ def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) 
     else:
         columns = finder.option(request, "columns", may_lack=False)
         columns = columns or default_features(session, table, ids + labels, request)
-    selection = Selection(table, columns, ids[0] if ids else None, request.keeps_missing)
+    selection = ColumnSelection(table, columns, ids[0] if ids else None, request.keeps_missing)
     if for_labels and len(columns) == 1:
         return scan_labels(session, file, selection, request)
     entries = scan_frames(session, file, selection, report.notes)

@@ -12,8 +12,8 @@ from streamer.io.files import FileSession
 Cells = Any
 
 
-class Block(NamedTuple):
-    """Some consecutive rows."""
+class RowBlock(NamedTuple):
+    """Some consecutive rows of a table."""
 
     columns: dict[int, Cells]
     # Where each lies in the file, as `Table.row_noun` counts.
@@ -23,7 +23,7 @@ class Block(NamedTuple):
 
 
 class Table(Protocol):
-    """It is small and pickles, since a corpus keeps it to parse the file again."""
+    """A text table or a Parquet file. It is small and pickles, since a corpus keeps it to parse the file again."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -39,7 +39,7 @@ class Table(Protocol):
     def decimal_mark(self) -> str | None:
         """What the table's numbers mostly use, if they tell."""
 
-    def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[Block]: ...
+    def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[RowBlock]: ...
 
     def reasons_to_skip(self, session: FileSession, candidates: Sequence[int]) -> dict[int, str]:
         """For the columns that aren't features by default. The reason is empty if nothing is lost."""

@@ -1,4 +1,4 @@
-"""Sequences packed end to end in one array, beside their lengths or offsets and maybe their ids."""
+"""Sequences laid end to end in one array, beside their lengths or offsets and maybe their ids."""
 
 import math
 from collections.abc import Iterator
@@ -22,20 +22,22 @@ OFFSETS = tuple(owner + name for owner in _OWNERS for name in ("offsets", "offse
 IDS = (*(owner + name for owner in _OWNERS for name in ("ids", "id", "keys", "names", "tags")), "utts", "utterances")
 
 
-class Index(NamedTuple):
-    """Where the sequences start. If the bounds came from offsets, the last may be missing."""
+class SequenceBounds(NamedTuple):
+    """Where the sequences of one array start. If the bounds came from offsets, the last may be missing."""
 
     bounds: list[int]
     from_offsets: bool
     ids: list[str] | None
 
 
-class Indexes:
+class BoundsFinder:
+    """Finds the lengths or offsets, and the ids, that lie beside an array."""
+
     def __init__(self, session: FileSession, file: File, members: Members) -> None:
         self._session, self._file, self._members = session, file, members
         self._paths = {path.lower(): path for path in members}
 
-    def beside(self, path: str, or_at_root: bool) -> Index | None:
+    def beside(self, path: str, or_at_root: bool) -> SequenceBounds | None:
         for folder in dict.fromkeys([path[: path.rfind("/") + 1], ""][: 1 + or_at_root]):
             lengths = self._vector(folder, LENGTHS, path)
             numbers = self._vector(folder, OFFSETS, path) if lengths is None else lengths
@@ -47,12 +49,12 @@ class Indexes:
             raise DataError(f"{self._file.path}: the lengths or offsets beside {path!r} must be whole numbers from 0.")
         whole, ids = list(map(int, numbers)), self._vector(folder, IDS, path)
         bounds = whole if lengths is None else [0, *accumulate(whole)]
-        return Index(bounds, lengths is None, None if ids is None else list(map(as_name, ids)))
+        return SequenceBounds(bounds, lengths is None, None if ids is None else list(map(as_name, ids)))
 
-    def _vector(self, folder: str, names: tuple[str, ...], packed_path: str) -> list[Any] | None:
+    def _vector(self, folder: str, names: tuple[str, ...], own_path: str) -> list[Any] | None:
         for name in names:
             path = self._paths.get(folder.lower() + name)
-            if path is None or path == packed_path:
+            if path is None or path == own_path:
                 continue
             values: list[Any] = read_member(self._session, self._file, self._members, path).ravel().tolist()
             # In the singular, `length` may describe the one sequence, and `offset` its calibration.
@@ -89,7 +91,7 @@ def read_member(session: FileSession, file: File, members: Members, path: str) -
         raise DataError(f"{file.path}, array {path!r}: {error}") from None
 
 
-def unpack(member: Member, index: Index, request: ScanRequest, place: str, prefix: str) -> Iterator[Record]:
+def split(member: Member, index: SequenceBounds, request: ScanRequest, place: str, prefix: str) -> Iterator[Record]:
     """Without ids, sequences are named by `prefix` and their number."""
     try:
         whole = member.record("", request)
