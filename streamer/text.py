@@ -16,21 +16,23 @@ _WORD_BEYOND_ASCII = re.compile(rb"\xef\xbb\xbf|(?<![^\s,;|])[^\s,;|\x80-\xff]*+
 
 def is_utf8(data: bytes) -> bool:
     """Whether text is meant as UTF-8: all of it is valid, or one word beyond ASCII is, which is hardly ever chance."""
-    text = data.decode(errors="ignore")
-    if text.isascii() or len(text.encode()) == len(data):
-        return len(text.encode()) == len(data)
-    return any(word[0].decode(errors="ignore").encode() == word[0] for word in _WORD_BEYOND_ASCII.finditer(data))
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        words = () if data.decode(errors="ignore").isascii() else _WORD_BEYOND_ASCII.finditer(data)
+        return any(word[0].decode(errors="ignore").encode() == word[0] for word in words)
+    return True
 
 
 def encoding_of(data: bytes) -> str:
     """UTF-8 is not put to the library's vote, which takes a short or damaged file of it for Windows-1252."""
     if b"\0" not in data[:2] and data[:1] < b"\xfe" and is_utf8(data):
         return "utf_8"
-    # Half a surrogate pair at the sample's end would rule UTF-16 out.
-    return _other_encoding(re.sub(rb"[\xd8-\xdf]", b"a", data[:64]))
+    # The rest shows in the first four bytes, which many files share. Half a surrogate pair would rule UTF-16 out.
+    return _other_encoding(re.sub(rb"[\xd8-\xdf]", b"a", data[:4]))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _other_encoding(sample: bytes) -> str:
     from charset_normalizer import from_bytes  # slow to import, and most corpora don't need it
 
@@ -69,7 +71,7 @@ def is_text(head: bytes) -> bool:
 def as_name(value: object) -> str:
     """An id, speaker or class name. A binary file has no encoding as a whole, so each of its names has its own."""
     if isinstance(value, bytes):
-        return value.decode("utf_8" if value.isascii() or is_utf8(value) else "cp1252", "backslashreplace")
+        return value.decode("utf_8" if is_utf8(value) else "cp1252", "backslashreplace")
     return str(value)
 
 

@@ -13,7 +13,7 @@ from streamer.errors import DataError
 from streamer.formats.arrays import check_type
 from streamer.formats.layouts import scan_members
 from streamer.formats.npy import NpyHeader, parse_header
-from streamer.formats.records import BLOCK_BYTES, Codec, Fault, Record
+from streamer.formats.records import BLOCK_BYTES, Codec, Fault, Record, reporting
 from streamer.formats.request import ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.io.limits import Allowance
@@ -39,22 +39,18 @@ class _ZippedArray(Codec):
     seekable = False
 
     def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
-        try:
+        with reporting("the archive is damaged", _ZIP_ERRORS):
             archive = _archive(session, record.file)
             entry = archive.infolist()[record.offset]
             with archive.open(entry) as stream:
                 data = stream.read(entry.file_size)  # no more, whatever the compressed bytes would give
             header = parse_header(data[:HEAD_BYTES])
             values = np.frombuffer(data, header.dtype, record.stored_rows * record.stored_width, header.size)
-        except DataError:
-            raise
-        except _ZIP_ERRORS as error:
-            raise DataError(f"the archive is damaged: {error}") from None
         session.bytes_read += entry.compress_size
         return values.reshape((record.stored_rows, -1), order="F" if header.column_major else "C")[start:stop]
 
     def blocks(self, session: FileSession, record: Record) -> Iterator[NDArray[Any]]:
-        try:
+        with reporting("the archive is damaged", _ZIP_ERRORS):
             archive = _archive(session, record.file)
             entry = archive.infolist()[record.offset]
             with archive.open(entry) as stream:
@@ -68,10 +64,6 @@ class _ZippedArray(Codec):
                 for first in range(0, record.stored_rows, most):
                     rows = min(most, record.stored_rows - first)
                     yield np.frombuffer(stream.read(rows * row_bytes), header.dtype).reshape(rows, record.stored_width)
-        except DataError:
-            raise
-        except _ZIP_ERRORS as error:
-            raise DataError(f"the archive is damaged: {error}") from None
         session.bytes_read += entry.compress_size
 
 

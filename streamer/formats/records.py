@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, Self
@@ -21,6 +22,17 @@ BLOCK_BYTES = 256 << 10
 
 class DamagedError(DataError):
     """A record's end can't be found, so neither can the records after it."""
+
+
+@contextmanager
+def reporting(problem: str, errors: tuple[type[Exception], ...]) -> Iterator[None]:
+    """Turns a library's errors into ours."""
+    try:
+        yield
+    except DataError:
+        raise
+    except errors as error:
+        raise DataError(f"{problem}: {error}") from None
 
 
 class ByteLayout(IntEnum):
@@ -206,10 +218,7 @@ class Records:
         return self.table["rows"]
 
     def byte_layouts(self) -> NDArray[np.int64]:
-        byte_layouts: NDArray[np.int64] = np.array([codec.byte_layout for codec in self.codecs], np.int64)[
-            self.table["codec"]
-        ]
-        return byte_layouts
+        return np.take(np.array([codec.byte_layout for codec in self.codecs], np.int64), self.table["codec"])
 
     def fault(self, index: int, problem: object) -> Fault:
         return Fault.at(self[index].file.path, self.ids[index], problem)

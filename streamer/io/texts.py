@@ -17,7 +17,7 @@ def read_text(session: FileSession, file: File) -> str:
     if file.size > MAX_LIST_BYTES:
         raise DataError(f"{file.path} is over {format_bytes(MAX_LIST_BYTES)}, too large for a text list. Split it")
     # The start is looked at first, so that a large binary file is refused unread.
-    is_binary = "\0" in decode_head(session.peek(file, 0, HEAD_BYTES))
+    is_binary = b"\0" in (head := session.peek(file, 0, HEAD_BYTES)) and "\0" in decode_head(head)
     if is_binary or "\0" in (text := decode_text(session.peek(file, 0, file.size), file.path)):
         raise DataError(f"{file.path} is binary or damaged, but text was expected.")
     return text
@@ -35,7 +35,7 @@ def text_blocks(session: FileSession, file: File) -> Iterator[str]:
     try:
         for data in _whole_lines(session, file):
             if first is None:
-                encoding = "utf_8" if data.isascii() or is_utf8(data) else "cp1252"
+                encoding = "utf_8" if is_utf8(data) else "cp1252"
                 first = None if data.isascii() else (line, data)
             elif encoding != "utf_8" and not data.isascii() and is_utf8(data):
                 encoding, (line, data) = "utf_8", first  # so the stray byte lay back there

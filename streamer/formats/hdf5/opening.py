@@ -2,25 +2,16 @@
 
 import errno
 import importlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
-from streamer.errors import DataError
+from streamer.formats import records
 from streamer.io.files import File, FileSession
 
-_H5PY_ERRORS = (OSError, LookupError, RuntimeError, TypeError, ValueError, OverflowError)
-
-
-@contextmanager
-def reporting(problem: str) -> Iterator[None]:
-    try:
-        yield
-    except DataError:
-        raise
-    except _H5PY_ERRORS as error:
-        raise DataError(f"{problem}: {error}") from None
+reporting = partial(
+    records.reporting, errors=(OSError, LookupError, RuntimeError, TypeError, ValueError, OverflowError)
+)
 
 
 @cache

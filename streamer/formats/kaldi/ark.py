@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections import deque
 from collections.abc import Iterator
 
 from streamer.errors import DataError
@@ -9,7 +10,7 @@ from streamer.formats.kaldi import binary, text
 from streamer.formats.records import DamagedError, Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
-from streamer.io.texts import byte_blocks, recode_text
+from streamer.io.texts import byte_blocks, recode_text, text_blocks
 from streamer.text import as_name, decode_head, is_text
 
 NAME = "Kaldi ark"
@@ -45,21 +46,20 @@ def is_keyless(head: bytes) -> bool:
     return bool(head.startswith(binary.MARK) or _KEYLESS_TEXT.match(head))
 
 
-def is_text_beyond_ascii(session: FileSession, file: File) -> bool:
-    """Whether the archive has to be decoded as a whole. One with any binary entry can't be."""
-    head = session.peek(file, 0, HEAD_BYTES)
-    if is_binary(head) or not is_text(head):
-        return False
-    if b"\0" in head:  # UTF-16 or UTF-32
-        return True
-    blocks = [(block.isascii(), binary.MARK in block) for block in byte_blocks(session, file)]
-    return not all(is_ascii for is_ascii, _ in blocks) and not any(has_binary for _, has_binary in blocks)
+def check_encoding(session: FileSession, file: File) -> None:
+    """Refuse a text archive in two encodings, so that its words can be decoded where they lie."""
+    if is_binary(session.peek(file, 0, HEAD_BYTES)) or all(map(bytes.isascii, byte_blocks(session, file))):
+        return
+    if not any(binary.MARK in block for block in byte_blocks(session, file)):
+        deque(text_blocks(session, file), 0)
 
 
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     head = session.peek(file, 0, HEAD_BYTES)
-    if is_text_beyond_ascii(session, file):
+    if not is_binary(head) and (b"\0" in head or not head.removeprefix(codecs.BOM_UTF8).isascii()) and is_text(head):
         file = session.convert(file, recode_text)
+    else:
+        check_encoding(session, file)
     offset = len(codecs.BOM_UTF8) if session.peek(file, 0, 3) == codecs.BOM_UTF8 else 0
     keyless = is_keyless(session.peek(file, offset, 64))
     if request.role != "labels" and not is_binary(head) and b"[" not in session.peek(file, offset, HEAD_BYTES):

@@ -1,7 +1,6 @@
 """Kaldi script files: lines of a key and where its object lies."""
 
 import re
-from collections import deque
 from collections.abc import Iterator
 
 from streamer.errors import DataError
@@ -11,7 +10,7 @@ from streamer.formats.request import ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.io.listed_files import ListedFiles
 from streamer.io.paths import refuse_command
-from streamer.io.texts import read_text, text_blocks
+from streamer.io.texts import read_text
 from streamer.text import decode_head, numbered_lines
 
 NAME = "Kaldi scp"
@@ -90,12 +89,11 @@ class _Locator:
         return entry
 
     def _encoding_problem(self, file: File) -> str | None:
-        """Offsets count the bytes as they are, so the archive isn't recoded. Still it must have one encoding."""
+        """Each archive is checked once, however many lines point into it."""
         if file not in self._problems:
             self._problems[file] = None
             try:
-                if ark.is_text_beyond_ascii(self._session, file):
-                    deque(text_blocks(self._session, file), 0)
+                ark.check_encoding(self._session, file)
             except DataError as error:
                 self._problems[file] = str(error)
         return self._problems[file]
