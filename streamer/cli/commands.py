@@ -100,7 +100,7 @@ def _inspect(
 
     flags = {"labels": labels, "speakers": speakers, "classes": classes, "key": key, "label_key": label_key}
     job = job_for(paths, flags, _with_flags(settings, {"store.device": device}))
-    if not inspect_job(job, as_json, write_config, force):
+    if not inspect_job(job, paths, as_json, write_config, force):
         raise typer.Exit(1)
 
 
@@ -119,7 +119,7 @@ def _preview(
     """
     from streamer.cli.preview import write_preview
 
-    write_preview(read_job(config, _with_flags(settings, {"store.device": device})), output, id, start)
+    write_preview(read_job(config, _with_flags(settings, {"store.device": device})), config, output, id, start)
     print_note(f"wrote {output}")
 
 

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 from typing import Any, Self
@@ -82,6 +82,17 @@ def read_job(path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
         apply_setting(values, setting)
     _anchor_paths(values, os.path.dirname(os.path.abspath(path)))
     return Job.checked(values, path)
+
+
+def like_chain(job: Job) -> Iterator[tuple[str, Job]]:
+    """The path and the job of each config that `store.like` leads to, nearest first."""
+    visited = set()
+    while (path := job.store.like) is not None:
+        job = read_job(path)
+        if (real := os.path.realpath(path)) in visited:
+            raise ConfigError(f"{path}: `store.like` leads back to this file.")
+        visited.add(real)
+        yield path, job
 
 
 def apply_setting(values: dict[str, Any], setting: str) -> None:

@@ -26,7 +26,7 @@ class ScanReport:
     # What packs bring along: speakers by id, and labels.
     speakers: dict[str, str] = field(default_factory=dict)
     label_files: list[str] = field(default_factory=list)
-    # The files that were read but hold no frames.
+    # The files that the scan reached but that hold no record, such as lists and faulty files.
     other_files: list[str] = field(default_factory=list)
     # A file's only array may go by its own name or by the file's. This is the one that it didn't get.
     other_ids: dict[str, str] = field(default_factory=dict)

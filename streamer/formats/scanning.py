@@ -26,6 +26,7 @@ def scan_files(paths: str | Sequence[str], request: ScanRequest) -> Records:
         request.report.speaker_files.clear()
     if request.role == "labels":
         request = replace(request, file_a_sequence=any(stem_of(path) in request.lengths for path, _ in files))
+    request.report.other_files += [path for path, _ in files]
     formats: dict[str, None] = {}
     with FileSession() as session:
         if len(files) > 1:
@@ -34,7 +35,7 @@ def scan_files(paths: str | Sequence[str], request: ScanRequest) -> Records:
         records = Records.collect(_entries(session, files, request, formats))
     records.formats = tuple(formats)
     holders = {file.path for file in records.files}
-    request.report.other_files += [path for path, _ in files if path not in holders]
+    request.report.other_files = [path for path in request.report.other_files if path not in holders]
     records.refuse_duplicates()
     return records
 

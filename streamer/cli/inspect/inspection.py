@@ -1,14 +1,12 @@
 """Opens a corpus without stopping at faults, and gathers all that is wrong with it."""
 
-import os
 from dataclasses import dataclass
 
 from streamer.cli.console import progress_bars
-from streamer.config import CorpusOptions, Job, Normalize, Transform, read_job
+from streamer.config import CorpusOptions, Job, Normalize, Transform, like_chain
 from streamer.corpus import Contents, FaultLog
 from streamer.corpus.fault_log import NothingUsableError
 from streamer.corpus.opening import open_files
-from streamer.errors import ConfigError
 from streamer.store.likeness import made_like
 from streamer.store.plan import LoadPlan
 from streamer.store.reading.on_host import check_values
@@ -67,12 +65,7 @@ def _entries_of(fault_log: FaultLog) -> Inspection:
 
 def _inherit(job: Job, contents: Contents, fault_log: FaultLog) -> tuple[Contents, tuple[Transform, ...]]:
     """The classes and transforms that `like` brings, without reading that corpus's frames."""
-    visited = set()
-    while (path := job.store.like) is not None:
-        job = read_job(path)
-        if os.path.realpath(path) in visited:
-            raise ConfigError(f"{path}: `store.like` leads back to this file.")
-        visited.add(os.path.realpath(path))
+    *_, (_, job) = like_chain(job)
     model_fault_log = FaultLog("skip", warns=False)
     model = _open(job, model_fault_log)
     fault_log.notes += model_fault_log.notes

@@ -9,7 +9,6 @@ from typing import Any
 
 import yaml
 
-from streamer.cli.inputs import refuse_input
 from streamer.cli.inspect.arguments import names_class_file
 from streamer.config import Job
 from streamer.config.job import split_specifier
@@ -21,7 +20,6 @@ _PATH_OPTIONS = ("frames", "labels", "speakers", "classes", "like", "stats")
 
 
 def write_starter(path: Path, job: Job, contents: Contents, faults: int) -> None:
-    refuse_input(path, job, contents)
     values = _relocated(job.model_dump(exclude_unset=True), os.path.dirname(os.path.abspath(path)))
     lines = [
         f"# From `streamer inspect`: {counted(len(contents.records), 'sequence')}, "
