@@ -14,6 +14,7 @@ import torch
 from benchmark import batches
 from benchmark.measuring import Figures, show
 from benchmark.workloads import WORKLOADS
+from streamer.io.writing import replacing
 
 CPU_PARTS = {
     "cpu": "Microseconds a batch on the CPU",
@@ -94,7 +95,8 @@ def main() -> None:
         results[part] = measure(part, args)
         show(titles[part], results[part])
         if args.json:
-            args.json.write_text(json.dumps(results, indent=1))
+            with replacing(args.json) as file:
+                file.write(json.dumps(results, indent=1).encode())
         if args.chart and part == "batches":
             from benchmark.chart import draw
 

@@ -151,7 +151,7 @@ def test_a_full_disk_leaves_the_old_files(here, path):
         ("a\nb.ark", SCORES, ConfigError, "line break"),
         ("out.ark", None, ConfigError, "pairs"),
         ("out.ark", [], DataError, "no scores"),
-        ("gone/out.h5", SCORES, DataError, "No such file"),
+        ("gone/out.h5", SCORES, DataError, "no folder gone"),
     ],
 )
 def test_mistakes(here, path, items, error, message):

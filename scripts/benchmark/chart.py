@@ -1,9 +1,12 @@
 """Draws the GPU batch times."""
 
+from pathlib import Path
+
 from matplotlib.figure import Figure
 
 from benchmark.batches import DATALOADER, EAGER, LIMIT, OURS, STRONGEST
 from benchmark.measuring import Figures
+from streamer.io.writing import replacing
 
 COLOURS = {DATALOADER: "#c9ccd1", EAGER: "#a3a8b0", STRONGEST: "#6e7580", OURS: "#1769aa"}
 
@@ -24,4 +27,5 @@ def draw(figures: Figures, hardware: str, path: str) -> None:
         panel.minorticks_off()
         panel.spines[["top", "right"]].set_visible(False)
     figure.supxlabel(f"Microseconds a batch on an {hardware}, log scale. Dashed: the memory limit.", fontsize=10)
-    figure.savefig(path, dpi=110)
+    with replacing(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:] or None, dpi=110)

@@ -10,6 +10,10 @@ from typing import Any
 
 from streamer import ConfigError, Loader, StreamerError
 from streamer.cli.console import print_note, progress_bars
+from streamer.cli.inputs import refuse_input
+from streamer.cli.interrupts import tidy_termination
+from streamer.config import read_job
+from streamer.io.writing import output_path
 from trainers import checkpoints
 from trainers.checkpoints import Model
 from trainers.settings import Settings
@@ -21,6 +25,7 @@ STEPS_AN_UPDATE = 32
 Prepare = Callable[[Any, bool], tuple[Model, Loader, Loader]]
 
 
+@tidy_termination()
 def main(description: str, kind: type[Settings], prepare: Prepare, arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("config", type=Path, help="the trainer's YAML file")
@@ -33,10 +38,14 @@ def main(description: str, kind: type[Settings], prepare: Prepare, arguments: li
     args = parser.parse_args(arguments)
     try:
         settings = kind.read(args.config, args.set)
-        output = args.output or Path(f"{args.config.stem}.h5")
+        output = Path(output_path(args.output or f"{args.config.stem}.h5"))
         if output.exists() and not (args.resume or args.overwrite):
             raise ConfigError(f"{output} exists. Add --resume or --overwrite, or name another --output.")
         model, train, test = prepare(settings, args.resume)
+        if not args.resume:  # which accepts nothing but a checkpoint
+            named = [args.config, *filter(None, (getattr(settings, name) for name in settings.PATHS))]
+            for config, loader in ((settings.train, train), (settings.test, test)):
+                refuse_input(output, read_job(config), loader.store.corpus.contents, *named)
         with model.engine.activate():
             Run(model, settings, train, test, output, args.resume).train(args.stop_after)
     except StreamerError as error:

@@ -32,6 +32,7 @@ class Settings(Options):
     @classmethod
     def read(cls, path: Path, changes: list[str]) -> Self:
         """Paths in the file are relative to it. Those in `changes` are relative to the working directory."""
+        path = Path(os.path.expanduser(path))
         try:
             values = parse_yaml(decode_text(path.read_bytes(), str(path), ConfigError), str(path))
         except OSError as error:

@@ -12,6 +12,7 @@ import typer
 import streamer
 from streamer.cli.console import print_note, print_result, show_library_notes
 from streamer.cli.demo import write_demo
+from streamer.cli.interrupts import tidy_termination
 from streamer.cli.run import run_job
 from streamer.config import read_job
 from streamer.service import require_linux
@@ -70,13 +71,15 @@ def demo(
     # The demo is mostly imports, whose objects aren't worth searching for garbage, now or at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    config = write_demo(folder)
+    with tidy_termination():
+        config = write_demo(folder)
     print_note(f"A synthetic corpus (generated, not speech) and its config are in {folder}.")
     print_note(f"Running: streamer run {config}")
     run(config, epochs, device, None, as_json)
 
 
 @app.command("inspect")
+@tidy_termination()
 def _inspect(
     paths: Annotated[
         list[str], typer.Argument(metavar="PATH...", help="Files, folders, globs or URLs of frames, or one config.")
@@ -105,6 +108,7 @@ def _inspect(
 
 
 @app.command("preview")
+@tidy_termination()
 def _preview(
     config: Config,
     output: Annotated[Path, typer.Option("--output", "-o", help="A png, svg or pdf file.")] = Path("preview.png"),
@@ -124,6 +128,7 @@ def _preview(
 
 
 @app.command("pack")
+@tidy_termination()
 def _pack(
     config: Config,
     output: Annotated[Path, typer.Option("--output", "-o", help="The HDF5 file to write.")],

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from streamer.errors import ConfigError, DataError
-from streamer.io.writing import replacing
+from streamer.io.writing import local_path, replacing
 
 SPEAKERS, FEATURES, CLASSES = 6, 24, 12
 SEQUENCES = {"train": 240, "test": 36}
@@ -47,6 +47,7 @@ loader:
 
 def write_demo(folder: Path) -> Path:
     """Write the files that aren't there yet, and return the training config's path."""
+    folder = Path(local_path(folder))
     config = folder / "train.yaml"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -61,7 +62,7 @@ def write_demo(folder: Path) -> Path:
     files = {"train.yaml": _TRAIN_CONFIG.encode(), "test.yaml": _TEST_CONFIG.encode(), **_generate()}
     for name, content in files.items():
         if name not in existing:
-            with replacing(folder / name) as file:
+            with replacing(folder / name, overwrite=False) as file:
                 file.write(content)
     return config
 

@@ -11,14 +11,17 @@ from streamer.corpus import Contents, FaultLog
 from streamer.corpus.opening import open_files
 from streamer.errors import ConfigError, DataError, StreamerError
 from streamer.formats import ScanRequest, scan_files
+from streamer.io.writing import output_path
 
 # What stands before a local path in `file:///data/a.npy` or `zip://a.npy::/data/all.zip`.
 _URL_PREFIX = re.compile(r"\A(?:.*://.*::|(?:\w+::)+)?(?:(?:file|local)://)?")
 
 
-def refuse_overwriting(path: Path) -> None:
-    if os.path.lexists(path):
+def checked_output(path: Path, overwrite: bool) -> Path:
+    path = Path(output_path(path))
+    if not overwrite and os.path.lexists(path):
         raise ConfigError(f"{path} exists. Name another file, or replace it with --force.")
+    return path
 
 
 def refuse_input(path: Path, job: Job, contents: Contents, *arguments: str | Path) -> None:

@@ -1,5 +1,6 @@
-"""Ends a command quietly on Ctrl-C, wherever that lands."""
+"""Ends a command quietly and tidily on a signal, wherever that lands."""
 
+import os
 import signal
 import sys
 import threading
@@ -43,3 +44,25 @@ def quiet_interrupts() -> Iterator[None]:
         raise
     finally:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python has yet to wait for threads and unload
+
+
+@contextmanager
+def tidy_termination() -> Iterator[None]:
+    """SIGTERM and SIGHUP remove the partial files, then end the process as usual. Under nohup, SIGHUP stays off."""
+    from streamer.io.writing import remove_partial_files  # late, as this module is imported before Ctrl-C is quiet
+
+    def terminate(number: int, _: object) -> None:
+        remove_partial_files()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+        os._exit(128 + number)  # a container's first process outlives that
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [n for n in signal.Signals if n.name in ("SIGTERM", "SIGHUP") and signal.getsignal(n) == signal.SIG_DFL]
+    for number in numbers if is_main else ():
+        signal.signal(number, terminate)
+    try:
+        yield
+    finally:
+        for number in numbers if is_main else ():
+            signal.signal(number, signal.SIG_DFL)

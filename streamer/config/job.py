@@ -65,7 +65,7 @@ def read_job(path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
     """Read a YAML file, and apply settings such as `loader.window=21` over it."""
     if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
         raise ConfigError(f"expected the path of a YAML file, found {path!r}.")
-    path = os.fspath(path)
+    path = os.path.expanduser(path)
     try:
         with open(path, "rb") as file:
             # In pieces, since one read would allocate the limit.
@@ -89,7 +89,7 @@ def like_chain(job: Job) -> Iterator[tuple[str, Job]]:
     visited = set()
     while (path := job.store.like) is not None:
         job = read_job(path)
-        if (real := os.path.realpath(path)) in visited:
+        if (real := os.path.realpath(os.path.expanduser(path))) in visited:
             raise ConfigError(f"{path}: `store.like` leads back to this file.")
         visited.add(real)
         yield path, job

@@ -1,6 +1,5 @@
 """Files of named arrays. docs/engine.md defines the format."""
 
-import io
 import os
 from collections.abc import Mapping
 from typing import Any, BinaryIO
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import ConfigError, DataError
-from streamer.io.writing import replacing
+from streamer.io.writing import local_path, replacing, writing_hdf5
 
 FORMAT = "streamer-params"
 FORMAT_VERSION = 1
@@ -21,12 +20,9 @@ Value = NDArray[Any] | str
 
 
 def write(path: str | os.PathLike[str], values: Mapping[str, Value]) -> None:
-    import h5py
-
-    _check_path(path)
-    # Built in memory, since HDF5 doesn't recover from a full disk. Its 1.10 layout has checksums on the metadata.
-    image = io.BytesIO()
-    with h5py.File(image, "w", libver=("v110", "v110"), track_order=True) as file:
+    # The layout of HDF5 1.10 has checksums on the metadata.
+    options: dict[str, Any] = {"libver": ("v110", "v110"), "track_order": True}
+    with replacing(path) as stream, writing_hdf5(stream, **options) as (file, raise_failure):
         file.attrs.update(format=np.bytes_(FORMAT), version=FORMAT_VERSION)
         for name, value in values.items():
             if not isinstance(name, str) or not name or not name.isprintable():
@@ -35,8 +31,7 @@ def write(path: str | os.PathLike[str], values: Mapping[str, Value]) -> None:
                 _store(file, _escaped(name), value)
             except ValueError as error:
                 raise DataError(f"can't save {name!r}: {error}") from None
-    with replacing(path) as stream:
-        stream.write(image.getbuffer())
+            raise_failure()
 
 
 def _store(file: Any, name: str, value: Value) -> None:
@@ -63,9 +58,9 @@ def _store(file: Any, name: str, value: Value) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Value]:
-    source = _check_path(path)
+    source = local_path(path)
     try:
-        with open(path, "rb") as stream:
+        with open(source, "rb") as stream:
             head = stream.read(8)
             stream.seek(0)
             if not head.startswith((b"PK", b"\x89HDF")):
@@ -79,12 +74,6 @@ def read(path: str | os.PathLike[str]) -> dict[str, Value]:
     except OSError as error:
         raise DataError(f"can't read {source}: {error.strerror}") from None
     return values
-
-
-def _check_path(path: object) -> str:
-    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
-        raise ConfigError(f"expected the path of a file, found {path!r:.80}.")
-    return os.fsdecode(path)
 
 
 def _escaped(name: str) -> str:

@@ -17,7 +17,7 @@ from streamer.errors import ConfigError, DataError
 from streamer.formats import ScanRequest, as_float32
 from streamer.formats.arrays import check_type
 from streamer.formats.hdf5 import SCORES_FORMAT
-from streamer.io.writing import replacing
+from streamer.io.writing import output_path, replacing, writing_hdf5
 from streamer.text import as_name
 
 HDF5_VERSION = 1
@@ -40,11 +40,9 @@ def write_scores(path: str | os.PathLike[str], items: Iterable[tuple[str, Array]
     `scores.ark` or `scores.scp` writes both. `scores.h5` holds a dataset for each id. A matrix is frames by
     scores, from NumPy, CuPy, torch or JAX.
     """
-    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
-        raise ConfigError(f"path: expected the name of a file to write, found {path!r}.")
     if not isinstance(items, Iterable):
         raise ConfigError(f"items: expected (id, matrix) pairs, found {type(items).__name__}.")
-    path = os.path.abspath(os.path.expanduser(os.fsdecode(path)))
+    path = os.path.abspath(output_path(path))
     stem, suffix = os.path.splitext(path)
     try:
         if suffix.lower() in (".ark", ".scp"):
@@ -119,20 +117,13 @@ def _write_kaldi(ark_path: str, scp_path: str, entries: Entries) -> None:
         for file in (ark, scp):
             file.flush()
             os.fsync(file.fileno())
-        if not os.path.isdir(ark_path):  # which can't be replaced
-            with suppress(FileNotFoundError):
-                os.remove(os.path.realpath(scp_path))
+        with suppress(FileNotFoundError):
+            os.remove(os.path.realpath(scp_path))
 
 
 def _write_hdf5(path: str, entries: Entries) -> None:
-    import h5py
-
-    # Through a file object, HDF5 takes no lock, and a full disk is a plain OSError.
-    with (
-        replacing(path) as temporary,
-        open(temporary.name, "r+b") as file,
-        h5py.File(file, "w", track_order=True) as root,
-    ):
+    with replacing(path) as file, writing_hdf5(file, track_order=True) as (root, raise_failure):
         root.attrs.update(format=SCORES_FORMAT, version=HDF5_VERSION)
         for id, matrix in entries:
             root[id] = matrix
+            raise_failure()

@@ -149,6 +149,9 @@ def test_mistakes_exit_with_a_message_and_lose_nothing(train, here, capsys):
         ("mlp", ["--overwrite"], {"first_layer": "rbm.h5"}, "'weights' of shape (216, 32), found (216, 8)"),
         ("mlp", ["--output=no/such.h5"], {}, "can't write"),
         ("mlp", ["--resume", "--output=demo/test-frames.npz"], {}, "not a trainer's checkpoint"),
+        ("mlp", ["--overwrite", "--output=demo/train-frames.npz"], {}, "never replaced"),
+        ("mlp", ["--overwrite", "--output=demo/mlp.yaml"], {}, "never replaced"),
+        ("mlp", ["--overwrite", "--output=rbm.h5"], {"first_layer": "rbm.h5", "hidden": [8]}, "never replaced"),
         ("rbm", ["--overwrite"], {"learning_rate": 1e4}, "diverged"),
     ]:
         with pytest.raises(SystemExit, match="2"):

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from streamer.cli.console import print_note, print_result
-from streamer.cli.inputs import refuse_input, refuse_overwriting
+from streamer.cli.inputs import checked_output, refuse_input
 from streamer.cli.inspect.arguments import job_for
 from streamer.cli.inspect.inspection import examine
 from streamer.cli.inspect.report import make_report
@@ -17,14 +17,13 @@ __all__ = ["inspect_job", "job_for"]
 
 def inspect_job(job: Job, paths: list[str], as_json: bool, starter: Path | None, force: bool) -> bool:
     """Print the report, and return whether the corpus is free of faults."""
-    if starter and not force:
-        refuse_overwriting(starter)
+    starter = starter and checked_output(starter, force)
     inspection = examine(job)
     report = make_report(inspection, job.store)
     print_result(*([json.dumps(report)] if as_json else summary_lines(report)))
     if starter and inspection.plan:
         refuse_input(starter, job, inspection.plan.contents, *paths)
-        write_starter(starter, job, inspection.plan.contents, len(inspection.faults))
+        write_starter(starter, job, inspection.plan.contents, len(inspection.faults), force)
         print_note(f"wrote {starter}. Try: streamer run {starter}")
     elif starter:
         print_note(f"{starter} was not written, since no sequence is usable.")

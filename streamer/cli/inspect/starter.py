@@ -19,7 +19,7 @@ from streamer.io.writing import replacing
 _PATH_OPTIONS = ("frames", "labels", "speakers", "classes", "like", "stats")
 
 
-def write_starter(path: Path, job: Job, contents: Contents, faults: int) -> None:
+def write_starter(path: Path, job: Job, contents: Contents, faults: int, overwrite: bool) -> None:
     values = _relocated(job.model_dump(exclude_unset=True), os.path.dirname(os.path.abspath(path)))
     lines = [
         f"# From `streamer inspect`: {counted(len(contents.records), 'sequence')}, "
@@ -40,7 +40,7 @@ def write_starter(path: Path, job: Job, contents: Contents, faults: int) -> None
         lines.append(f"  # transforms: [{{deltas: 2}}, {{normalize: {'speaker' if contents.speakers else 'global'}}}]")
     loader = {"window": job.loader.window, "batch_size": job.loader.batch_size} | values.get("loader", {})
     lines += ["", *_block("loader", loader), "", f"epochs: {job.epochs}", ""]
-    with replacing(path) as file:
+    with replacing(path, overwrite) as file:
         file.write("\n".join(lines).encode())
 
 

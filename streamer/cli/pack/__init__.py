@@ -6,13 +6,12 @@ from itertools import takewhile
 from pathlib import Path
 
 from streamer.cli.console import print_result, progress_bars
-from streamer.cli.inputs import refuse_input, refuse_overwriting
+from streamer.cli.inputs import checked_output, refuse_input
 from streamer.cli.pack.writer import append_statistics, write_pack
 from streamer.config import Job, Normalize, Transform
 from streamer.corpus import Contents, FaultLog
-from streamer.errors import ConfigError, counted, format_bytes
+from streamer.errors import counted, format_bytes
 from streamer.formats.hdf5.pack import PackStatistics
-from streamer.io.remote import is_url
 from streamer.io.writing import replacing
 from streamer.store import Corpus
 from streamer.store.reading.on_host import check_values
@@ -25,10 +24,7 @@ _GLOBAL = (Transform(normalize=Normalize(by="global")),)
 
 
 def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
-    if is_url(str(output).replace(":/", "://", 1)) or output.is_dir():
-        raise ConfigError(f"{output}: expected the name of a local file to write.")
-    if not force:
-        refuse_overwriting(output)
+    output = checked_output(output, force)
     with progress_bars() as bars:
         task = bars.add_task("opening", total=None, rate="")
         contents = Corpus.open(**job.corpus_options()).contents
@@ -40,11 +36,11 @@ def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
             return lambda rows: bars.advance(task, rows)
 
         contents = _sound_part(contents, stage("checking"))
-        with replacing(output, overwrite=force) as temporary:
-            write_pack(temporary.name, contents, stage("writing"))
+        with replacing(output, overwrite=force) as file:
+            write_pack(file, contents, stage("writing"))
             stage("fitting statistics")
-            statistics = _fit(temporary.name, job, lambda done, total: bars.update(task, completed=done, total=total))
-            append_statistics(temporary.name, statistics)
+            statistics = _fit(file.name, job, lambda done, total: bars.update(task, completed=done, total=total))
+            append_statistics(file, statistics)
     print_result(
         f"packed {counted(len(contents.records), 'sequence')}, {counted(int(contents.starts[-1]), 'frame')} "
         f"into {output} ({format_bytes(os.path.getsize(output))})"

@@ -2,9 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
@@ -16,19 +15,10 @@ from streamer.formats import as_float32
 from streamer.formats.hdf5.pack import FORMAT, FORMAT_VERSION, MOMENTS, PackStatistics, checksum_of, crc_of_names
 from streamer.formats.sequential import pieces_of, runs_of
 from streamer.io.files import FileSession
+from streamer.io.writing import writing_hdf5
 
 # The frames start on a page, and so does each other large array.
-ALIGNMENT = 4096
-
-
-@contextmanager
-def _opened(path: str, mode: str) -> Iterator[Any]:
-    # Through a file object, HDF5 takes no lock, and a full disk is a plain OSError.
-    with (
-        open(path, "r+b") as file,
-        h5py.File(file, mode, alignment_threshold=ALIGNMENT, alignment_interval=ALIGNMENT) as root,
-    ):
-        yield root
+_ALIGNMENT = {"alignment_threshold": 4096, "alignment_interval": 4096}
 
 
 def _put_numbers(group: Any, name: str, values: NDArray[Any]) -> None:
@@ -44,9 +34,9 @@ def _put_names(group: Any, name: str, names: Sequence[str] | None) -> None:
     group.create_dataset(name, data=list(names), dtype=h5py.string_dtype()).attrs["crc32"] = crc_of_names(names)
 
 
-def write_pack(path: str, contents: Contents, advance: Callable[[int], None]) -> None:
+def write_pack(file: BinaryIO, contents: Contents, advance: Callable[[int], None]) -> None:
     records = contents.records
-    with _opened(path, "w") as root:
+    with writing_hdf5(file, "w", **_ALIGNMENT) as (root, raise_failure):
         root.attrs.update(format=FORMAT, version=FORMAT_VERSION)
         _put_numbers(root, "lengths", records.rows)
         _put_names(root, "ids", records.ids)
@@ -64,6 +54,7 @@ def write_pack(path: str, contents: Contents, advance: Callable[[int], None]) ->
                 for index, frame, stored in pieces_of(session, records, run):
                     values, row = np.ascontiguousarray(as_float32(stored)), contents.starts[index] + frame
                     frames[row : row + len(values)] = values
+                    raise_failure()
                     checksums[index] = (checksums[index] + checksum_of(values, frame)) % (1 << 64)
                     peak = max(peak, float(values.max()), -float(values.min()))
                     advance(len(values))
@@ -71,8 +62,8 @@ def write_pack(path: str, contents: Contents, advance: Callable[[int], None]) ->
         _put_numbers(root, "checksums", np.array(checksums, np.uint64))
 
 
-def append_statistics(path: str, statistics: Sequence[PackStatistics]) -> None:
-    with _opened(path, "r+") as root:
+def append_statistics(file: BinaryIO, statistics: Sequence[PackStatistics]) -> None:
+    with writing_hdf5(file, "r+", **_ALIGNMENT) as (root, _):
         for number, fitted in enumerate(statistics):
             group = root.create_group(f"statistics/{number}")
             group.attrs.update(by=fitted.by, after=json.dumps(fitted.after))

@@ -4,10 +4,10 @@ import importlib
 from pathlib import Path
 
 from streamer.cli.console import progress_bars
-from streamer.cli.inputs import refuse_input
+from streamer.cli.inputs import checked_output, refuse_input
 from streamer.cli.preview.material import gather_material
 from streamer.config import Job
-from streamer.errors import ConfigError, DataError
+from streamer.errors import ConfigError
 from streamer.io.writing import replacing
 from streamer.loader.from_config import load_job
 
@@ -19,8 +19,7 @@ def write_preview(job: Job, config: Path, path: Path, id: str | None, start: int
     job.corpus_options()  # the picture needs the files
     if (format := path.suffix[1:].lower()) not in _FORMATS:
         raise ConfigError(f"{path}: expected a name that ends in .png, .svg or .pdf.")
-    if not path.parent.is_dir():
-        raise DataError(f"can't write {path}: there is no folder {path.parent}.")
+    path = checked_output(path, overwrite=True)
     try:
         importlib.import_module("matplotlib")
     except ImportError as error:
