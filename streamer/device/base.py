@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -23,23 +23,32 @@ def numpy_type(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-class Staging(Protocol):
-    """A host buffer that one of the library's threads at a time fills and sends to the device."""
+class MemoryInfo(NamedTuple):
+    """A device's free and total memory, in bytes."""
 
-    host: NDArray[np.uint8]
-    in_use: threading.Lock
+    free: int
+    total: int
+
+
+class Staging:
+    """A host buffer that one thread at a time fills and sends to the device. The CPU's kernels read it in place."""
+
+    def __init__(self, host: NDArray[np.uint8]) -> None:
+        self.host, self.in_use = host, threading.Lock()
 
     def send(self, size: int, consume: Callable[[Array], None]) -> None:
         """Run `consume` on the device's copy of the first `size` bytes, and wait for it."""
+        consume(self.host)
 
 
-class Fence(Protocol):
-    """A point in a stream's work."""
+class Fence:
+    """A point in a stream's work. The CPU's work is done when its call returns, so its fences do nothing."""
 
     def move_up(self) -> None:
         """To the end of what the current stream has been given so far."""
 
-    def wait(self) -> None: ...
+    def wait(self) -> None:
+        """Make the host wait."""
 
     def hold_stream(self) -> None:
         """Make the current stream wait, and not the host."""
@@ -53,6 +62,11 @@ class Device(Protocol):
     index: int | None
 
     def total_memory(self) -> int: ...
+
+    def memory_info(self) -> MemoryInfo: ...
+
+    def free_caches(self) -> None:
+        """Give back the memory that is held for reuse."""
 
     def activate(self) -> AbstractContextManager[object]:
         """Make this the calling thread's device, and report a lack of memory as a DeviceError."""

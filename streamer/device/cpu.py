@@ -2,8 +2,7 @@
 
 import os
 import re
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamer.device.base import Array
+from streamer.device.base import Array, Fence, MemoryInfo, Staging
 from streamer.errors import DeviceError
 
 # Memory bandwidth is used up well before this many threads.
@@ -33,26 +32,6 @@ def available_memory() -> int | None:
     return None
 
 
-class HostStaging:
-    """A staging buffer that the kernels read in place."""
-
-    def __init__(self, size: int) -> None:
-        self.host = np.empty(size, np.uint8)
-        self.in_use = threading.Lock()
-
-    def send(self, size: int, consume: Callable[[Array], None]) -> None:
-        consume(self.host)
-
-
-class HostFence:
-    """The host's work is done when its call returns."""
-
-    def wait(self) -> None:
-        pass
-
-    move_up = hold_stream = wait
-
-
 class CpuDevice:
     """The host's memory, behind the interface of a device."""
 
@@ -67,6 +46,13 @@ class CpuDevice:
             with suppress(OSError, ValueError):
                 sizes.append(int(Path(limit).read_text()))
         return min(sizes)
+
+    def memory_info(self) -> MemoryInfo:
+        free, total = available_memory(), self.total_memory()
+        return MemoryInfo(total if free is None else min(free, total), total)
+
+    def free_caches(self) -> None:
+        pass
 
     @contextmanager
     def activate(self) -> Iterator[None]:
@@ -89,11 +75,11 @@ class CpuDevice:
 
     aside = activate
 
-    def fence(self, for_host: bool = True) -> HostFence:
-        return HostFence()
+    def fence(self, for_host: bool = True) -> Fence:
+        return Fence()
 
-    def stagings(self, count: int, size: int) -> list[HostStaging]:
-        return [HostStaging(size) for _ in range(count)]
+    def stagings(self, count: int, size: int) -> list[Staging]:
+        return [Staging(np.empty(size, np.uint8)) for _ in range(count)]
 
     def synchronize(self) -> None:
         pass

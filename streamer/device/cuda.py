@@ -2,7 +2,6 @@
 
 import math
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,7 +11,7 @@ import cupy
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamer.device.base import Array
+from streamer.device.base import Array, Fence, MemoryInfo, Staging
 from streamer.errors import DeviceError, format_bytes
 
 _CUDA_OUT_OF_MEMORY = 2
@@ -21,15 +20,13 @@ _CUDA_OUT_OF_MEMORY = 2
 CACHE_EMPTIERS: list[Callable[[], None]] = []
 
 
-class PinnedStaging:
+class PinnedStaging(Staging):
     """Pinned memory with a twin on the device and a stream of its own, so that several overlap."""
 
     def __init__(self, twin: Array) -> None:
-        size = len(twin)
+        super().__init__(np.frombuffer(cupy.cuda.alloc_pinned_memory(len(twin)), np.uint8, len(twin)))
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._twin = twin
-        self.in_use = threading.Lock()
-        self.host: NDArray[np.uint8] = np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
 
     def send(self, size: int, consume: Callable[[Array], None]) -> None:
         # Not undone: going back to a new thread's default would make a context on GPU 0.
@@ -40,7 +37,7 @@ class PinnedStaging:
             self._stream.synchronize()
 
 
-class EventFence:
+class EventFence(Fence):
     """A fence that is a CUDA event."""
 
     def __init__(self, for_host: bool) -> None:
@@ -65,7 +62,15 @@ class CudaDevice:
         self.name = f"cuda:{index}"
 
     def total_memory(self) -> int:
-        return int(cupy.cuda.Device(self.index).mem_info[1])
+        return self.memory_info().total
+
+    def memory_info(self) -> MemoryInfo:
+        return MemoryInfo(*cupy.cuda.Device(self.index).mem_info)
+
+    def free_caches(self) -> None:
+        with self.activate():
+            cupy.get_default_memory_pool().free_all_blocks()
+            cupy.get_default_pinned_memory_pool().free_all_blocks()
 
     @contextmanager
     def activate(self) -> Iterator[None]:
@@ -76,7 +81,7 @@ class CudaDevice:
                 raise self.out_of_memory(str(error)) from None
 
     def out_of_memory(self, need: str) -> DeviceError:
-        free, total = cupy.cuda.Device(self.index).mem_info
+        free, total = self.memory_info()
         return DeviceError(
             f"{self.name} is out of memory, with {format_bytes(free)} free of {format_bytes(total)}. {need} "
             "Lower `budget` to stream the frames, store them as float16, or use smaller batches."
@@ -86,22 +91,15 @@ class CudaDevice:
         # Not from CuPy's pool: freeing this waits for kernels on every stream, and lets torch use the memory.
         size = math.prod(shape) * np.dtype(dtype).itemsize
         with self.activate():
-            memory = self._try_allocation(size)
-            if memory is None:
-                _empty_caches()
-                memory = self._try_allocation(size)
-            if memory is None:
-                raise self.out_of_memory(f"An array needs {format_bytes(size)}.")
-            return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
-
-    @staticmethod
-    def _try_allocation(size: int) -> Any:
-        try:
-            return cupy.cuda.Memory(size)
-        except cupy.cuda.runtime.CUDARuntimeError as error:
-            if error.status != _CUDA_OUT_OF_MEMORY:
-                raise
-            return None
+            for is_second_try in (False, True):
+                if is_second_try:
+                    _empty_caches()
+                try:
+                    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0))
+                except cupy.cuda.runtime.CUDARuntimeError as error:
+                    if error.status != _CUDA_OUT_OF_MEMORY:
+                        raise
+            raise self.out_of_memory(f"An array needs {format_bytes(size)}.")
 
     def upload(self, array: NDArray[Any]) -> Array:
         result = self.empty(array.shape, array.dtype)

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 import cupy
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from streamer.device.base import Array
 from streamer.device.cuda import CudaDevice
@@ -19,6 +19,10 @@ def _module(source: str, options: tuple[str, ...]) -> Any:
 
 class CupyRuntime:
     """What the CUDA kernels need from CuPy: compiling, launching and small copies."""
+
+    temporary = staticmethod(cupy.asarray)
+    scratch = staticmethod(cupy.empty)
+    download = staticmethod(cupy.asnumpy)
 
     def kernel(self, source: str, options: tuple[str, ...], name: str) -> Callable[..., None]:
         try:
@@ -35,13 +39,3 @@ class CupyRuntime:
 
     def resident(self, array: NDArray[Any]) -> Array:
         return CudaDevice(cupy.cuda.runtime.getDevice()).upload(array)
-
-    def temporary(self, array: NDArray[Any]) -> Array:
-        return cupy.asarray(array)
-
-    def scratch(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        return cupy.empty(shape, dtype)
-
-    def download(self, array: Array) -> NDArray[Any]:
-        result: NDArray[Any] = array.get()
-        return result

@@ -2,19 +2,43 @@
 
 import re
 from contextlib import AbstractContextManager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamer.config.options import DEVICE_NAME
-from streamer.device import Array, select_device
-from streamer.engine.backends import EngineBackend, backend_for
+from streamer.device import Array, Device, select_device
+from streamer.device.base import MemoryInfo
 from streamer.engine.checks import ArrayChecks, Shape, advice, describe, writable
-from streamer.engine.interface import MemoryInfo
+from streamer.engine.interface import EngineKernels, EngineMemory
 from streamer.errors import ConfigError, DataError
 
 _DLPACK_CUDA = 2
+
+
+class EngineBackend(NamedTuple):
+    """The internals that an engine shares with its blobs and lattices."""
+
+    memory: EngineMemory
+    kernels: EngineKernels
+    check: ArrayChecks
+
+
+def backend_for(device: Device, dtype: np.dtype[Any]) -> tuple[EngineMemory, EngineKernels]:
+    # Imported here, so that a GPU run never loads Numba and a CPU run never loads CuPy.
+    if device.index is None:
+        from streamer.engine.cpu import CpuEngineKernels
+        from streamer.engine.cpu.memory import HostMemory
+
+        return HostMemory(), CpuEngineKernels(dtype)
+
+    from streamer.device.cuda_runtime import CupyRuntime
+    from streamer.engine.cuda import CudaEngineKernels
+    from streamer.engine.cuda.memory import CudaMemory, cublas_gemm
+
+    memory = CudaMemory(device)
+    return memory, CudaEngineKernels(CupyRuntime(), memory, cublas_gemm, dtype)
 
 
 class ArrayOperations:
@@ -43,11 +67,11 @@ class ArrayOperations:
 
     def memory_info(self) -> MemoryInfo:
         """The device's free and total bytes. What CuPy holds for reuse is not free until `free_cache`."""
-        return self._memory.info()
+        return self._memory.device.memory_info()
 
     def free_cache(self) -> None:
         """Give back the GPU memory that CuPy holds for reuse."""
-        self._memory.free_cache()
+        self._memory.device.free_caches()
 
     def asarray(self, value: Any, dtype: DTypeLike | None = None, *, out: Array | None = None) -> Array:
         """`value` on the device, copied only if it must be. Integers become int64 and the rest the engine's dtype."""

@@ -1,8 +1,7 @@
 """The `Engine` class."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -81,12 +80,8 @@ class Engine(RandomOperations, ElementwiseOperations, MatrixOperations, SoftmaxO
         if (stuck := values[values + step == values - step]).size:
             raise ConfigError(f"step: {step:g} is too small to move {stuck[0]:g}, an element of x.")
 
-        @contextmanager
-        def put_back() -> Iterator[None]:
-            try:
-                yield
-            finally:
-                x[...], self._next_draw = original, first_draw
+        def put_back() -> None:
+            x[...], self._next_draw = original, first_draw
 
         def evaluate() -> tuple[float, Array]:
             result = function(x)
@@ -95,18 +90,20 @@ class Engine(RandomOperations, ElementwiseOperations, MatrixOperations, SoftmaxO
             return float(self.to_numpy(result[0]).sum()), result[1]
 
         def loss_with(element: int, value: float) -> float:
-            with put_back():
-                x[tuple(map(int, np.unravel_index(element, x.shape)))] = value
-                return evaluate()[0]
+            put_back()
+            x[tuple(map(int, np.unravel_index(element, x.shape)))] = value
+            return evaluate()[0]
 
         with self.activate():
             original, first_draw = x.copy(), self._next_draw
-            with put_back():
+            try:
                 gradient = evaluate()[1]
                 self._check.input("the gradient", gradient, x.shape)
                 claimed = self.to_numpy(gradient).ravel()[chosen]
-            moves = zip(chosen.tolist(), (values + step).tolist(), (values - step).tolist(), strict=True)
-            found = np.array([(loss_with(at, up) - loss_with(at, down)) / (up - down) for at, up, down in moves])
+                moves = zip(chosen.tolist(), (values + step).tolist(), (values - step).tolist(), strict=True)
+                found = np.array([(loss_with(at, up) - loss_with(at, down)) / (up - down) for at, up, down in moves])
+            finally:
+                put_back()
         if not np.isfinite([claimed, found]).all():
             return float("inf")
         size = max(np.linalg.norm(claimed), np.linalg.norm(found))

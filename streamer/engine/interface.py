@@ -12,13 +12,6 @@ from streamer.device import Array, Device
 IGNORED_LABEL = -100
 
 
-class MemoryInfo(NamedTuple):
-    """A device's free and total memory, in bytes."""
-
-    free: int
-    total: int
-
-
 class DrawKey(NamedTuple):
     """Selects one operation's random numbers: the seed, and the count of random operations before it."""
 
@@ -45,10 +38,6 @@ class EngineMemory(Protocol):
     def upload(self, source: NDArray[Any], out: Array) -> None: ...
 
     def download(self, source: Array, out: NDArray[Any]) -> None: ...
-
-    def info(self) -> MemoryInfo: ...
-
-    def free_cache(self) -> None: ...
 
 
 class LatticeTables(Protocol):

@@ -66,14 +66,13 @@ def read(path: str | os.PathLike[str]) -> dict[str, Value]:
             if not head.startswith((b"PK", b"\x89HDF")):
                 raise DataError(f"{source} is neither from save_params nor an npz file. Pickles are never loaded.")
             try:
-                values = _read_npz(stream) if head.startswith(b"PK") else _read_hdf5(stream, source)
+                return _read_npz(stream) if head.startswith(b"PK") else _read_hdf5(stream, source)
             except DataError:
                 raise
             except Exception as error:  # HDF5, NumPy and each decompressor have their own
                 raise DataError(f"{source} is damaged, or holds more than arrays and text: {error}") from None
     except OSError as error:
         raise DataError(f"can't read {source}: {error.strerror}") from None
-    return values
 
 
 def _escaped(name: str) -> str:

@@ -38,12 +38,6 @@ class SharingCuda(CudaDevice):
             except _runtime.CUDARuntimeError as error:
                 raise DeviceError(f"{self.name} can't share its memory ({error}). Serve on device 'cpu'.") from None
 
-    def free_caches(self) -> None:
-        """What loading left in CuPy's pools is of no more use to a server."""
-        with self.activate():
-            cupy.get_default_memory_pool().free_all_blocks()
-            cupy.get_default_pinned_memory_pool().free_all_blocks()
-
 
 def device_at(pci_address: str) -> CudaDevice | None:
     for index in range(_runtime.getDeviceCount()):

@@ -53,9 +53,9 @@ class MappedFile:
             raise _cannot_map(size, error.errno or 0) from None
         reserved = np.frombuffer(self.owner, np.uint8)
         self.memory: NDArray[np.uint8] = reserved[-reserved.ctypes.data % HUGE_PAGE_BYTES :][:size]
-        self.map(descriptor, shared)
+        self._map(descriptor, shared)
 
-    def map(self, descriptor: int, shared: bool) -> None:
+    def _map(self, descriptor: int, shared: bool) -> None:
         address, size = self.memory.ctypes.data, len(self.memory)
         flags = _MAP_FIXED | _MAP_NORESERVE | (mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE)
         if _libc.mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, descriptor, 0) != address:
@@ -67,7 +67,7 @@ def _cannot_map(size: int, code: int) -> DeviceError:
     return DeviceError(f"can't map {format_bytes(size)} of shared memory: {os.strerror(code)}.")
 
 
-class SharedFile:
+class SharedFile(MappedFile):
     """A file in memory, with no name in any directory. It is freed with its last descriptor and mapping."""
 
     def __init__(self, size: int) -> None:
@@ -79,8 +79,7 @@ class SharedFile:
             os.ftruncate(self.descriptor, whole_pages(size))
         except OSError as error:
             raise _cannot_map(size, error.errno or 0) from None
-        self._mapping = MappedFile(self.descriptor, shared=True)
-        self.memory = self._mapping.memory
+        super().__init__(self.descriptor, shared=True)
         # A random gather is much slower on small pages, and by default Linux gives these files no others unless
         # it is told to collapse them. That takes a page that is in use, and does nothing before Linux 6.1.
         for start in range(0, len(self.memory), HUGE_PAGE_BYTES):
@@ -89,7 +88,7 @@ class SharedFile:
 
     def seal(self) -> None:
         """From now on, no process can change or cut it."""
-        self._mapping.map(self.descriptor, shared=False)
+        self._map(self.descriptor, shared=False)
         try:
             fcntl.fcntl(self.descriptor, _F_ADD_SEALS, _SEALS)
         except OSError as error:

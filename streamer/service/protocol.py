@@ -16,8 +16,6 @@ from streamer.errors import StreamerError
 VERSION = 2
 MAX_MESSAGE_BYTES = 64 << 10
 
-_CREDENTIALS = struct.Struct("iII")
-
 
 class ProtocolError(StreamerError):
     """A message can't be understood, or was refused."""
@@ -33,9 +31,8 @@ class PeerProcess(NamedTuple):
     @classmethod
     def of(cls, connection: socket.socket) -> Self:
         """As the kernel knows it."""
-        pid, uid, _ = _CREDENTIALS.unpack(
-            connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-        )
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+        pid, uid, _ = struct.unpack("iII", credentials)
         return cls(pid, uid)
 
 

@@ -1,7 +1,8 @@
 """What a slab is, in any framework."""
 
 import math
-from collections.abc import Callable, Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -32,28 +33,33 @@ class BatchForm(NamedTuple):
         return -(-rows * self.size // unit) * unit
 
 
-class Slab(Protocol):
+class Slab(ABC):
     """Memory for several equal batches."""
 
     # What a kernel writes to: a flat host array or a device address.
     memory: Array
-    pitch: int
 
+    def __init__(self, form: BatchForm, rows: int, count: int) -> None:
+        self._form, self._rows, self.pitch = form, rows, form.pitch(rows)
+        self._nbytes = count * self.pitch * ITEM_BYTES[form.dtype]
+
+    @abstractmethod
     def batches(self) -> Iterable[Array]:
         """Views that don't overlap, and that keep the slab alive."""
 
     def retire(self) -> bool:
         """Set the slab aside for another use, if it is certain that nothing refers to any of its batches."""
+        return False
 
-    def revive(self) -> None:
+    def revive(self) -> None:  # noqa: B027 (most slabs need nothing done)
         """Make a retired slab ready to be filled, as if it had just been allocated."""
 
 
 class Handover(Protocol):
     """Gives a framework its batches: it allocates slabs, and finds the framework's stream."""
 
-    # Identifies the calling thread's current stream. It is called for every batch, so it must be quick.
-    current_stream: Callable[[], object]
+    def current_stream(self) -> object:
+        """Identifies the calling thread's current stream. It is called for every batch, so it must be quick."""
 
     def allocate(self, form: BatchForm, rows: int, count: int) -> Slab:
         """Memory that is reused only after the current stream is done with it."""

@@ -5,18 +5,17 @@ from contextlib import AbstractContextManager
 
 import cupy
 
-from streamer.device.base import ITEM_BYTES, Array, numpy_type
+from streamer.device.base import Array, numpy_type
 from streamer.device.cuda import CudaDevice
-from streamer.device.handover.base import BatchForm
+from streamer.device.handover.base import BatchForm, Slab
 
 
-class CupySlab:
-    """A slab whose batches are CuPy arrays."""
+class CupySlab(Slab):
+    """A slab whose batches are CuPy arrays. It never retires, since the pool reuses its memory."""
 
     def __init__(self, form: BatchForm, rows: int, count: int) -> None:
-        self._form, self._rows, self._count = form, rows, count
-        self.pitch = form.pitch(rows)
-        self._pointer = cupy.cuda.alloc(count * self.pitch * ITEM_BYTES[form.dtype])
+        super().__init__(form, rows, count)
+        self._pointer = cupy.cuda.alloc(self._nbytes)
         self.memory = self._pointer.ptr
 
     def batches(self) -> Iterable[Array]:
@@ -26,15 +25,7 @@ class CupySlab:
             shape, order = shape[::-1], "F"
         step = self.pitch * dtype.itemsize
         # Quicker than slicing one large array.
-        return [
-            cupy.ndarray(shape, dtype, pointer + start, None, order) for start in range(0, self._count * step, step)
-        ]
-
-    def retire(self) -> bool:
-        return False  # the pool reuses the memory
-
-    def revive(self) -> None:
-        pass
+        return [cupy.ndarray(shape, dtype, pointer + start, None, order) for start in range(0, self._nbytes, step)]
 
 
 class CupyHandover:

@@ -8,24 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.device.base import ITEM_BYTES, Array, numpy_type
+from streamer.device.base import Array, numpy_type
 from streamer.device.cpu import CpuDevice
-from streamer.device.handover.base import ALIGNMENT, BatchForm
+from streamer.device.handover.base import ALIGNMENT, BatchForm, Slab
 
 Wrap = Callable[[list[NDArray[Any]]], Iterable[Array]]
 
 
-class HostSlab:
+class HostSlab(Slab):
     """A slab in host memory, whose batches `wrap` turns into a framework's arrays."""
 
     def __init__(self, form: BatchForm, rows: int, count: int, wrap: Wrap) -> None:
-        self._form, self._rows, self._wrap = form, rows, wrap
-        self.pitch = form.pitch(rows)
-        size = count * self.pitch * ITEM_BYTES[form.dtype]
+        super().__init__(form, rows, count)
+        self._wrap = wrap
         with CpuDevice().activate():
-            self._owner = np.empty(size + ALIGNMENT, np.uint8)
+            self._owner = np.empty(self._nbytes + ALIGNMENT, np.uint8)
         start = -self._owner.ctypes.data % ALIGNMENT
-        self.memory = self._owner[start : start + size].view(numpy_type(form.dtype))
+        self.memory = self._owner[start : start + self._nbytes].view(numpy_type(form.dtype))
         self._unshared = self._references()
 
     def _references(self) -> int:
@@ -40,9 +39,6 @@ class HostSlab:
     def retire(self) -> bool:
         # Worth it because the page faults of fresh memory cost more than filling it.
         return self._references() == self._unshared
-
-    def revive(self) -> None:
-        pass
 
 
 def _as_tensors(batches: list[NDArray[Any]]) -> list[Array]:
@@ -66,16 +62,14 @@ def _as_jax_arrays(batches: list[NDArray[Any]]) -> Iterable[Array]:
 _WRAPS: dict[str, Wrap] = {"native": list, "torch": _as_tensors, "jax": _as_jax_arrays}
 
 
-def _no_stream() -> None:
-    return None
-
-
 class HostHandover:
     """Hands batches to any framework on the CPU."""
 
     def __init__(self, framework: str) -> None:
         self._wrap = _WRAPS[framework]
-        self.current_stream: Callable[[], object] = _no_stream
+
+    def current_stream(self) -> None:
+        return None
 
     def allocate(self, form: BatchForm, rows: int, count: int) -> HostSlab:
         return HostSlab(form, rows, count, self._wrap)

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import cupy
 import torch
 
-from streamer.device.base import ITEM_BYTES, Array
+from streamer.device.base import Array
 from streamer.device.cuda import CudaDevice
-from streamer.device.handover.base import BatchForm
+from streamer.device.handover.base import BatchForm, Slab
 from streamer.device.handover.torch_views import TensorWatch, split_batches, stream_finder, watched_bytes
 from streamer.errors import DeviceError, format_bytes
 
@@ -19,13 +19,12 @@ from streamer.errors import DeviceError, format_bytes
 MIN_WATCHED_BATCHES = 8
 
 
-class TorchSlab:
+class TorchSlab(Slab):
     """A slab whose batches are tensors on a GPU. The tensors are reused if nothing has touched them."""
 
     def __init__(self, form: BatchForm, rows: int, count: int, device: torch.device) -> None:
+        super().__init__(form, rows, count)
         self._device = device
-        self.pitch = form.pitch(rows)
-        self._size = count * self.pitch * ITEM_BYTES[form.dtype]
         try:
             self._batches = split_batches(form, rows, count, device)
         except torch.OutOfMemoryError:
@@ -47,12 +46,12 @@ class TorchSlab:
     def revive(self) -> None:
         assert self._watch is not None
         try:
-            self.memory = self._watch.storage.resize_(self._size).data_ptr()
+            self.memory = self._watch.storage.resize_(self._nbytes).data_ptr()
         except torch.OutOfMemoryError:
             raise self._out_of_memory() from None
 
     def _out_of_memory(self) -> DeviceError:
-        return CudaDevice(self._device.index).out_of_memory(f"The next batches need {format_bytes(self._size)}.")
+        return CudaDevice(self._device.index).out_of_memory(f"The next batches need {format_bytes(self._nbytes)}.")
 
 
 class TorchHandover:

@@ -1,6 +1,6 @@
 """The elementwise operations, each on one block of its arrays. cuda/elementwise.cu is their twin."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,22 @@ BLOCK = 1 << 15
 # Philox makes this many words at once.
 RUN = 4 * LANES
 
+# Whether an operation reads or writes each of its arrays.
+_USES = {
+    "rand": "w",
+    "randn": "w",
+    "bernoulli": "w r",
+    "dropout": "rw rw",
+    "add_scaled": "rw r",
+    "logistic": "w r",
+    "logistic_deriv": "w r r",
+    "tanh_deriv": "w r r",
+    "relu": "w r w",
+    "adam": "rw r rw rw",
+}
+# Numba's loops vectorise only on contiguous blocks.
+_FLAGS: dict[str, Any] = {"r": ["readonly"], "w": ["writeonly"], "rw": ["readwrite", "contig", "aligned"]}
+
 
 @kernel
 def _fill_words(words: NDArray[np.uint32], first: int, seed: Any, number: Any) -> None:
@@ -25,99 +41,10 @@ def _fill_words(words: NDArray[np.uint32], first: int, seed: Any, number: Any) -
         philox(address_of(words, at), np.uint64(group & 0xFFFFFFFF), np.uint64(group >> 32), low, high, seed)
 
 
-class BlockScratch:
-    """Scratch memory for the block in hand, and that block's random numbers."""
-
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        self._words = np.empty(BLOCK + 2 * RUN, np.uint32)
-        self._reals = np.empty((2, len(self._words)), dtype)
-        self.flags = np.empty(BLOCK, bool)
-        self.draw, self.first = DrawKey(0, 0), 0
-
-    def reals(self, count: int) -> Array:
-        return self._reals[0, :count]
-
-    def uniform(self, count: int) -> Array:
-        words, skipped = self._random_words(count)
-        words >>= 8
-        result = self.reals(count)
-        result[...] = words[skipped : skipped + count].view(np.int32)
-        result *= 2.0**-24
-        return result
-
-    def normal(self, count: int) -> Array:
-        words, skipped = self._random_words(count)
-        result = self.reals(len(words))
-        radius, angle = self._reals[1, : len(words)].reshape(2, -1)
-        radius[...], angle[...] = words[::2], words[1::2].view(np.int32)
-        radius += 0.5
-        radius *= 2.0**-32
-        np.log(radius, out=radius)
-        radius *= -2
-        np.sqrt(radius, out=radius)
-        angle *= np.pi * 2.0**-31
-        for wave, half in ((np.cos, result[::2]), (np.sin, result[1::2])):
-            wave(angle, out=half)
-            half *= radius
-        return result[skipped : skipped + count]
-
-    def _random_words(self, count: int) -> tuple[Array, int]:
-        """Whole runs that cover the block, and how many words come before it."""
-        skipped = self.first % RUN
-        words = self._words[: -(-(skipped + count) // RUN) * RUN]
-        _fill_words(words, self.first - skipped, np.uint64(self.draw.seed), np.uint64(self.draw.number))
-        return words, skipped
-
-
-def _rand(work: BlockScratch, out: Array) -> None:
-    out[...] = work.uniform(len(out))
-
-
-def _randn(work: BlockScratch, out: Array) -> None:
-    out[...] = work.normal(len(out))
-
-
-def _bernoulli(work: BlockScratch, out: Array, p: Array | None, scalar_p: float) -> None:
-    out[...] = np.less(work.uniform(len(out)), scalar_p if p is None else p, out=work.flags[: len(out)])
-
-
 @kernel
 def _mask(a: Array, uniform: Array, rate: Any, scale: Any) -> None:
     for i in range(len(a)):
         a[i] = a[i] * scale if uniform[i] >= rate else 0
-
-
-def _dropout(work: BlockScratch, a: Array, also: Array | None, rate: float, scale: float) -> None:
-    uniform = work.uniform(len(a))
-    for array in (a,) if also is None else (a, also):
-        _mask(array, uniform, a.dtype.type(rate), a.dtype.type(scale))
-
-
-def _add_scaled(work: BlockScratch, a: Array, b: Array, alpha: float) -> None:
-    a += np.multiply(b, alpha, out=work.reals(len(a)))
-
-
-def _logistic(_: BlockScratch, out: Array, a: Array) -> None:
-    np.exp(np.negative(a, out=out), out=out)
-    out += 1
-    np.divide(1, out, out=out)
-
-
-def _logistic_deriv(work: BlockScratch, out: Array, a: Array, times: Array | None) -> None:
-    slope = np.subtract(1, a, out=work.reals(len(a)))
-    slope *= a
-    np.multiply(slope, 1 if times is None else times, out=out)
-
-
-def _tanh_deriv(work: BlockScratch, out: Array, a: Array, times: Array | None) -> None:
-    slope = np.multiply(a, a, out=work.reals(len(a)))
-    np.multiply(np.subtract(1, slope, out=slope), 1 if times is None else times, out=out)
-
-
-def _relu(work: BlockScratch, out: Array, a: Array, dout: Array | None) -> None:
-    np.maximum(a, 0, out=out)
-    if dout is not None:
-        dout[...] = np.greater(out, 0, out=work.flags[: len(out)])
 
 
 @kernel
@@ -132,46 +59,101 @@ def _adam_loop(w: Array, gradient: Array, mean: Array, square: Array, numbers: t
         w[i] -= rate * new_mean / (np.sqrt(new_square) + epsilon)
 
 
-def _adam(_: BlockScratch, w: Array, gradient: Array, mean: Array, square: Array, *numbers: float) -> None:
-    _adam_loop(w, gradient, mean, square, tuple(map(w.dtype.type, (*numbers, 1e-32, 0))))
+class BlockOperations:
+    """`run` cuts the arrays into blocks. The other methods are the operations, each on the block in hand."""
 
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._words = np.empty(BLOCK + 2 * RUN, np.uint32)
+        self._reals = np.empty((2, len(self._words)), dtype)
+        self._flags = np.empty(BLOCK, bool)
+        self._draw, self._first = DrawKey(0, 0), 0
 
-# Each one's function, and whether it reads or writes each array.
-_OPERATIONS: dict[str, tuple[Callable[..., None], str]] = {
-    "rand": (_rand, "w"),
-    "randn": (_randn, "w"),
-    "bernoulli": (_bernoulli, "w r"),
-    "dropout": (_dropout, "rw rw"),
-    "add_scaled": (_add_scaled, "rw r"),
-    "logistic": (_logistic, "w r"),
-    "logistic_deriv": (_logistic_deriv, "w r r"),
-    "tanh_deriv": (_tanh_deriv, "w r r"),
-    "relu": (_relu, "w r w"),
-    "adam": (_adam, "rw r rw rw"),
-}
-# Numba's loops vectorise only on contiguous blocks.
-_FLAGS: dict[str, Any] = {"r": ["readonly"], "w": ["writeonly"], "rw": ["readwrite", "contig", "aligned"]}
+    def run(
+        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: DrawKey | None = None
+    ) -> None:
+        operation, uses = getattr(self, name), _USES[name]
+        self._draw = draw or self._draw
+        with np.errstate(all="ignore"):
+            if all(array is None or array.flags.c_contiguous for array in arrays):
+                flat: list[Array] = [None if array is None else array.reshape(-1) for array in arrays]
+                for first in range(0, len(flat[0]), BLOCK):
+                    self._first, block = first, slice(first, first + BLOCK)
+                    operation(*[None if array is None else array[block] for array in flat], *numbers)
+                return
+            given = {i: (array, _FLAGS[uses.split()[i]]) for i, array in enumerate(arrays) if array is not None}
+            operands, flags = zip(*given.values(), strict=True)
+            # An element's random number goes by its place in C order, whatever the order in memory.
+            with np.nditer(
+                operands, ["external_loop", "buffered"], flags, order="C" if draw else "K", buffersize=BLOCK
+            ) as blocks:
+                for _ in blocks:
+                    self._first = blocks.iterindex
+                    parts = {i: blocks[place] for place, i in enumerate(given)}
+                    operation(*map(parts.get, range(len(arrays))), *numbers)
 
+    def rand(self, out: Array) -> Array:
+        words, skipped = self._random_words(len(out))
+        words >>= 8
+        out[...] = words[skipped : skipped + len(out)].view(np.int32)
+        out *= 2.0**-24
+        return out
 
-def run(
-    name: str, arrays: Sequence[Array | None], numbers: Sequence[float], draw: DrawKey | None, work: BlockScratch
-) -> None:
-    operation, uses = _OPERATIONS[name]
-    work.draw = draw or work.draw
-    with np.errstate(all="ignore"):
-        if all(array is None or array.flags.c_contiguous for array in arrays):
-            flat: list[Array] = [None if array is None else array.reshape(-1) for array in arrays]
-            for first in range(0, len(flat[0]), BLOCK):
-                work.first, block = first, slice(first, first + BLOCK)
-                operation(work, *[None if array is None else array[block] for array in flat], *numbers)
-            return
-        given = {i: (array, _FLAGS[uses.split()[i]]) for i, array in enumerate(arrays) if array is not None}
-        operands, flags = zip(*given.values(), strict=True)
-        # An element's random number goes by its place in C order, whatever the order in memory.
-        with np.nditer(
-            operands, ["external_loop", "buffered"], flags, order="C" if draw else "K", buffersize=BLOCK
-        ) as blocks:
-            for _ in blocks:
-                work.first = blocks.iterindex
-                parts = {i: blocks[place] for place, i in enumerate(given)}
-                operation(work, *map(parts.get, range(len(arrays))), *numbers)
+    def randn(self, out: Array) -> None:
+        words, skipped = self._random_words(len(out))
+        result = self._scratch(len(words))
+        radius, angle = self._reals[1, : len(words)].reshape(2, -1)
+        radius[...], angle[...] = words[::2], words[1::2].view(np.int32)
+        radius += 0.5
+        radius *= 2.0**-32
+        np.log(radius, out=radius)
+        radius *= -2
+        np.sqrt(radius, out=radius)
+        angle *= np.pi * 2.0**-31
+        for wave, half in ((np.cos, result[::2]), (np.sin, result[1::2])):
+            wave(angle, out=half)
+            half *= radius
+        out[...] = result[skipped : skipped + len(out)]
+
+    def bernoulli(self, out: Array, p: Array | None, scalar_p: float) -> None:
+        uniform = self.rand(self._scratch(len(out)))
+        out[...] = np.less(uniform, scalar_p if p is None else p, out=self._flags[: len(out)])
+
+    def dropout(self, a: Array, also: Array | None, rate: float, scale: float) -> None:
+        uniform = self.rand(self._scratch(len(a)))
+        for array in (a,) if also is None else (a, also):
+            _mask(array, uniform, a.dtype.type(rate), a.dtype.type(scale))
+
+    def add_scaled(self, a: Array, b: Array, alpha: float) -> None:
+        a += np.multiply(b, alpha, out=self._scratch(len(a)))
+
+    def logistic(self, out: Array, a: Array) -> None:
+        np.exp(np.negative(a, out=out), out=out)
+        out += 1
+        np.divide(1, out, out=out)
+
+    def logistic_deriv(self, out: Array, a: Array, times: Array | None) -> None:
+        slope = np.subtract(1, a, out=self._scratch(len(a)))
+        slope *= a
+        np.multiply(slope, 1 if times is None else times, out=out)
+
+    def tanh_deriv(self, out: Array, a: Array, times: Array | None) -> None:
+        slope = np.multiply(a, a, out=self._scratch(len(a)))
+        np.multiply(np.subtract(1, slope, out=slope), 1 if times is None else times, out=out)
+
+    def relu(self, out: Array, a: Array, dout: Array | None) -> None:
+        np.maximum(a, 0, out=out)
+        if dout is not None:
+            dout[...] = np.greater(out, 0, out=self._flags[: len(out)])
+
+    def adam(self, w: Array, gradient: Array, mean: Array, square: Array, *numbers: float) -> None:
+        _adam_loop(w, gradient, mean, square, tuple(map(w.dtype.type, (*numbers, 1e-32, 0))))
+
+    def _scratch(self, count: int) -> Array:
+        return self._reals[0, :count]
+
+    def _random_words(self, count: int) -> tuple[Array, int]:
+        """Whole runs that cover the block, and how many words come before it."""
+        skipped = self._first % RUN
+        words = self._words[: -(-(skipped + count) // RUN) * RUN]
+        _fill_words(words, self._first - skipped, np.uint64(self._draw.seed), np.uint64(self._draw.number))
+        return words, skipped

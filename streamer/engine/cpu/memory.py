@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamer.device import Array, Device
-from streamer.device.cpu import CpuDevice, available_memory
-from streamer.engine.interface import MemoryInfo
+from streamer.device.cpu import CpuDevice
 from streamer.errors import DeviceError
 
 
@@ -17,9 +16,7 @@ class HostMemory:
 
     xp: Any = np
     is_host = True
-
-    def __init__(self) -> None:
-        self.device: Device = CpuDevice()
+    device: Device = CpuDevice()
 
     def selected(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -40,12 +37,4 @@ class HostMemory:
     def upload(self, source: NDArray[Any], out: Array) -> None:
         out[...] = source
 
-    def download(self, source: Array, out: NDArray[Any]) -> None:
-        out[...] = source
-
-    def info(self) -> MemoryInfo:
-        free, total = available_memory(), self.device.total_memory()
-        return MemoryInfo(total if free is None else min(free, total), total)
-
-    def free_cache(self) -> None:
-        pass
+    download = upload

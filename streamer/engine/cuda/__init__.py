@@ -1,6 +1,6 @@
 """The engine on a GPU. Kernels run on the current stream."""
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from streamer.engine.cuda.lattice import CudaLattice
 from streamer.engine.cuda.launching import THREADS, KernelLauncher, KernelVariant, ceil_divide, steps
 from streamer.engine.cuda.products import Gemm, multiply
 from streamer.engine.cuda.rows import MAX_THREADS, SCRATCH_ELEMENTS, CudaRowKernels
-from streamer.engine.interface import IGNORED_LABEL, DrawKey, EngineMemory
+from streamer.engine.interface import IGNORED_LABEL, EngineMemory
 from streamer.kernels.cuda.source import Runtime
 
 # The shared memory in which a block rearranges whole rows.
@@ -31,19 +31,13 @@ class CudaEngineKernels(CudaRowKernels):
     def __init__(self, runtime: Runtime, memory: EngineMemory, gemm: Gemm, dtype: np.dtype[Any]) -> None:
         self._integers = memory.empty((SCRATCH_ELEMENTS,), np.int64, "C")
         super().__init__(KernelLauncher(runtime, memory), self._integers.view(dtype))
-        self._memory, self._gemm, self._dtype = memory, gemm, dtype
+        self._memory, self._dtype = memory, dtype
+        self.elementwise = partial(elementwise.run, self._launch, self._real)
+        self.gemm = partial(multiply, gemm, memory)
         constants = {"STAGE": STAGE_BYTES // dtype.itemsize, "COPIES": COPIES_A_THREAD, "IGNORED": IGNORED_LABEL}
         self._indexing = KernelVariant("indexing.cu", self._real, tuple(constants.items()))
         constants = {"STAGE": constants["STAGE"], "HELD": PICKED_BYTES // dtype.itemsize}
         self._long_rows = KernelVariant("long_rows.cu", self._real, tuple(constants.items()), MAX_THREADS)
-
-    def elementwise(
-        self, name: str, arrays: Sequence[Array | None], numbers: Sequence[float] = (), draw: DrawKey | None = None
-    ) -> None:
-        elementwise.run(self._launch, self._real, name, arrays, numbers, draw)
-
-    def gemm(self, a: Array, b: Array, out: Array, alpha: float, beta: float) -> None:
-        multiply(self._gemm, self._memory, a, b, out, alpha, beta)
 
     def copy_columns(self, source: Array, out: Array, pairs: NDArray[np.int64]) -> None:
         address, (rows, width), stage = self._memory.address, source.shape, STAGE_BYTES // source.itemsize

@@ -72,8 +72,8 @@ def run(
     real: str,
     name: str,
     arrays: Sequence[Array | None],
-    numbers: Sequence[float],
-    draw: DrawKey | None,
+    numbers: Sequence[float] = (),
+    draw: DrawKey | None = None,
 ) -> None:
     result: Array = arrays[0]
     size, address, misalignment = result.itemsize, launch.memory.address, 0

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamer.device import Array, Device
-from streamer.engine.interface import MemoryInfo
 from streamer.errors import DeviceError
 
 _ALREADY_SELECTED = nullcontext()
@@ -55,14 +54,6 @@ class CudaMemory:
                 source.get(out=out)
             else:
                 out[...] = source.get(order="A")
-
-    def info(self) -> MemoryInfo:
-        return MemoryInfo(*cupy.cuda.Device(self.device.index).mem_info)
-
-    def free_cache(self) -> None:
-        with self.device.activate():
-            cupy.get_default_memory_pool().free_all_blocks()
-            cupy.get_default_pinned_memory_pool().free_all_blocks()
 
 
 @lru_cache(maxsize=256)
