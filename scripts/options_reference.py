@@ -8,11 +8,20 @@ from streamer.config.job import StoreBlock
 INTRODUCTION = """\
 # Options
 
-Python calls and YAML files use the same names. `scripts/options_reference.py` writes this page.
+Python calls and YAML files use the same option names. `scripts/options_reference.py` writes this page.
 
-In a YAML file, paths are relative to that file. Unknown and duplicate keys, tags and runaway aliases are errors.
-`yes`, `no`, `007`, `1.10` and dates are plain words, so they can be class names; an option that is true or false takes
-`yes` and `no` too. `streamer run CONFIG --set loader.window=21` overrides any key, as if written in the file.
+```yaml
+corpus: {frames: feats.scp, labels: ali.ark}
+store: {transforms: [{deltas: 2}, {normalize: global}]}
+loader: {window: 11, batch_size: 256}
+```
+
+Paths in a YAML file are relative to that file. `streamer run CONFIG --set loader.window=21` overrides an option as if
+the new value were written in the file.
+
+Unknown keys, duplicate keys, YAML tags and aliases that expand to over a million values are errors. Values such as
+`yes`, `no`, `007`, `1.10` and dates are read as plain words, so they can be class names. An option that is true or
+false still accepts `yes` and `no`.
 """
 SECTIONS = {
     "A YAML file": Job,

@@ -14,6 +14,8 @@ VERSION = 1
 
 
 class Model(Protocol):
+    """What the training loop needs of a model."""
+
     engine: Engine
     parameters: Parameters
 

@@ -47,7 +47,7 @@ def main(description: str, kind: type[Settings], prepare: Prepare, arguments: li
             for config, loader in ((settings.train, train), (settings.test, test)):
                 refuse_input(output, read_job(config), loader.store.corpus.contents, *named)
         with model.engine.activate():
-            Run(model, settings, train, test, output, args.resume).train(args.stop_after)
+            TrainingRun(model, settings, train, test, output, args.resume).train(args.stop_after)
     except StreamerError as error:
         print_note(f"error: {error}")
         raise SystemExit(2) from None
@@ -66,7 +66,9 @@ def _signals_deferred() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-class Run:
+class TrainingRun:
+    """Trains a model epoch by epoch, and saves its checkpoints."""
+
     def __init__(
         self, model: Model, settings: Settings, train: Loader, test: Loader, output: Path, resume: bool
     ) -> None:

@@ -13,7 +13,7 @@ ALIGNMENT = 64
 
 
 class Parameters:
-    """`values` and `gradients` are named views of two long vectors, so that one call updates them all."""
+    """A model's parameters and gradients, as named views of two long vectors that one call updates."""
 
     def __init__(self, engine: Engine, shapes: Mapping[str, tuple[int, ...]], settings: Settings) -> None:
         self._engine, self._settings = engine, settings

@@ -8,13 +8,14 @@ from pydantic import Field
 
 from streamer import ConfigError, Loader
 from streamer.config import read_job
+from streamer.config.job import apply_setting, read_yaml
 from streamer.config.validation import Integer, Options, Real
-from streamer.config.yaml_reader import parse_yaml
 from streamer.loader.from_config import load_job
-from streamer.text import decode_text
 
 
 class Settings(Options):
+    """The options that every trainer's YAML file has."""
+
     PATHS: ClassVar[tuple[str, ...]] = ("train", "test")
 
     version: Integer = Field(1, ge=1, le=1)
@@ -33,20 +34,14 @@ class Settings(Options):
     def read(cls, path: Path, changes: list[str]) -> Self:
         """Paths in the file are relative to it. Those in `changes` are relative to the working directory."""
         path = Path(os.path.expanduser(path))
-        try:
-            values = parse_yaml(decode_text(path.read_bytes(), str(path), ConfigError), str(path))
-        except OSError as error:
-            raise ConfigError(f"can't read the config {path}: {error.strerror}") from None
+        values = read_yaml(str(path))
         if not isinstance(values, dict):
             raise ConfigError(f"{path}: expected a YAML mapping of options.")
         for name in cls.PATHS:
             if isinstance(values.get(name), str):
                 values[name] = str(path.parent / os.path.expanduser(values[name]))
         for change in changes:
-            name, equals, text = change.partition("=")
-            if not equals:
-                raise ConfigError(f"expected a setting such as epochs=10, found {change!r}.")
-            values[name.strip()] = parse_yaml(text, f"the setting {name}")
+            apply_setting(values, change, example="epochs=10")
         return cls.checked(values, str(path))
 
     def loaders(self, **options: Any) -> tuple[Loader, Loader]:

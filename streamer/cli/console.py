@@ -44,8 +44,8 @@ def _print(lines: Iterable[str], stream: TextIO | None) -> None:
         raise DataError(f"can't write the output: {error.strerror}") from None
 
 
-class _Notes(logging.Handler):
-    """Says nothing twice running, as each load of a command would say which device it chose."""
+class _NoteHandler(logging.Handler):
+    """Prints the library's notes, without the repeats that come from each load naming its device."""
 
     _last = ""
 
@@ -58,7 +58,7 @@ class _Notes(logging.Handler):
 def show_library_notes() -> None:
     logger = logging.getLogger("streamer")
     logger.setLevel(logging.INFO)
-    logger.handlers = [_Notes()]
+    logger.handlers = [_NoteHandler()]
 
 
 def progress_bars() -> Progress:

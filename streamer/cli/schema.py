@@ -89,7 +89,9 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
 }
 
 
-class _Generator(GenerateJsonSchema):
+class _SchemaGenerator(GenerateJsonSchema):
+    """Widens pydantic's schema of each option to all that its validators accept."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -139,6 +141,6 @@ def _as_written(typed: Schema) -> Schema:
 
 def job_schema() -> Schema:
     """In draft 7, which is what editors support best."""
-    schema = Job.model_json_schema(ref_template="#/definitions/{model}", schema_generator=_Generator)
+    schema = Job.model_json_schema(ref_template="#/definitions/{model}", schema_generator=_SchemaGenerator)
     definitions = schema.pop("$defs")
     return {"$schema": _DRAFT} | schema | {"title": "A streamer config", "definitions": definitions}

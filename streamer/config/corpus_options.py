@@ -35,23 +35,31 @@ class JoinOptions(Options):
 
     classes: Any = Field(
         None,
-        description="A count, a list of names, or a file of names; `sorted` infers the names. "
-        "By default the highest id + 1.",
+        description="The classes, as a count such as `40`, a list of names such as `[sil, aa]`, or a file of names. "
+        "`sorted` takes the names that occur in the labels, in sorted order. By default the count is the highest class "
+        "id plus 1.",
     )
     length_tolerance: Count = Field(
-        0, description="Frames and labels whose lengths differ by no more are cut to the shorter."
+        0,
+        description="With `2`, a sequence of 100 frames and 98 labels is cut to 98. If the lengths differ by more than "
+        "this number, the sequence is faulty.",
     )
     label_trim: tuple[Count, Count] = Field(
-        (0, 0), description="Labels dropped at the start and the end of each sequence, before that."
+        (0, 0),
+        description="`[1, 2]` drops the first label and the last two of each sequence. This happens before the lengths "
+        "are compared.",
     )
     on_error: Literal["raise", "skip"] = Field(
-        "raise", description="`skip` leaves a faulty sequence out, at `open` or at `load`."
+        "raise",
+        description="`raise` stops at the first faulty sequence. `skip` leaves such sequences out with a warning, "
+        "whether `open` or `load` finds them.",
     )
 
     missing: Literal["raise", "split"] = Field(
         "raise",
-        description="`split` cuts a sequence at frames that have an empty cell, NaN or no label, and leaves those out. "
-        "The frames are then read once more, at `open`.",
+        description="What to do with a frame that has an empty cell, a NaN or no label. `raise` treats its sequence as "
+        "faulty. `split` leaves the frame out and cuts the sequence there, for which `open` reads all the frames once "
+        "more.",
     )
 
     @field_validator("classes")
@@ -80,39 +88,55 @@ class JoinOptions(Options):
 
 
 class CorpusOptions(JoinOptions):
-    frames: Any = Field(description="A file, folder, glob, URL or list of them. The content decides the format.")
+    """Where a corpus's frames, labels and speakers are, and how to read them."""
+
+    frames: Any = Field(
+        description="Where the frames are, such as `feats.scp` or `runs/*.npy`. Give a file, a folder, a glob, a URL "
+        "or a list of them. The format is detected from the content."
+    )
     labels: Any = Field(
         None,
-        description="Files like `frames`, or a mapping by id. Per frame: class ids, class names or floats. "
-        "Or one class a sequence.",
+        description="Where the labels are, given like `frames`, or a mapping from sequence id to labels. Each frame "
+        "has a class id, a class name or a row of floats. A sequence may instead have one class for all its frames.",
     )
     speakers: Any = Field(
-        None, description="A `utt2spk` file, or a mapping from id to speaker. By default that of a Kaldi data folder."
+        None,
+        description="A `utt2spk` file, or a mapping from sequence id to speaker. If `frames` is a Kaldi data folder, "
+        "its `utt2spk` is the default.",
     )
-    key: str | None = Field(None, description="The dataset, group or array of the frames in HDF5, MATLAB or npz.")
-    label_key: str | None = Field(None, description="The same for the labels.")
+    key: str | None = Field(
+        None,
+        description="The name of the dataset, group or array that holds the frames in an HDF5, MATLAB or npz file.",
+    )
+    label_key: str | None = Field(
+        None, description="The name of the dataset, group or array that holds the labels in such a file."
+    )
     columns: tuple[Column, ...] | None = Field(
         None,
-        description="A table's features, in this order: names, or places counted from 0. "
-        "By default its numeric columns, less the id and the label.",
+        description="The columns of a table that are the features, such as `[x, y]` or `[0, 2]`, in that order. "
+        "Numbers count from 0. By default all numeric columns are used, except the id and the label.",
     )
     label_column: Column | tuple[Column, ...] | None = Field(
         None,
-        description="The column of labels in the tables of `labels`, or else in those of `frames`. "
-        "A list of several gives dense targets.",
+        description="The column that holds the labels. It is looked for in the tables of `labels`, or in those of "
+        "`frames` if `labels` isn't given. A list of several columns gives dense targets.",
     )
     id_column: Column | None = Field(
-        None, description="The column that tells which sequence a row belongs to. By default a table is one sequence."
+        None,
+        description="The column that says which sequence each row belongs to. By default a whole table is one "
+        "sequence.",
     )
     frame_period: Real | None = Field(
         None,
         ge=1e-9,
         le=1e9,
-        description="Seconds from one frame to the next, for labels with times. "
-        "By default as in the HTK header, else 0.01.",
+        description="The seconds from one frame to the next, which place labels that have times. By default the period "
+        "comes from the HTK header, or is 0.01 if there is none.",
     )
     follow_links: bool = Field(
-        False, description="Read HDF5 data that lies in other files: external links and storage, and virtual datasets."
+        False,
+        description="Whether to read HDF5 data that lies in other files, through external links, external storage or "
+        "virtual datasets.",
     )
 
     @field_validator("columns", "label_column", "id_column", mode="before")

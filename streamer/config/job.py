@@ -21,16 +21,22 @@ MAX_FILE_BYTES = 16 << 20
 
 
 class StoreBlock(StoreOptions):
+    """How the corpus is transformed and held in memory, or which served store to attach to."""
+
     attach: str | None = Field(
         None,
-        description="In YAML only: the name of a store that `streamer serve` holds, in place of the `corpus` block "
-        "and the other options here.",
+        description="The name of a store that `streamer serve` holds. It replaces the `corpus` block and every other "
+        "option here except `device`. This option exists only in YAML.",
     )
 
 
 class Job(Options):
+    """A corpus, the store that holds it and the loader that makes its batches."""
+
     version: Integer = Field(1, ge=1, le=1, description="The version of this file's layout.")
-    corpus: CorpusOptions | None = Field(None, description="The options of `Corpus.open`. Required without `attach`.")
+    corpus: CorpusOptions | None = Field(
+        None, description="The options of `Corpus.open`. This block is required unless `store.attach` is given."
+    )
     store: StoreBlock = Field(default_factory=StoreBlock, description="The options of `corpus.load`.")
     loader: LoaderOptions = Field(default_factory=LoaderOptions, description="The options of `Loader`.")
     epochs: Integer = Field(1, ge=0, description="How many epochs `streamer run` streams.")
@@ -66,6 +72,17 @@ def read_job(path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
     if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
         raise ConfigError(f"expected the path of a YAML file, found {path!r}.")
     path = os.path.expanduser(path)
+    values = read_yaml(path)
+    if not isinstance(values, dict):
+        found = "nothing" if values is None else f"a {type(values).__name__}"
+        raise ConfigError(f"{path}: expected a YAML mapping with a `corpus` block, found {found}")
+    for setting in settings:
+        apply_setting(values, setting)
+    _anchor_paths(values, os.path.dirname(os.path.abspath(path)))
+    return Job.checked(values, path)
+
+
+def read_yaml(path: str) -> Any:
     try:
         with open(path, "rb") as file:
             # In pieces, since one read would allocate the limit.
@@ -74,14 +91,7 @@ def read_job(path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
         raise ConfigError(f"can't read the config {path}: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large to be a YAML config")
-    values = parse_yaml(decode_text(data, path, ConfigError), path)
-    if not isinstance(values, dict):
-        found = "nothing" if values is None else f"a {type(values).__name__}"
-        raise ConfigError(f"{path}: expected a YAML mapping with a `corpus` block, found {found}")
-    for setting in settings:
-        apply_setting(values, setting)
-    _anchor_paths(values, os.path.dirname(os.path.abspath(path)))
-    return Job.checked(values, path)
+    return parse_yaml(decode_text(data, path, ConfigError), path)
 
 
 def like_chain(job: Job) -> Iterator[tuple[str, Job]]:
@@ -95,11 +105,11 @@ def like_chain(job: Job) -> Iterator[tuple[str, Job]]:
         yield path, job
 
 
-def apply_setting(values: dict[str, Any], setting: str) -> None:
+def apply_setting(values: dict[str, Any], setting: str, example: str = "loader.window=21") -> None:
     dotted, equals, text = setting.partition("=")
     *blocks, name = dotted.strip().split(".")
     if not equals or not name:
-        raise ConfigError(f"expected a setting such as loader.window=21, found {setting!r}")
+        raise ConfigError(f"expected a setting such as {example}, found {setting!r}")
     for block in blocks:
         inner = values.get(block) or {}
         if not isinstance(inner, dict):
@@ -115,7 +125,7 @@ def _anchor_paths(values: dict[str, Any], folder: str) -> None:
     if isinstance(corpus, dict):
         for name in corpus.keys() & {"frames", "labels", "speakers"}:
             corpus[name] = anchored(corpus[name], folder)
-        if isinstance(corpus.get("classes"), str) and not re.fullmatch("sorted|[0-9]+", corpus["classes"]):
+        if names_class_file(corpus.get("classes")):
             corpus["classes"] = anchored(corpus["classes"], folder)
     if isinstance(store, dict):
         if "like" in store:
@@ -125,6 +135,10 @@ def _anchor_paths(values: dict[str, Any], folder: str) -> None:
             normalize = transform.get("normalize") if isinstance(transform, Mapping) else None
             if isinstance(normalize, dict) and "stats" in normalize:
                 normalize["stats"] = anchored(normalize["stats"], folder)
+
+
+def names_class_file(classes: object) -> bool:
+    return isinstance(classes, str) and classes != "sorted" and not classes.isdecimal()
 
 
 def split_specifier(value: str) -> tuple[str, str]:

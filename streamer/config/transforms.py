@@ -11,25 +11,33 @@ Grouping = Literal["global", "speaker", "sequence"]
 
 
 class Deltas(Options):
-    order: Integer = Field(2, ge=1, le=8, description="How many derivatives are appended.")
-    window: Integer = Field(2, ge=1, le=100, description="Frames on each side of the first-order filter.")
+    """A transform that appends the features' derivatives over time."""
+
+    order: Integer = Field(
+        2, ge=1, le=8, description="How many derivatives are appended. With `2`, 40 features become 120."
+    )
+    window: Integer = Field(
+        2, ge=1, le=100, description="How many frames the first derivative's filter reaches on each side."
+    )
     style: Literal["kaldi", "htk"] = Field(
         "kaldi",
-        description="`kaldi` filters the static features with convolved taps; `htk` filters each derivative "
-        "to get the next. They differ only near a sequence's ends.",
+        description="`kaldi` computes every derivative from the static features, with convolved filters. `htk` "
+        "computes each derivative from the one before. They differ only near the ends of a sequence.",
     )
 
 
 class Normalize(Options):
+    """A transform that removes each feature's mean, and by default scales it to unit variance."""
+
     by: Grouping | None = Field(
         None,
-        description="`global`, `speaker` or `sequence`: which frames share a mean and variance. "
-        "By default as in `stats`, else `global`.",
+        description="Which frames share a mean and a variance: `global`, `speaker` or `sequence`. By default it is the "
+        "grouping of `stats`, or `global` if no statistics are given.",
     )
-    variance: bool = Field(True, description="Scale to unit variance as well as removing the mean.")
+    variance: bool = Field(True, description="Whether to scale to unit variance as well as removing the mean.")
     stats: Any = Field(
         None,
-        description="Statistics to use in place of fitting them: `store.stats`, a file from "
+        description="Statistics to use instead of fitting new ones. Give `store.stats`, a file from "
         "`stats.save(path)`, or Kaldi cmvn statistics.",
     )
 

@@ -34,6 +34,8 @@ Real = Annotated[float, BeforeValidator(plain_number)]
 
 
 class Options(BaseModel):
+    """A frozen set of options that refuses unknown names."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")

@@ -16,7 +16,9 @@ _TAG = "tag:yaml.org,2002:"
 _SCALARS = {"null": r"~|null|Null|NULL|", "int": r"0|-?[1-9][0-9]{0,30}", "merge": r"<<"}
 
 
-class _Loader(yaml.SafeLoader):
+class _StrictYaml(yaml.SafeLoader):
+    """A YAML parser that refuses tags, duplicate keys and values that are too deep or too large."""
+
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         None: [(_TAG + name, re.compile(f"(?:{pattern})$")) for name, pattern in _SCALARS.items()]
     }
@@ -65,7 +67,7 @@ def _problem(message: str, place: Any) -> yaml.MarkedYAMLError:
 
 def parse_yaml(text: str, source: str) -> Any:
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _StrictYaml)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamer import Corpus, Loader
-from streamer.cli.preview.material import gather_material
+from streamer.cli.preview.data import collect_preview
 from streamer.config import LoaderOptions
 from tests.support.helpers import host, random_corpus, random_sequences
 
@@ -20,24 +20,24 @@ def test_the_windows_are_the_loader_s(device, layout, targets):
     store = random_corpus().load(device=device)
     options = {"window": (3, 1), "dropout": 0.5, "target_frames": 3, "batch_size": 8, "seed": 4}
     shown = LoaderOptions.checked(options | {"layout": layout, "targets": targets})
-    material = gather_material(store, shown, None, 0)
+    preview = collect_preview(store, shown, None, 0)
 
     plain = Loader(store, layout="time", targets="frames" if targets == "frames" else "index", **options)
     x, y = map(host, plain.batch(0))
-    np.testing.assert_array_equal([sample.x for sample in material.samples], x[:6])
-    np.testing.assert_array_equal([sample.y for sample in material.samples], y[:6])
+    np.testing.assert_array_equal([sample.x for sample in preview.samples], x[:6])
+    np.testing.assert_array_equal([sample.y for sample in preview.samples], y[:6])
     starts = dict(zip(store.corpus.ids, [0, 40, 47, 140], strict=True))
-    assert [starts[sample.id] + sample.anchor for sample in material.samples] == plain.index_matrix(0)[:6, 3].tolist()
+    assert [starts[sample.id] + sample.anchor for sample in preview.samples] == plain.index_matrix(0)[:6, 3].tolist()
     x, y = Loader(store, **dict(shown)).batch(0)
-    assert material.batch == f"x is {x.shape} float32, y is {y.shape} {y.dtype}"
+    assert preview.batch == f"x is {x.shape} float32, y is {y.shape} {y.dtype}"
 
 
 def test_a_long_sequence_is_cut_and_unshuffled_windows_are_spread():
     store = Corpus.from_arrays([np.zeros(5), np.arange(11995)], labels=[[0] * 5, np.arange(11995) % 7]).load()
-    material = gather_material(store, LoaderOptions(shuffle=False), "1", 700)
-    assert material.excerpt.frames.ravel().tolist() == list(range(700, 1700))
-    assert material.excerpt.labels.tolist() == [frame % 7 for frame in range(700, 1700)]
-    assert [sample.anchor for sample in material.samples] == list(range(995, 12000, 2000))
+    preview = collect_preview(store, LoaderOptions(shuffle=False), "1", 700)
+    assert preview.excerpt.frames.ravel().tolist() == list(range(700, 1700))
+    assert preview.excerpt.labels.tolist() == [frame % 7 for frame in range(700, 1700)]
+    assert [sample.anchor for sample in preview.samples] == list(range(995, 12000, 2000))
 
 
 def write_job(lengths, width, labels=None, corpus="", loader=""):

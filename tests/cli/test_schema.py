@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from streamer import ConfigError
 from streamer.cli.demo import write_demo
-from streamer.cli.schema import _Generator, job_schema
+from streamer.cli.schema import _SchemaGenerator, job_schema
 from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, StoreOptions, read_job
 from streamer.config.validation import Integer, Options
 from streamer.config.yaml_reader import parse_yaml
@@ -125,6 +125,6 @@ def test_new_options_need_no_hint():
         def _allow_one(cls, value):
             return [value] if isinstance(value, str) else value
 
-    validator = jsonschema.Draft7Validator(Later.model_json_schema(schema_generator=_Generator))
+    validator = jsonschema.Draft7Validator(Later.model_json_schema(schema_generator=_SchemaGenerator))
     assert validator.is_valid({"count": "3", "anything": [{}], "names": "one"})
     assert not validator.is_valid({"count": "three"})

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from streamer.config import Job, read_job
-from streamer.config.job import anchored, apply_setting
+from streamer.config.job import anchored, apply_setting, names_class_file
 from streamer.errors import ConfigError
 from streamer.text import decode_head
 
@@ -54,10 +54,6 @@ def job_for(paths: list[str], flags: dict[str, Any], settings: list[str]) -> Job
     if isinstance(values["corpus"], dict):
         values["corpus"] |= options
     return Job.checked(values)
-
-
-def names_class_file(classes: object) -> bool:
-    return isinstance(classes, str) and classes != "sorted" and not classes.isdecimal()
 
 
 def _single(value: Any) -> Any:

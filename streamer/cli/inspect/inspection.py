@@ -14,6 +14,8 @@ from streamer.store.reading.on_host import check_values
 
 @dataclass
 class Inspection:
+    """What `streamer inspect` found: the faults, and a description of the usable sequences."""
+
     faults: dict[str, str]
     # Sequences that are no fault, but have nothing to give.
     left_out: dict[str, str]

@@ -9,9 +9,8 @@ from typing import Any
 
 import yaml
 
-from streamer.cli.inspect.arguments import names_class_file
 from streamer.config import Job
-from streamer.config.job import split_specifier
+from streamer.config.job import names_class_file, split_specifier
 from streamer.corpus import Contents
 from streamer.errors import counted
 from streamer.io.writing import replacing

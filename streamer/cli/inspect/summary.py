@@ -48,7 +48,7 @@ def _labels(labels: Report | None) -> list[str]:
     if labels["kind"] == "dense":
         return [f"dense, {counted(labels['dim'], 'float')} a frame"]
     counts = labels["class_counts"]
-    headline = "1 class" if len(counts) == 1 else f"{len(counts):,} classes"
+    headline = counted(len(counts), "class", "es")
     if unused := counts.count(0):
         headline += f", {unused:,} with no frame"
     if labels["ignored_frames"]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
 
-from streamer.cli.console import print_result, progress_bars
+from streamer.cli.console import counting_frames, print_result, progress_bars
 from streamer.cli.inputs import checked_output, refuse_input
 from streamer.cli.pack.writer import append_statistics, write_pack
 from streamer.config import Job, Normalize, Transform
@@ -39,7 +39,7 @@ def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
         with replacing(output, overwrite=force) as file:
             write_pack(file, contents, stage("writing"))
             stage("fitting statistics")
-            statistics = _fit(file.name, job, lambda done, total: bars.update(task, completed=done, total=total))
+            statistics = _fit(file.name, job, counting_frames(bars, task))
             append_statistics(file, statistics)
     print_result(
         f"packed {counted(len(contents.records), 'sequence')}, {counted(int(contents.starts[-1]), 'frame')} "

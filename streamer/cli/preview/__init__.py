@@ -3,9 +3,9 @@
 import importlib
 from pathlib import Path
 
-from streamer.cli.console import progress_bars
+from streamer.cli.console import counting_frames, progress_bars
 from streamer.cli.inputs import checked_output, refuse_input
-from streamer.cli.preview.material import gather_material
+from streamer.cli.preview.data import collect_preview
 from streamer.config import Job
 from streamer.errors import ConfigError
 from streamer.io.writing import replacing
@@ -28,9 +28,9 @@ def write_preview(job: Job, config: Path, path: Path, id: str | None, start: int
 
     with progress_bars() as bars:
         task = bars.add_task("loading", total=None, rate="")
-        with load_job(job, lambda done, total: bars.update(task, completed=done, total=total)) as store:
+        with load_job(job, counting_frames(bars, task)) as store:
             refuse_input(path, job, store.corpus.contents, config)
             bars.update(task, description="drawing")
-            material = gather_material(store, job.loader, id, start)
+            preview = collect_preview(store, job.loader, id, start)
         with replacing(path) as file:
-            save_figure(material, file, format)
+            save_figure(preview, file, format)

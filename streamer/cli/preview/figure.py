@@ -10,10 +10,10 @@ from matplotlib.image import AxesImage
 from matplotlib.text import Annotation
 from numpy.typing import NDArray
 
+from streamer.cli.preview.data import WINDOWS, PreviewData
 from streamer.cli.preview.histograms import draw_class_counts, draw_lengths, draw_spread
-from streamer.cli.preview.material import WINDOWS, Material
 from streamer.cli.preview.style import GREY, INK, lettering, settings, whole_ticks
-from streamer.cli.preview.tracks import Scale, draw_classes, draw_values, has_mixed_units, standardized
+from streamer.cli.preview.timelines import ColourScale, draw_classes, draw_values, has_mixed_units, standardized
 from streamer.errors import counted
 
 INCHES, DOTS_AN_INCH = (12, 9), 120
@@ -21,13 +21,13 @@ INCHES, DOTS_AN_INCH = (12, 9), 120
 CHARACTERS = 140
 
 
-def save_figure(material: Material, file: BinaryIO, format: str) -> None:
+def save_figure(preview: PreviewData, file: BinaryIO, format: str) -> None:
     # The user's own settings are set aside: one of them would hand names to TeX.
     with matplotlib.style.context(["default", settings()]):
         figure = Figure(INCHES, DOTS_AN_INCH, layout="constrained")
         rows = figure.add_gridspec(3, height_ratios=[1.1, 1.25, 0.85], hspace=0.04)
         for row, draw in enumerate([_draw_sequence, _draw_windows, _draw_histograms]):
-            draw(figure.add_subfigure(rows[row]), material)
+            draw(figure.add_subfigure(rows[row]), preview)
         figure.savefig(file, format=format, bbox_inches="tight", pad_inches=0.15)
 
 
@@ -52,8 +52,8 @@ def _colour_bar(part: SubFigure, image: AxesImage | None, beside: Axes, columns:
         bar.ax.spines[:].set_visible(False)
 
 
-def _draw_sequence(part: SubFigure, material: Material) -> None:
-    id, start, length, frames, labels = material.excerpt
+def _draw_sequence(part: SubFigure, preview: PreviewData) -> None:
+    id, start, length, frames, labels = preview.excerpt
     detail = counted(length, "frame")
     if len(frames) < length:
         detail = f"frames {start:,} to {start + len(frames) - 1:,} of {length:,}"
@@ -63,33 +63,33 @@ def _draw_sequence(part: SubFigure, material: Material) -> None:
     _heading(part, f"Sequence {lettering(id, 40)}", detail)
 
     column = _grid(part, 1, labels)[:, 0]
-    _colour_bar(part, draw_values(column[0], frames, start, 1, Scale.fitting(frames)), column[0])
+    _colour_bar(part, draw_values(column[0], frames, start, 1, ColourScale.fitting(frames)), column[0])
     column[0].set_ylabel("feature" if frames.shape[1] > 1 else "value")
     if labels is not None:
         column[0].set_xticks([])
         if labels.ndim == 1:
-            draw_classes(column[1], labels, start, material.corpus.class_names, CHARACTERS)
+            draw_classes(column[1], labels, start, preview.corpus.class_names, CHARACTERS)
         else:
-            _colour_bar(part, draw_values(column[1], labels, start, 1, Scale.fitting(labels)), column[1])
+            _colour_bar(part, draw_values(column[1], labels, start, 1, ColourScale.fitting(labels)), column[1])
         column[1].set_ylabel("labels", **({"rotation": 0, "ha": "right", "va": "center"} if labels.ndim == 1 else {}))
     column[-1].set_xlabel("frame")
     whole_ticks(column[-1].xaxis, 12)
 
 
-def _draw_windows(part: SubFigure, material: Material) -> None:
-    options, samples = material.options, material.samples
+def _draw_windows(part: SubFigure, preview: PreviewData) -> None:
+    options, samples = preview.options, preview.samples
     dropout = f", dropout {options.dropout:g}" if options.dropout else ""
-    _heading(part, "Windows as the model gets them", f"{material.batch}, layout {options.layout}{dropout}")
+    _heading(part, "Windows as the model gets them", f"{preview.batch}, layout {options.layout}{dropout}")
 
     targets = samples[0].y
     grid = _grid(part, len(samples), targets)
-    x_scale = Scale.fitting(np.stack([sample.x for sample in samples]))
-    y_scale = None if targets is None else Scale.fitting(np.array([sample.y for sample in samples]))
+    x_scale = ColourScale.fitting(np.stack([sample.x for sample in samples]))
+    y_scale = None if targets is None else ColourScale.fitting(np.array([sample.y for sample in samples]))
     for column, (id, anchor, x, y) in zip(grid.T, samples, strict=True):
         images = [draw_values(column[0], x, -options.context[0] * options.dilation, options.dilation, x_scale)]
         column[0].set_title(f"{lettering(id, 24)}\nframe {anchor:,}", color=INK)
         if y is not None and y.ndim == 1:
-            draw_classes(column[1], y, options.first_target, material.corpus.class_names, CHARACTERS // WINDOWS - 3)
+            draw_classes(column[1], y, options.first_target, preview.corpus.class_names, CHARACTERS // WINDOWS - 3)
         elif y is not None and y_scale:
             images.append(draw_values(column[1], y, options.first_target, 1, y_scale))
         for axes in column:
@@ -108,20 +108,20 @@ def _draw_windows(part: SubFigure, material: Material) -> None:
     part.supxlabel("frames from the anchor", size=9, color=GREY)
 
 
-def _draw_histograms(part: SubFigure, material: Material) -> None:
-    corpus = material.corpus
+def _draw_histograms(part: SubFigure, preview: PreviewData) -> None:
+    corpus = preview.corpus
     labels, counts = corpus.contents.labels, corpus.class_counts
     detail = f"{counted(len(corpus), 'sequence')}, {counted(corpus.num_frames, 'frame')}"
     axes = part.subplots(1, 2, width_ratios=[3, 1])
     if counts is not None:
         draw_class_counts(axes[0], counts, corpus.class_names)
-        detail += ", 1 class" if len(counts) == 1 else f", {len(counts):,} classes"
+        detail += f", {counted(len(counts), 'class', 'es')}"
         detail += f" ({unused:,} with no frame)" if (unused := np.count_nonzero(counts == 0)) else ""
     elif labels is not None:
         draw_spread(axes[0], labels.values, "label value")
         detail += f", {counted(labels.dim, 'dense label')} a frame"
     else:
-        draw_spread(axes[0], material.excerpt.frames, "value, in the sequence above")
+        draw_spread(axes[0], preview.excerpt.frames, "value, in the sequence above")
         detail += ", no labels"
     draw_lengths(axes[1], corpus.lengths)
     _heading(part, "The corpus", detail)

@@ -35,7 +35,9 @@ class PackStatistics(NamedTuple):
     moments: tuple[NDArray[np.float64], ...]
 
 
-class Checks(NamedTuple):
+class PackChecksums(NamedTuple):
+    """What a pack records about its frames, so that a load can verify them and need not read them first."""
+
     # Each sequence's first frame, then the number of frames.
     starts: NDArray[np.int64]
     checksums: NDArray[np.uint64]
@@ -46,7 +48,9 @@ class Checks(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PackedFrames(Raw):
-    checks: Checks
+    """The codec of a pack's frames, which brings the pack's checksums and statistics along."""
+
+    checks: PackChecksums
 
 
 def crc_of_names(names: Iterable[str]) -> int:
@@ -60,7 +64,9 @@ def checksum_of(frames: NDArray[np.float32], first_frame: int) -> int:
     return int(np.multiply(frames.reshape(-1).view(np.uint32), weights, dtype=np.uint64).sum())
 
 
-class _Pack:
+class _PackReader:
+    """Reads a pack's small datasets, and verifies each against its checksum."""
+
     def __init__(self, session: FileSession, file: File, members: Members) -> None:
         self._session, self._file, self.members = session, file, members
 
@@ -101,7 +107,7 @@ class _Pack:
 
 
 def scan(session: FileSession, file: File, members: Members, request: ScanRequest) -> Iterator[Record]:
-    pack, report = _Pack(session, file, members), request.report
+    pack, report = _PackReader(session, file, members), request.report
     if not np.array_equal(version := pack.attribute("/", "version"), FORMAT_VERSION):
         raise DataError(
             f"{file.path} is a pack of format version {version}, but this release reads up to {FORMAT_VERSION}. "
@@ -137,12 +143,12 @@ def scan(session: FileSession, file: File, members: Members, request: ScanReques
     statistics = tuple(pack.fitted(group, whole.width) for group in groups)
     with reporting(f"{file.path} is a damaged pack: can't read the peak"):
         peak = float(pack.attribute("frames", "peak"))
-    checks = Checks(starts, checksums, peak, None if speakers is None else crc_of_names(speakers), statistics)
+    checks = PackChecksums(starts, checksums, peak, None if speakers is None else crc_of_names(speakers), statistics)
     codec = PackedFrames(whole.codec.dtype, checks=checks)
     return (record._replace(codec=codec) for record in records)
 
 
-def _note_classes(pack: _Pack, file: File, request: ScanRequest) -> None:
+def _note_classes(pack: _PackReader, file: File, request: ScanRequest) -> None:
     classes: int | tuple[str, ...] | None = None
     if "class_names" in pack.members:
         classes = tuple(pack.names("class_names"))

@@ -28,23 +28,27 @@ class Excerpt(NamedTuple):
     labels: NDArray[Any] | None
 
 
-class Sample(NamedTuple):
+class DrawnWindow(NamedTuple):
+    """One sample as the model gets it, with the sequence and the frame that it comes from."""
+
     id: str
     anchor: int
     x: NDArray[Any]
     y: NDArray[Any] | None
 
 
-class Material(NamedTuple):
+class PreviewData(NamedTuple):
+    """Everything that the picture shows."""
+
     corpus: Corpus
     excerpt: Excerpt
-    samples: list[Sample]
+    samples: list[DrawnWindow]
     options: LoaderOptions
     # The shapes and types of a batch, in words.
     batch: str
 
 
-def gather_material(store: Store, options: LoaderOptions, id: str | None, start: int) -> Material:
+def collect_preview(store: Store, options: LoaderOptions, id: str | None, start: int) -> PreviewData:
     excerpt = _excerpt(store.corpus, id, start)
     # None of these changes a sample or its dropout mask, and a whole batch may be huge.
     one_at_a_time = {"batch_size": 1, "framework": "native", "rank": 0, "world_size": 1}
@@ -53,7 +57,7 @@ def gather_material(store: Store, options: LoaderOptions, id: str | None, start:
     # Unshuffled, the first few would be the same window, a frame apart.
     numbers = range(count) if options.shuffle else [(2 * k + 1) * len(loader) // (2 * count) for k in range(count)]
     samples = [_sample(loader, number) for number in numbers]
-    return Material(store.corpus, excerpt, samples, options, _describe_batch(loader, options.batch_size))
+    return PreviewData(store.corpus, excerpt, samples, options, _describe_batch(loader, options.batch_size))
 
 
 def _excerpt(corpus: Corpus, id: str | None, start: int) -> Excerpt:
@@ -78,7 +82,7 @@ def _arrays(loader: Loader, number: int) -> tuple[Array, ...]:
     return batch if isinstance(batch, tuple) else (batch,)
 
 
-def _sample(loader: Loader, number: int) -> Sample:
+def _sample(loader: Loader, number: int) -> DrawnWindow:
     options, contents = loader.options, loader.store.corpus.contents
     left, right = options.context
     anchor = int(loader.index_matrix(number)[0, left])
@@ -94,7 +98,9 @@ def _sample(loader: Loader, number: int) -> Sample:
         y = y[:, 0].astype(np.int64)
     elif y is not None and options.targets != "frames" and loader.store.num_classes:
         y = np.where(y.any(axis=1), y.argmax(axis=1), IGNORED_LABEL)
-    return Sample(contents.records.ids[index], anchor - int(contents.starts[index]), by_frame(x, left + 1 + right), y)
+    return DrawnWindow(
+        contents.records.ids[index], anchor - int(contents.starts[index]), by_frame(x, left + 1 + right), y
+    )
 
 
 def _describe_batch(loader: Loader, batch_size: int) -> str:

@@ -15,13 +15,15 @@ MOST_CURVES = 8
 MOST_CELLS = 2000
 
 
-class Scale(NamedTuple):
+class ColourScale(NamedTuple):
+    """The range of values that an image's colour map spans."""
+
     low: float
     high: float
     colours: str
 
     @classmethod
-    def fitting(cls, values: NDArray[Any]) -> "Scale":
+    def fitting(cls, values: NDArray[Any]) -> "ColourScale":
         """It ignores outliers, and shows zero as white if the values lie around it."""
         low, high = np.percentile(values.astype(np.float64), [0.5, 99.5]).tolist()
         if low == high:
@@ -45,7 +47,7 @@ def standardized(frames: NDArray[Any]) -> NDArray[Any]:
     return np.asarray((frames - frames.mean(axis=0, dtype=np.float64)) / np.where(spreads > 0, spreads, 1))
 
 
-def draw_values(axes: Axes, values: NDArray[Any], first: int, step: int, scale: Scale) -> AxesImage | None:
+def draw_values(axes: Axes, values: NDArray[Any], first: int, step: int, scale: ColourScale) -> AxesImage | None:
     """Row r of `values` is at time `first + r * step`. Returns the image, if it is one; only that uses `scale`."""
     rows, width = values.shape
     span, skip = (first - step / 2, first + (rows - 0.5) * step), -(-rows // MOST_CELLS)
