@@ -9,7 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
@@ -64,10 +64,16 @@ class Pool:
     def map(
         self, function: Callable[[Any], Result], items: Iterable[Any], tick: Callable[[], object] = lambda: None
     ) -> list[Result]:
-        """Run a job for each item. If one fails, the others end before its error is raised."""
-        jobs = [self.submit(function, item) for item in items]
-        for job in jobs:
-            _wait(job, tick)
+        """Run a job for each item. None is still running when an error is raised."""
+        jobs: list[Future[Result]] = []
+        try:
+            jobs.extend(self.submit(function, item) for item in items)
+            for job in jobs:
+                _wait(job, tick)
+        except Exception:  # but Ctrl-C waits for nothing
+            self.close()
+            wait(jobs)
+            raise
         return [job.result() for job in jobs]
 
     def _work(self) -> None:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.device import Array
 from streamer.errors import ConfigError, DataError
 from streamer.formats import ScanRequest, as_float32
 from streamer.formats.arrays import check_type
@@ -34,7 +33,7 @@ class _ItemsFailedError(Exception):
     """Carries the caller's own error past the handlers that would blame it on the file being written."""
 
 
-def write_scores(path: str | os.PathLike[str], items: Iterable[tuple[str, Array]] | Mapping[str, Array]) -> None:
+def write_scores(path: str | os.PathLike[str], items: Iterable[tuple[str, Any]] | Mapping[str, Any]) -> None:
     """Write `(id, matrix)` pairs as float32, one at a time. On any error, files already there stay as they were.
 
     `scores.ark` or `scores.scp` writes both. `scores.h5` holds a dataset for each id. A matrix is frames by
@@ -90,7 +89,7 @@ def _entries(path: str, items: Iterable[Any], forbidden: re.Pattern[str], rule: 
         raise DataError(f"{path}: there are no scores to write. Was `items` a generator that is already used up?")
 
 
-def _host_matrix(scores: Array) -> NDArray[np.float32]:
+def _host_matrix(scores: Any) -> NDArray[np.float32]:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(scores, torch.Tensor):
         scores = (scores.detach().float() if scores.is_floating_point() else scores).numpy(force=True)

@@ -1,35 +1,26 @@
 """Opens and loads what a YAML job describes."""
 
-import os
-
-from streamer.config import Job, StoreOptions, read_job
+from streamer.config import Job, StoreOptions, like_chain, read_job
 from streamer.errors import ConfigError
 from streamer.service import attach
 from streamer.store import Corpus, Store
 from streamer.store.loading import ProgressCallback
 
 
-def load_job(job: Job, progress: ProgressCallback | None = None, within: tuple[str, ...] = ()) -> Store:
-    """`within` holds the configs whose `like` led here."""
+def load_job(job: Job, progress: ProgressCallback | None = None) -> Store:
     if job.store.attach is not None:
         return _attach(job.store.attach, job.store.device)
-    corpus, options = open_job(job, progress, within)
+    corpus, options = open_job(job, progress)
     return corpus.load(progress=progress, **dict(options))
 
 
-def open_job(
-    job: Job, progress: ProgressCallback | None = None, within: tuple[str, ...] = ()
-) -> tuple[Corpus, StoreOptions]:
+def open_job(job: Job, progress: ProgressCallback | None = None) -> tuple[Corpus, StoreOptions]:
     """The corpus, and the options to load it with, whose `like` has become a store."""
     corpus, options = Corpus.open(**job.corpus_options()), job.store_options()
-    if isinstance(path := options["like"], str):
-        model = read_job(path)
-        if os.path.realpath(path) in within:
-            raise ConfigError(f"{path}: `store.like` leads back to this file.")
-        if model.store.attach is None:
-            model = read_job(path, [f"store.device={job.store.device}"])
+    for path, model in list(like_chain(job))[:1]:
+        model = model if model.store.attach else read_job(path, [f"store.device={job.store.device}"])
         # Only its statistics and classes are needed, and those outlive the frames.
-        options["like"] = load_job(model, progress, (*within, os.path.realpath(path)))
+        options["like"] = load_job(model, progress)
         options["like"].close()
     return corpus, StoreOptions.checked(options)
 

@@ -64,21 +64,21 @@ class Loader:
                 f"expected a Store or a Corpus, found {type(store).__name__}. For YAML, use Loader.from_yaml."
             )
         self.store = store.load() if isinstance(store, Corpus) else store
-        data = self._data = self.store.data
+        data = self.store.data
         data.require_open()
 
         outputs = plan_outputs(data, self.options)
         self._spec = GatherSpec(tuple(output.spec for output in outputs), self.options.shuffle, self.options.seed)
         handover = handover_for(data.device, self.options.framework, self.options.dtype)
         self._maker = BatchMaker([output.form for output in outputs], handover)
-        self.start_on(provider_for(data, self._spec, sample_anchors(data, self.options, outputs)))
+        self.start_on(provider_for(self.store, self._spec, sample_anchors(data, self.options, outputs)))
         if self.options.rank is not None and self.options.world_size is not None:
             len(self)  # refuses what can't be dealt out now, not at the first pass
 
     def start_on(self, provider: ChunkProvider, epoch: int = 0) -> None:
         """For the copy that `loaded` makes. It is no part of the public interface."""
         self._provider, self._slab_pool, self._cursor = provider, SlabPool(self._maker), Cursor(epoch)
-        self._state_format = StateFormat(self._data.fingerprint, self.options, self._spec, provider.samples)
+        self._state_format = StateFormat(self.store.data.fingerprint, self.options, self._spec, provider.samples)
         self._restored_order: Streaming = None
         self._has_compared = False
         self._loans: dict[tuple[int, int], int] = {}
@@ -109,7 +109,7 @@ class Loader:
         return self._provider.schedule(self.options).steps
 
     def __iter__(self) -> Iterator[Batch]:
-        data, current_stream = self._data, self._maker.handover.current_stream
+        data, current_stream = self.store.data, self._maker.handover.current_stream
         progress = self._begin_pass()
         chunk_at = partial(self._provider.serve, self._pass())
         with self._provider.in_use():
@@ -136,7 +136,7 @@ class Loader:
         raise ConfigError(_NO_DATALOADER)
 
     def _begin_pass(self) -> PassState:
-        self._data.require_open()
+        self.store.data.require_open()
         torch_data = sys.modules.get("torch.utils.data")
         if torch_data is not None and torch_data.get_worker_info() is not None:
             raise ConfigError(_NO_DATALOADER)
@@ -167,7 +167,7 @@ class Loader:
         return RankEpoch(self.epoch, *self._provider.ranks(self.options))
 
     def _producer(self) -> production.GpuProducer | production.CpuProducer:
-        if self._data.device.index is None:
+        if self.store.data.device.index is None:
             return production.CpuProducer(self._slab_pool, self.epoch, self.options.threads or usable_cores())
         return production.GpuProducer(self._slab_pool, self.epoch)
 
@@ -226,7 +226,7 @@ class Loader:
         It moves independently. Its first epoch is drawn from this loader's position and the
         number of calls made there, so that each has other orders and masks.
         """
-        self._data.require_open()
+        self.store.data.require_open()
         point, loader = self._cursor.resume_point(), copy(self)
         self._loans = {point: self._loans.get(point, 0) + 1}
         loader.start_on(
@@ -245,13 +245,13 @@ class Loader:
             raise ConfigError("a feed overwrites its arrays, which JAX doesn't allow. Iterate the loader.")
         when, rows = self._pass(), self.options.batch_size
         first_step = BatchRun(when.rank * rows, when.world_size * rows, rows, 1)
-        feed = Feed(self._data, self._maker, self._provider.peek(when, 0), self._state_format, first_step)
+        feed = Feed(self.store.data, self._maker, self._provider.peek(when, 0), self._state_format, first_step)
         feed.load_state_dict(self.state_dict())
         return feed
 
     def sequences(self) -> Iterator[tuple[str, Array, Array | None]]:
         """`(id, x, y)` for each sequence in order, with a row for every frame and no dropout."""
-        contents, provider = self._data.contents, self._every_frame
+        contents, provider = self.store.data.contents, self._every_frame
         for id, start, rows in zip(
             contents.records.ids, contents.starts.tolist(), contents.records.rows.tolist(), strict=False
         ):
@@ -262,8 +262,8 @@ class Loader:
 
     @cached_property
     def _every_frame(self) -> ChunkProvider:
-        anchors = find_anchors(self._data.contents.starts, AnchorRule())
-        return provider_for(self._data, in_order_without_dropout(self._spec), anchors, beside=self._provider)
+        anchors = find_anchors(self.store.data.contents.starts, AnchorRule())
+        return provider_for(self.store, in_order_without_dropout(self._spec), anchors, beside=self._provider)
 
     def __repr__(self) -> str:
         return (

@@ -117,10 +117,8 @@ def reach(*specs: OutputSpec) -> tuple[int, int]:
 
 def sample_anchors(data: StoreData, options: LoaderOptions, outputs: list[Output]) -> Anchors:
     before, after = reach(*(output.spec for output in outputs if output.must_fit))
-    rule, contents = (
-        AnchorRule(options.trim, before, after, options.stride, options.select == "boundaries"),
-        data.contents,
-    )
+    rule = AnchorRule(options.trim, before, after, options.stride, options.select == "boundaries")
+    contents = data.contents
     anchors = find_anchors(contents.starts, rule, contents.labels.values if contents.labels else None)
 
     if len(anchors.barren):

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from streamer.loader.read_ahead import ChunkRequest, ReadAhead
 from streamer.sampling import Anchors, Schedule, ShareSchedule
 from streamer.sampling.chunks import PieceLayout, RankShare, least_rows, piece_order
 from streamer.sampling.schedule import share_start
+from streamer.store import Store
 from streamer.store.chunks import Chunk
-from streamer.store.data import StoreData
 from streamer.store.streaming import StreamPlan
 
 
@@ -29,44 +29,22 @@ class RankEpoch(NamedTuple):
     world_size: int
 
 
-class ChunkProvider(Protocol):
-    """Gives a loader the chunk that holds each place of an epoch."""
-
-    samples: int
-
-    def ranks(self, options: LoaderOptions) -> tuple[int, int]: ...
-
-    def schedule(self, options: LoaderOptions, start: int = 0) -> Schedule: ...
-
-    def order(self, options: LoaderOptions) -> dict[str, object] | None:
-        """What the order depends on, beside the data and the sampling options."""
-
-    def in_use(self) -> AbstractContextManager[None]:
-        """`serve` and `peek` are called within this."""
-
-    def serve(self, when: RankEpoch, place: int) -> LoadedChunk:
-        """For a pass, which moves on to this chunk."""
-
-    def peek(self, when: RankEpoch, place: int) -> LoadedChunk:
-        """Without disturbing a pass."""
-
-    def anchors_at(self, when: RankEpoch, place: int) -> Anchors:
-        """That chunk's samples, with frames numbered through the corpus. Nothing is read."""
-
-    def loaded(self, when: RankEpoch, position: int) -> "ChunkProvider":
-        """Only the chunk of this rank's last sample before that position, or the first at an epoch's start."""
-
-
 class OneChunk:
     """A resident store, or one chunk of a streamed one."""
 
     def __init__(
-        self, data: StoreData, spec: GatherSpec, anchors: Anchors, chunk: Chunk, in_corpus: Anchors | None = None
+        self, store: Store, spec: GatherSpec, anchors: Anchors, chunk: Chunk, in_corpus: Anchors | None = None
     ) -> None:
         """`in_corpus` is given for the latter: its samples with the corpus's frame numbers."""
-        self.samples, self._in_corpus = anchors.count, in_corpus
-        with data.device.activate():
-            self._loaded = LoadedChunk(chunk, anchors, data.kernels.gather(spec, anchors))
+        self.samples, self._store, self._spec, self._in_corpus = anchors.count, store, spec, in_corpus
+        with store.data.device.activate():
+            self._loaded = LoadedChunk(chunk, anchors, store.data.kernels.gather(spec, anchors))
+
+    def __reduce__(self) -> Any:
+        """Through the store, so that the copy of an attached one attaches by itself and carries no frames."""
+        return (
+            super().__reduce__() if self._in_corpus else (provider_for, (self._store, self._spec, self._loaded.anchors))
+        )
 
     def ranks(self, options: LoaderOptions) -> tuple[int, int]:
         """A streamed chunk is one rank's already."""
@@ -77,6 +55,7 @@ class OneChunk:
         return Schedule(self.samples, options.batch_size, options.drop_last, *self.ranks(options), start, origin)
 
     def order(self, options: LoaderOptions) -> dict[str, object] | None:
+        """What the order depends on, beside the data and the sampling options."""
         if self._in_corpus is None:
             return None
         return {"chunk": [self._in_corpus.origin, self.samples, int(self._in_corpus.sequences[:, 1].sum())]}
@@ -92,7 +71,7 @@ class OneChunk:
     def anchors_at(self, when: RankEpoch, place: int) -> Anchors:
         return self._in_corpus or self._loaded.anchors
 
-    def loaded(self, when: RankEpoch, position: int) -> ChunkProvider:
+    def loaded(self, when: RankEpoch, position: int) -> "OneChunk":
         return self
 
 
@@ -100,16 +79,10 @@ class StreamedChunks:
     """Draws each epoch's chunks, and has them read."""
 
     def __init__(
-        self, data: StoreData, stream: StreamPlan, spec: GatherSpec, anchors: Anchors, read_ahead: ReadAhead
+        self, store: Store, stream: StreamPlan, spec: GatherSpec, anchors: Anchors, read_ahead: ReadAhead
     ) -> None:
-        self.samples, self._data, self._stream, self._spec, self.read_ahead = (
-            anchors.count,
-            data,
-            stream,
-            spec,
-            read_ahead,
-        )
-        plan = stream.plan
+        self.samples, self.read_ahead = anchors.count, read_ahead
+        self._store, self._stream, self._spec, plan = store, stream, spec, stream.plan
         margin = sum(reach(*spec.outputs)) + 2 * plan.reach
         margin = min(margin, int(plan.contents.records.rows.max()) * 2 - 2)  # margins stop at a sequence's ends
         if stream.chunk_rows < (rows := least_rows(margin)):
@@ -139,25 +112,29 @@ class StreamedChunks:
         world_size = self.ranks(options)[1]
         if world_size == 1 and not options.shuffle:
             return None
-        return {"budget": self._stream.budget, "dtype": self._data.forms["frames"].dtype, "world_size": world_size}
+        return {"budget": self._stream.budget, "dtype": self._store.dtype, "world_size": world_size}
 
     def in_use(self) -> AbstractContextManager[None]:
         return self.read_ahead.in_use()
 
     def serve(self, when: RankEpoch, place: int) -> LoadedChunk:
+        """For a pass, which moves on to this chunk."""
         share = self._share(when)
         number = share.chunk_at(place)
         following = self._request(when, number + 1) if number + 1 < len(share) else None
         return self.read_ahead.serve(self._request(when, number), following).loaded
 
     def peek(self, when: RankEpoch, place: int) -> LoadedChunk:
+        """Without disturbing a pass."""
         return self.read_ahead.peek(self._request(when, self._share(when).chunk_at(place))).loaded
 
     def anchors_at(self, when: RankEpoch, place: int) -> Anchors:
+        """That chunk's samples, with frames numbered through the corpus. Nothing is read."""
         share = self._share(when)
         return share.anchors(share.chunk_at(place))
 
-    def loaded(self, when: RankEpoch, position: int) -> ChunkProvider:
+    def loaded(self, when: RankEpoch, position: int) -> OneChunk:
+        """The chunk of this rank's last sample before that position, or the first one at an epoch's start."""
         share, (_, rank, world_size) = self._share(when), when
         delivered = share_start(position, rank + 1, world_size) - share_start(position, rank, world_size)
         with self.in_use():
@@ -165,7 +142,7 @@ class StreamedChunks:
                 self._request(when, share.chunk_at(int(share.places[0]) + max(delivered - 1, 0)))
             )
         filled.buffer.lent = True
-        return OneChunk(self._data, self._spec, filled.loaded.anchors, filled.buffer, filled.request.anchors())
+        return OneChunk(self._store, self._spec, filled.loaded.anchors, filled.buffer, filled.request.anchors())
 
     def _request(self, when: RankEpoch, number: int) -> ChunkRequest:
         return ChunkRequest((id(self), when, number), self._spec, partial(self._share(when).anchors, number))
@@ -181,11 +158,16 @@ class StreamedChunks:
         return self._latest[1]
 
 
+# Gives a loader the chunk that holds each place of an epoch.
+ChunkProvider = OneChunk | StreamedChunks
+
+
 def provider_for(
-    data: StoreData, spec: GatherSpec, anchors: Anchors, beside: ChunkProvider | None = None
+    store: Store, spec: GatherSpec, anchors: Anchors, beside: ChunkProvider | None = None
 ) -> ChunkProvider:
     """`beside` is another of the same loader's, whose memory this one shares."""
+    data = store.data
     if isinstance(data.rows, Chunk):
-        return OneChunk(data, spec, anchors, data.rows)
+        return OneChunk(store, spec, anchors, data.rows)
     read_ahead = beside.read_ahead if isinstance(beside, StreamedChunks) else ReadAhead(data, data.rows)
-    return StreamedChunks(data, data.rows, spec, anchors, read_ahead)
+    return StreamedChunks(store, data.rows, spec, anchors, read_ahead)

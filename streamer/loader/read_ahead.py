@@ -133,10 +133,8 @@ class ReadAhead:
             slot.buffer = reader.new_buffer()
             data.release_on_close(slot.buffer)
         under_way = threading.Event()
-        slot.key, slot.job = (
-            request.key,
-            (job := pool.submit(self._read, request, reader, slot.buffer, pool, under_way)),
-        )
+        job = pool.submit(self._read, request, reader, slot.buffer, pool, under_way)
+        slot.key, slot.job = request.key, job
         if data.device.index is not None:
             under_way.wait(HEAD_START_SECONDS)
         return job

@@ -62,7 +62,7 @@ class StoreData:
 
     def close(self) -> None:
         self.closed = True
-        for holder in [self.rows] if isinstance(self.rows, Chunk) else self._holders.copy():
+        for holder in (*self._holders.copy(), self.rows):
             holder.release()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from streamer.store.packs import PackChecksums, adopt_statistics
 from streamer.store.plan import WORKSPACE_BYTES, LoadPlan, TrackPlan, default_budget
 from streamer.store.reading.reader import Advance, ByteCount, DeviceReader
 from streamer.store.reading.spooling import with_random_access
+from streamer.store.shared_pass import can_share
 from streamer.store.streaming import StreamPlan
 from streamer.threads import Pool
 
@@ -129,4 +130,6 @@ def _resident_shape(track: TrackPlan) -> tuple[int, int]:
 def _rows_read(track: TrackPlan, shape: tuple[int, int], keeps_rows: bool) -> int:
     """Rows that all fit the matrix are read once, and others once for each pass."""
     rows = int(track.records.rows.sum())
-    return rows if rows <= shape[0] else rows * len(stops_of(track, keeps_rows))
+    return (
+        rows if rows <= shape[0] and (keeps_rows or not can_share(track)) else rows * len(stops_of(track, keeps_rows))
+    )

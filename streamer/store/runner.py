@@ -85,7 +85,7 @@ class TransformRunner:
     def _read(self, segment: Segment, advance: Advance) -> None:
         self._segment, self._is_read, self._applied = segment, True, 0
         vars(self).pop("_core", None)
-        for fault in self._reader.read(segment.held, self._work, self._pool, advance):
+        for fault in self._reader.read(segment.held, self._work, self._pool, advance, self._ends_at_fault):
             self._report(fault)
         if self._needs_checksum is None:
             self._checksums = self._check(self._core)

@@ -43,6 +43,11 @@ class StreamPlan:
     def chunk_rows(self) -> int:
         return self.budget * CHUNK_TWENTIETHS // 20 // max(self.plan.row_bytes, self._planning_bytes)
 
+    def release(self) -> None:
+        """Let go of the spooled copies."""
+        for track in self.plan.from_files.values():
+            track.readable = track.records
+
     def budget_for(self, chunk_rows: int) -> int:
         return -(-chunk_rows * max(self.plan.row_bytes, self._planning_bytes) * 20 // CHUNK_TWENTIETHS)
 

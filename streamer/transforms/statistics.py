@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamer.config.transforms import Grouping
 from streamer.errors import DataError
 from streamer.formats.hdf5.pack import MOMENTS
-from streamer.io.writing import replacing
+from streamer.io.writing import local_path, replacing
 
 FORMAT = "streamer-statistics"
 FORMAT_VERSION = 1
@@ -77,7 +77,7 @@ class Statistics:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read what `save` wrote."""
-        source = os.path.expanduser(path)
+        source = local_path(path)
         try:
             with open(source, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
                 return cls(_read_stages(arrays, source))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamer import Corpus, DataWarning
+from streamer import Corpus, DataError, DataWarning
 from streamer.io.bulk import BulkReader
 from tests.support.helpers import assert_identical, random_sequences, stored
 from tests.support.kaldi import write_compressed
@@ -91,3 +91,12 @@ def test_reads_that_fail_in_bulk_are_made_again(here, device, monkeypatch):
     store = corpus.load(device=device)
     assert store.bytes_read == 4 * 8 * corpus.num_frames
     assert_stores(store, expected)
+
+
+def test_an_unreadable_file_is_reported_before_the_rest_is_read(here, monkeypatch):
+    monkeypatch.setattr("streamer.store.reading.reader.usable_cores", lambda: 1)
+    corpus, done = saved([10, 50_000]), []
+    Path("0é.npy").unlink()
+    with pytest.raises(DataError, match="No such file"):
+        corpus.load(device="cpu", progress=lambda rows, _: done.append(rows))
+    assert max(done) < 1000

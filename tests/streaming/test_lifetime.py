@@ -15,6 +15,7 @@ import pytest
 
 from streamer import Corpus, DataError, Loader, StreamerError
 from streamer.io.bulk import BulkReader
+from streamer.threads import Pool, StoppedError
 from tests.support.helpers import ROOT, assert_same_batches, random_sequences, run_python
 from tests.support.kaldi import text_ark
 
@@ -189,3 +190,28 @@ def test_planning_for_very_short_sequences_stays_within_the_budget(here):
         assert tracemalloc.get_traced_memory()[1] < 3 * BUDGET
     finally:
         tracemalloc.stop()
+
+
+def test_no_job_of_an_abandoned_read_outlives_it():
+    """Else it would write into a buffer that another chunk has been given."""
+    pool, finished = Pool("test"), []
+
+    def items():
+        yield 0.5
+        time.sleep(0.05)
+        pool.close()
+        yield 0
+
+    with pytest.raises(StoppedError):
+        pool.map(lambda seconds: time.sleep(seconds) or finished.append(seconds), items())
+    assert finished == [0.5]
+
+
+def test_closing_frees_the_temporary_copy(here):
+    np.savez("a", random_sequences([90_000], 4)[0])
+    corpus = Corpus.open("a.npz")
+    before, loader = usage(), Loader(corpus.load(device="cpu", budget=100_000))
+    next(iter(loader))
+    assert usage()[1] == before[1] + 1
+    loader.store.close()
+    assert usage()[1] == before[1]

@@ -35,7 +35,7 @@ class PackStatistics(NamedTuple):
     moments: tuple[NDArray[np.float64], ...]
 
 
-class PackChecksums(NamedTuple):
+class PackSummary(NamedTuple):
     """What a pack records about its frames, so that a load can verify them and need not read them first."""
 
     # Each sequence's first frame, then the number of frames.
@@ -50,7 +50,7 @@ class PackChecksums(NamedTuple):
 class PackedFrames(Raw):
     """The codec of a pack's frames, which brings the pack's checksums and statistics along."""
 
-    checks: PackChecksums
+    checks: PackSummary
 
 
 def crc_of_names(names: Iterable[str]) -> int:
@@ -143,7 +143,7 @@ def scan(session: FileSession, file: File, members: Members, request: ScanReques
     statistics = tuple(pack.fitted(group, whole.width) for group in groups)
     with reporting(f"{file.path} is a damaged pack: can't read the peak"):
         peak = float(pack.attribute("frames", "peak"))
-    checks = PackChecksums(starts, checksums, peak, None if speakers is None else crc_of_names(speakers), statistics)
+    checks = PackSummary(starts, checksums, peak, None if speakers is None else crc_of_names(speakers), statistics)
     codec = PackedFrames(whole.codec.dtype, checks=checks)
     return (record._replace(codec=codec) for record in records)
 

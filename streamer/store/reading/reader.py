@@ -21,8 +21,8 @@ from streamer.threads import Pool
 BLOCK_BYTES = 16 << 20
 # A further thread pays off for each of these in the average read. With less, threads only fight over the GIL.
 READ_BYTES_A_THREAD = 128 << 10
-# When memory is short, there are fewer threads rather than blocks below this.
-LEAST_BLOCK_BYTES = 1 << 20
+# Each block takes the GIL a few times, so when memory is short there are fewer threads rather than blocks below this.
+LEAST_BLOCK_BYTES = 4 << 20
 # Of the memory that each thread may use, this part bounds what is read in vain for one piece.
 SURPLUS_PARTS = 64
 # Requests spend their time waiting, so many go at once, whatever their size.
@@ -66,23 +66,35 @@ class DeviceReader:
             self._threads = min(self._threads, max(memory // least, 1))
             self._block_bytes = min(max(memory // self._threads, LEAST_REMOTE_BLOCK_BYTES), BLOCK_BYTES)
 
-    def read(self, wanted: RowRanges, work: Array, pool: Pool, advance: Advance) -> list[Fault]:
+    def read(self, wanted: RowRanges, work: Array, pool: Pool, advance: Advance, ends_at_fault: bool) -> list[Fault]:
         """Put the ranges into the first columns of `work`, one after another, once the current stream is idle."""
         plan = self._plan(wanted)
         useful = self._threads if self._remote or self._bulk else 1 + plan.bytes_a_read // READ_BYTES_A_THREAD
         threads = 1 if plan.cuts_unseekable else min(useful, self._threads, len(plan.blocks))
         stagings = self._provide_stagings(threads, max(block.size for block in plan.blocks))
         self.device.fence().wait()  # other streams are about to write what this one may still be reading
-        waiting, arrived = deque(plan.blocks), deque[int]()
+        waiting, arrived = deque(plan.blocks), deque([0])
+        problems: list[tuple[int, str]] = []
+
+        def move_blocks(staging: Staging) -> None:
+            with staging.in_use, FileSession() as session:
+                try:
+                    while not (problems and ends_at_fault) and (block := _next(waiting)):
+                        problems.extend(self._stage(plan.ranges, block, session, staging, pool))
+                        unpack = partial(self.kernels.unpack, table=block.table, work=work, width=self._width)
+                        staging.send(block.size, unpack)
+                        arrived.append(block.rows)
+                finally:
+                    waiting.clear()  # so that the other threads end soon after an error
+                    self._count.add(session.bytes_read)
 
         def tell() -> None:
-            advance(0)
             while arrived:
                 advance(arrived.popleft())
 
-        found = pool.map(partial(self._move_blocks, plan.ranges, waiting, arrived, work, pool), stagings, tell)
+        pool.map(move_blocks, stagings, tell)
         tell()
-        return [self._records.fault(*each) for each in sorted(each for some in found for each in some)]
+        return [self._records.fault(sequence, cause) for sequence, cause in sorted(problems)]
 
     def _plan(self, wanted: RowRanges) -> BlockPlan:
         block_bytes = self._block_bytes
@@ -101,34 +113,11 @@ class DeviceReader:
                 self._stagings = self.device.stagings(count, size if count == 1 else max(size, self._block_bytes))
             return self._stagings[:wanted]
 
-    def _move_blocks(
-        self,
-        ranges: RowRanges,
-        waiting: deque[StagedBlock],
-        arrived: deque[int],
-        work: Array,
-        pool: Pool,
-        staging: Staging,
-    ) -> list[tuple[int, str]]:
-        """One thread's work. Returns the sequences that it couldn't read, each with the cause."""
-        problems: list[tuple[int, str]] = []
-        try:
-            with staging.in_use, FileSession() as session:
-                while block := _next(waiting):
-                    pool.require_open()
-                    problems += self._stage(ranges, block, session, staging, pool)
-                    staging.send(
-                        block.size, partial(self.kernels.unpack, table=block.table, work=work, width=self._width)
-                    )
-                    arrived.append(block.rows)
-                self._count.add(session.bytes_read)
-        finally:
-            waiting.clear()  # so that the other threads end soon after an error
-        return problems
-
     def _stage(
         self, ranges: RowRanges, block: StagedBlock, session: FileSession, staging: Staging, pool: Pool
     ) -> list[tuple[int, str]]:
+        """Fill the buffer. Returns the sequences that can't be read, each with the cause."""
+        pool.require_open()
         records, buffer, reads, problems = self._records, staging.host.data, block.reads, []
         buffer[: block.table.nbytes] = block.table.tobytes()
         if self._bulk:
