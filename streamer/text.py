@@ -1,8 +1,10 @@
 """Decoding of text files as editors on any system save them, and the spelling of names."""
 
+import json
 import re
 import unicodedata
-from functools import lru_cache
+from collections.abc import Iterable
+from itertools import chain
 
 from streamer.errors import DataError, StreamerError
 
@@ -11,36 +13,21 @@ _NUMBER = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf
 _CONTROL_CODE = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f]")
 # Marks that take no room, and get into files through copying and joining.
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202c"
-_WORD_BEYOND_ASCII = re.compile(rb"\xef\xbb\xbf|(?<![^\s,;|])[^\s,;|\x80-\xff]*+[\x80-\xff][^\s,;|]*")
+_WORD_BEYOND_ASCII = re.compile(rb"(?<![^\s,;|])[^\s,;|\x80-\xff]*+[\x80-\xff][^\s,;|]*")
 
 
-def is_utf8(data: bytes) -> bool:
-    """Whether text is meant as UTF-8: all of it is valid, or one word beyond ASCII is, which is hardly ever chance."""
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        words = () if data.decode(errors="ignore").isascii() else _WORD_BEYOND_ASCII.finditer(data)
-        return any(word[0].decode(errors="ignore").encode() == word[0] for word in words)
-    return True
+def encoding_of(start: bytes, rest: Iterable[bytes] = ()) -> str:
+    """The one encoding of a file. One word of UTF-8 settles it, so that a stray byte is an error and garbles none."""
+    # Despite its module, this looks only at the byte-order mark and the NULs. Many binary files pass for bare UTF-32.
+    if (encoding := json.detect_encoding(start)) not in ("utf-8", "utf-32-le", "utf-32-be"):
+        return encoding
+    return "utf-8" if any(map(_has_utf8_word, chain([start], rest))) else "cp1252"
 
 
-def encoding_of(data: bytes) -> str:
-    """UTF-8 is not put to the library's vote, which takes a short or damaged file of it for Windows-1252."""
-    if b"\0" not in data[:2] and data[:1] < b"\xfe" and is_utf8(data):
-        return "utf_8"
-    # The rest shows in the first four bytes, which many files share. Half a surrogate pair would rule UTF-16 out.
-    return _other_encoding(re.sub(rb"[\xd8-\xdf]", b"a", data[:4]))
-
-
-@lru_cache(maxsize=1024)
-def _other_encoding(sample: bytes) -> str:
-    from charset_normalizer import from_bytes  # slow to import, and most corpora don't need it
-
-    # Almost any bytes are valid UTF-16 in either order, so without a byte-order mark the NULs have to allow it.
-    unmarked = "utf_16_le" if sample[1:4:2] == b"\0\0" else "utf_16_be" if sample[:4:2] == b"\0\0" else "cp1252"
-    # No threshold, since rows of numbers and symbols look like noise to the library.
-    best = from_bytes(sample, threshold=1e9, cp_isolation=["utf_16", "utf_32", unmarked]).best()
-    return best.encoding if best else "utf_8"
+def _has_utf8_word(data: bytes) -> bool:
+    """Beyond ASCII. Two letters of Windows-1252 may be valid UTF-8 by chance, but a whole word hardly ever is."""
+    words = () if data.decode(errors="ignore").isascii() else _WORD_BEYOND_ASCII.finditer(data)
+    return any(word[0].decode(errors="ignore").encode() == word[0] for word in words)
 
 
 def decode_text(data: bytes, path: str, error_type: type[StreamerError] = DataError) -> str:
@@ -71,7 +58,7 @@ def is_text(head: bytes) -> bool:
 def as_name(value: object) -> str:
     """An id, speaker or class name. A binary file has no encoding as a whole, so each of its names has its own."""
     if isinstance(value, bytes):
-        return value.decode("utf_8" if is_utf8(value) else "cp1252", "backslashreplace")
+        return value.decode("utf-8" if value.isascii() or _has_utf8_word(value) else "cp1252", "backslashreplace")
     return str(value)
 
 

@@ -3,12 +3,13 @@
 import codecs
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import BinaryIO
 
 from streamer.errors import DataError, format_bytes
 from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.io.limits import MAX_LINE_BYTES, MAX_LIST_BYTES
-from streamer.text import decode_head, decode_text, describe_stray_byte, encoding_of, is_utf8, plain_text
+from streamer.text import decode_head, decode_text, describe_stray_byte, encoding_of, plain_text
 
 BLOCK_BYTES = 2 << 20
 
@@ -23,41 +24,40 @@ def read_text(session: FileSession, file: File) -> str:
     return text
 
 
-def byte_blocks(session: FileSession, file: File) -> Iterator[bytes]:
+def byte_blocks(session: FileSession, file: File, overlap: int = 0) -> Iterator[bytes]:
     for offset in range(0, file.size, BLOCK_BYTES):
-        yield bytes(session.read(file, offset, min(BLOCK_BYTES, file.size - offset)))
+        yield bytes(session.read(file, offset, min(BLOCK_BYTES + overlap, file.size - offset)))
+
+
+def _decoded_blocks(session: FileSession, file: File) -> Iterator[str]:
+    """Naming the encoding may take a pass over the file, so it waits for a block that isn't plain ASCII."""
+    for block in (blocks := byte_blocks(session, file)):
+        if block.isascii() and b"\0" not in block:
+            yield block.decode()
+        else:
+            # With an overlap, each word is seen whole.
+            encoding = encoding_of(session.peek(file, 0, HEAD_BYTES), byte_blocks(session, file, overlap=HEAD_BYTES))
+            yield from codecs.iterdecode(chain([block], blocks), encoding)
 
 
 def text_blocks(session: FileSession, file: File) -> Iterator[str]:
-    """Whole lines, each with its line end. The first block beyond ASCII settles the encoding of the whole file."""
-    encoding, line = "utf_8", 1
-    first: tuple[int, bytes] | None = None
+    """Whole lines, each with its line end."""
+    line, held = 1, ""
     try:
-        for data in _whole_lines(session, file):
-            if first is None:
-                encoding = "utf_8" if is_utf8(data) else "cp1252"
-                first = None if data.isascii() else (line, data)
-            elif encoding != "utf_8" and not data.isascii() and is_utf8(data):
-                encoding, (line, data) = "utf_8", first  # so the stray byte lay back there
-            if text := plain_text(data.decode(encoding)):
-                yield text if text.endswith("\n") else text + "\n"
-            line += text.count("\n")
+        for block in _decoded_blocks(session, file):
+            # A carriage return near the end may be the start of a longer line end.
+            end = held.rfind("\n") + 1 or held.rfind("\r", 0, len(held.rstrip("\r"))) + 1
+            if len(held) - end > MAX_LINE_BYTES:
+                raise DataError(
+                    f"{file.path} has a line of over {format_bytes(MAX_LINE_BYTES)}, so it is no usable text"
+                )
+            if text := plain_text(held[:end]):
+                yield text
+            line, held = line + text.count("\n"), held[end:] + block
     except UnicodeDecodeError as error:
-        raise DataError(describe_stray_byte(error, file.path, line)) from None
-
-
-def _whole_lines(session: FileSession, file: File) -> Iterator[bytes]:
-    """UTF-16 and UTF-32 come as UTF-8, so that their line ends can be found."""
-    encoding, held = encoding_of(session.peek(file, 0, HEAD_BYTES)), b""
-    decoder = None if encoding in ("utf_8", "cp1252") else codecs.getincrementaldecoder(encoding)()
-    for number, block in enumerate(byte_blocks(session, file), 1):
-        is_last = number * BLOCK_BYTES >= file.size
-        data = held + (decoder.decode(block, is_last).encode() if decoder else block)
-        # A carriage return near the end may be the start of a longer line end.
-        end = len(data) if is_last else data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, len(data.rstrip(b"\r"))) + 1
-        if len(held := data[end:]) > MAX_LINE_BYTES:
-            raise DataError(f"{file.path} has a line of over {format_bytes(MAX_LINE_BYTES)}, so it is no usable text")
-        yield data[:end]
+        raise DataError(describe_stray_byte(error, file.path, line + plain_text(held).count("\n"))) from None
+    if text := plain_text(held):
+        yield text if text.endswith("\n") else text + "\n"
 
 
 def recode_text(session: FileSession, file: File, out: BinaryIO) -> None:

@@ -124,3 +124,10 @@ def test_short_files_and_symbols(text, encoding):
 def test_utf16_beyond_the_basic_plane(start):
     text = start + "\U0001f600" * 100
     assert decode_text(text.encode("utf-16"), "f") == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("shift", range(4))
+def test_the_only_accent_at_the_end_of_a_block(table, shift, encoding):
+    name = "c" * shift + "afé"
+    assert table(("id,x\n" + "a,1\n" * 1247 + f"ca{name},1\n").encode(encoding)).ids == ["a", f"ca{name}"]
