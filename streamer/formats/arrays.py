@@ -66,8 +66,8 @@ def raw_codec(dtype: np.dtype[Any], column_major: bool = False) -> Raw:
 class InMemory(Codec):
     """Reads arrays that are held in memory. A record's offset is its place in `arrays`."""
 
-    def __init__(self) -> None:
-        self.arrays: list[NDArray[Any]] = []
+    def __init__(self, *arrays: NDArray[Any]) -> None:
+        self.arrays = list(arrays)
 
     def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         return self.arrays[record.offset].reshape(record.stored_rows, record.stored_width)[start:stop]

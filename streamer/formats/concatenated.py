@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.labels import USUAL_NAMES, checked_text
-from streamer.formats.records import Member, Members, Record
+from streamer.formats.records import Member, Members, Record, reporting
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.text import as_name
@@ -84,19 +84,15 @@ class BoundsFinder:
 
 def read_member(session: FileSession, file: File, members: Members, path: str) -> NDArray[Any]:
     """A small array of numbers or names, as a matrix."""
-    try:
+    with reporting(f"{file.path}, array {path!r}"):
         record = members[path].record(path, ScanRequest("labels"))
         return checked_text(record.read(session)) if record.rows else np.zeros((0, 1), int)
-    except DataError as error:
-        raise DataError(f"{file.path}, array {path!r}: {error}") from None
 
 
 def split(member: Member, index: SequenceBounds, request: ScanRequest, place: str, prefix: str) -> Iterator[Record]:
     """Without ids, sequences are named by `prefix` and their number."""
-    try:
+    with reporting(place):
         whole = member.record("", request)
-    except DataError as error:
-        raise DataError(f"{place}: {error}") from None
     bounds, ids = index.bounds, index.ids
     may_be_one_a_sequence = request.role == "labels"
     if index.from_offsets:

@@ -25,8 +25,9 @@ class NpyHeader(NamedTuple):
     shape: tuple[int, ...]
     column_major: bool
     dtype: np.dtype[Any]
-    size: int
-    data_size: int
+    # Where the values start and end.
+    start: int
+    end: int
     codec: Raw
 
 
@@ -51,9 +52,8 @@ def _parse_exact_header(header: bytes) -> NpyHeader:
         raise DataError(f"the npy header is truncated or damaged: {str(error)[:200]}") from None
     if not all(0 <= extent < 1 << 48 for extent in shape) or not dtype.itemsize:
         raise DataError(f"the npy header is damaged: it gives shape {shape} and type {dtype}")
-    return NpyHeader(
-        shape, column_major, dtype, len(header), math.prod(shape) * dtype.itemsize, raw_codec(dtype, column_major)
-    )
+    end = len(header) + math.prod(shape) * dtype.itemsize
+    return NpyHeader(shape, column_major, dtype, len(header), end, raw_codec(dtype, column_major))
 
 
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
@@ -61,10 +61,10 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
     try:
         header = parse_header(session.peek(file, 0, HEAD_BYTES))
         check_type(header.dtype, request)
-        if (end := header.size + header.data_size) != file.size:
-            require_bytes(file, header.size, header.data_size)
-            if matches(session.peek(file, end, len(MAGIC))):
+        if header.end != file.size:
+            require_bytes(file, header.start, header.end - header.start)
+            if matches(session.peek(file, header.end, len(MAGIC))):
                 raise DataError("several arrays were saved one after another. Save each to its own file, or to an npz")
-        yield Record.whole(id, file, header.codec, header.size, header.shape)
+        yield Record.whole(id, file, header.codec, header.start, header.shape)
     except DataError as error:
         yield Fault.at(file.path, id, error)

@@ -4,7 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamer.errors import DataError
 from streamer.formats.arrays import check_type
 from streamer.formats.layouts import scan_members
-from streamer.formats.npy import NpyHeader, parse_header
+from streamer.formats.npy import parse_header
 from streamer.formats.records import BLOCK_BYTES, Codec, Fault, Record, reporting
 from streamer.formats.request import ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
@@ -45,7 +45,7 @@ class _ZippedArray(Codec):
             with archive.open(entry) as stream:
                 data = stream.read(entry.file_size)  # no more, whatever the compressed bytes would give
             header = parse_header(data[:HEAD_BYTES])
-            values = np.frombuffer(data, header.dtype, record.stored_rows * record.stored_width, header.size)
+            values = np.frombuffer(data, header.dtype, record.stored_rows * record.stored_width, header.start)
         session.bytes_read += entry.compress_size
         return values.reshape((record.stored_rows, -1), order="F" if header.column_major else "C")[start:stop]
 
@@ -58,7 +58,7 @@ class _ZippedArray(Codec):
                 if header.column_major and record.stored_width > 1:
                     yield from super().blocks(session, record)
                     return
-                stream.seek(header.size)
+                stream.seek(header.start)
                 row_bytes = record.stored_width * header.dtype.itemsize
                 most = max(BLOCK_BYTES // row_bytes, 1)
                 for first in range(0, record.stored_rows, most):
@@ -67,28 +67,22 @@ class _ZippedArray(Codec):
         session.bytes_read += entry.compress_size
 
 
-@dataclass
-class _NpzMember:
+class _NpzMember(NamedTuple):
     """A named array of an npz file."""
 
     file: File
     number: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    # In bytes: what the archive holds, and what the array's header calls for.
     size: int
-    header: NpyHeader
+    expected: int
     allowance: Allowance
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.header.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.header.dtype
-
     def record(self, id: str, request: ScanRequest) -> Record:
-        check_type(self.header.dtype, request)
-        if (expected := self.header.size + self.header.data_size) > self.size:
-            raise DataError(f"the array is truncated: expected {expected:,} bytes, found {self.size:,}")
+        check_type(self.dtype, request)
+        if self.expected > self.size:
+            raise DataError(f"the array is truncated: expected {self.expected:,} bytes, found {self.size:,}")
         self.allowance.spend(self.size, "the file")
         return Record.whole(id, self.file, _ZippedArray(), self.number, self.shape)
 
@@ -96,7 +90,7 @@ class _NpzMember:
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     members: dict[str, _NpzMember] = {}
     allowance = Allowance(file.size)
-    try:
+    with reporting(f"{file.path} is a truncated or damaged npz file", _ZIP_ERRORS), reporting(file.path):
         archive = _archive(session, file)
         for number, entry in enumerate(archive.infolist()):
             if entry.filename.endswith(".pkl"):
@@ -111,9 +105,7 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
                     raise DataError(f"{name!r} isn't compressed as NumPy does it. Save it with numpy.savez_compressed")
                 with archive.open(entry) as stream:
                     header = parse_header(stream.read(HEAD_BYTES))
-                members[name] = _NpzMember(file, number, entry.file_size, header, allowance)
-    except DataError as error:
-        raise DataError(f"{file.path}: {error}") from None
-    except _ZIP_ERRORS as error:
-        raise DataError(f"{file.path} is a truncated or damaged npz file: {error}") from None
+                members[name] = _NpzMember(
+                    file, number, header.shape, header.dtype, entry.file_size, header.end, allowance
+                )
     return scan_members(session, file, members, request)

@@ -139,7 +139,6 @@ class Plugin:
         for id, piece in _pieces(self.NAME, session, file, request):
             _grow(shapes, id, piece, file.path)
             pieces.setdefault(len(shapes), []).append(piece.copy())  # the reader may fill the same buffer again
-        codec = InMemory()
-        codec.arrays = list(map(np.concatenate, pieces.values()))
+        codec = InMemory(*map(np.concatenate, pieces.values()))
         for number, (id, shape) in enumerate(shapes):
             yield Record.or_fault(id, file, codec, number, shape)

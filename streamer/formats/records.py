@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.labels import LabelContext, Labels, checked_text
-from streamer.formats.limits import MAX_ROWS, MAX_WIDTH, check_shape
+from streamer.formats.limits import check_shape
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession
 
@@ -25,13 +26,13 @@ class DamagedError(DataError):
 
 
 @contextmanager
-def reporting(problem: str, errors: tuple[type[Exception], ...]) -> Iterator[None]:
-    """Turns a library's errors into ours."""
+def reporting(problem: str, errors: tuple[type[Exception], ...] = (DataError,)) -> Iterator[None]:
+    """Puts `problem` before an error's message. Where `errors` are a library's, ours pass unchanged."""
     try:
         yield
-    except DataError:
-        raise
     except errors as error:
+        if isinstance(error, DataError) and DataError not in errors:
+            raise
         raise DataError(f"{problem}: {error}") from None
 
 
@@ -100,10 +101,8 @@ class Record(NamedTuple):
                 f"expected frames by features, found an array of shape {shape}. Store one matrix a sequence"
             )
         rows, width = shape if len(shape) == 2 else (shape[0] if shape else 1, 1)
-        # The test and `tuple.__new__` each spare a call for each file.
-        if width > MAX_WIDTH or rows > MAX_ROWS:
-            check_shape(rows, width)
-        return tuple.__new__(cls, (id, file, codec, offset, rows, width, 0, rows if width else 0, 0, width))
+        check_shape(rows, width)
+        return cls(id, file, codec, offset, rows, width, 0, rows if width else 0, 0, width)
 
     @classmethod
     def or_fault(cls, id: str, file: File, codec: Codec, offset: int, shape: tuple[int, ...]) -> "Record | Fault":
@@ -118,10 +117,8 @@ class Record(NamedTuple):
         if self.codec.seekable:
             rows = self.codec.read(session, self, start, stop)
         else:
-            key = (self.codec, self.offset)
-            rows = session.keep(self.file, "record", key, lambda: self.codec.read(session, self, 0, self.stored_rows))[
-                start:stop
-            ]
+            read_whole = partial(self.codec.read, session, self, 0, self.stored_rows)
+            rows = session.keep(self.file, "record", (self.codec, self.offset), read_whole)[start:stop]
         return rows[:, self.first_column : self.first_column + self.width]
 
 

@@ -1,15 +1,18 @@
 """Byte access to local, remote and converted files, which notices when one is cut or changed."""
 
+import gzip
 import io
 import os
 import stat
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO, Self, TypeVar
 
 from streamer.errors import DataError
-from streamer.io import gzipped, remote
+from streamer.io import remote
+from streamer.io.limits import Allowance
 from streamer.io.locations import stem_of, suffix_of
 from streamer.io.offsets import OffsetStream, fetch_at, read_at
 from streamer.io.spool import Extent, Spool
@@ -19,6 +22,7 @@ Kept = TypeVar("Kept")
 Conversion = Callable[["FileSession", "File", BinaryIO], None]
 
 HEAD_BYTES = 4096
+_GZIP_SIGNATURE = b"\x1f\x8b\x08"
 # A request takes as long as this many bytes do, so headers are fetched with their neighbours.
 REMOTE_WINDOW_BYTES = 256 << 10
 # Opening a named pipe would otherwise hang until something writes to it.
@@ -115,7 +119,7 @@ class FileSession:
             self.bytes_read += len(head)
         else:  # the longer way reads URLs, and names what went wrong
             head = self._load_window(file, 0, HEAD_BYTES)
-        if inflate and head.startswith(gzipped.SIGNATURE):
+        if inflate and head.startswith(_GZIP_SIGNATURE):
             file = self.convert(file, _inflate)
             head = self.peek(file, 0, HEAD_BYTES)
         return file, head
@@ -206,7 +210,14 @@ class FileSession:
 
 
 def _inflate(session: FileSession, file: File, out: BinaryIO) -> None:
-    gzipped.inflate(session.stream(file), out, file.path, file.size)
+    allowance = Allowance(file.size)
+    with gzip.GzipFile(fileobj=session.stream(file)) as source:
+        try:
+            while piece := source.read(1 << 20):
+                allowance.spend(len(piece), file.path)
+                out.write(piece)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise DataError(f"{file.path} is a truncated or damaged gzip file: {error}") from None
 
 
 def require_bytes(file: File, offset: int, size: int) -> None:

@@ -69,9 +69,7 @@ class _CharArray(NamedTuple):
                 [item] if _class_of(item) == "char" else (root[each] for each in _references(self.origin, item).flat)
             )
             names = [name for cell in cells for name in self._rows(cell)]
-        codec = InMemory()
-        codec.arrays.append(name_array(names))
-        return Record.whole(id, self.origin.file, codec, 0, (len(names),))
+        return Record.whole(id, self.origin.file, InMemory(name_array(names)), 0, (len(names),))
 
     def _rows(self, item: Any) -> list[str]:
         if item.attrs.get("MATLAB_empty"):

@@ -51,11 +51,9 @@ class Walker:
         origin = self._origins[file.path]
         with reporting(f"{file.path} is truncated, damaged or being written"):
             root = open_root(self._session, origin.file)
-            try:
+            with reporting(file.path, errors=(DataError,)):
                 # All of them first, since the session has one file open at a time.
                 entries = list(self._visit(origin, start, _resolve(root, start, iter(range(_MAX_LINKS))), []))
-            except DataError as error:
-                raise DataError(f"{file.path}: {error}") from None
         targets = ListedFiles(self._session, file)
         for path, entry in entries:
             if isinstance(entry, ExternalLink):

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
-from streamer.formats.arrays import raw_codec
-from streamer.formats.records import ByteLayout, Codec, Fault, Record
+from streamer.formats.arrays import Raw
+from streamer.formats.records import Fault, Record
 from streamer.formats.request import ScanRequest
 from streamer.io.files import File, FileSession, require_bytes
 
@@ -73,32 +73,23 @@ def matches(head: bytes) -> bool:
     return any(0 < header.period <= TICKS_A_SECOND and header.frames < 1 << 26 for header in _headers(head))
 
 
-@dataclass(frozen=True, eq=False)
-class _HtkFrames(Codec):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _HtkFrames(Raw):
     """Reads the frames of an HTK parameter file. Made through `_codec`, so that equal ones are one object."""
 
-    dtype: np.dtype[Any]
     kind: int
     period: float | None
 
-    @property
-    def byte_layout(self) -> ByteLayout:  # type: ignore[override]
-        return raw_codec(self.dtype).byte_layout
-
     def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
-        values = raw_codec(self.dtype).read(session, record, start, stop)
-        vectors = session.read(record.file, _HEADER_BYTES, record.offset - _HEADER_BYTES) if self._is_scaled else b""
+        values, is_scaled = super().read(session, record, start, stop), self.kind & _COMPRESSED
+        vectors = session.read(record.file, _HEADER_BYTES, record.offset - _HEADER_BYTES) if is_scaled else b""
         if self.kind & _CHECKSUM and stop - start == record.stored_rows:
             _verify(bytes(vectors) + values.tobytes(), session.read(record.file, record.file.size - 2, 2))
-        if self._is_scaled:
+        if is_scaled:
             scale, bias = np.frombuffer(vectors, self.dtype.str[0] + "f4").reshape(2, -1)
             with np.errstate(all="ignore"):  # a damaged vector gives NaN, which `load` reports
                 return np.asarray((values + bias) / scale)
         return values / np.float32(32767) if self.kind & _BASE_KIND == _IREFC else values
-
-    @property
-    def _is_scaled(self) -> bool:
-        return bool(self.kind & _COMPRESSED)
 
 
 _codec = lru_cache(maxsize=256)(_HtkFrames)
@@ -143,7 +134,7 @@ def _record(file: File, head: bytes) -> Record:
     if order == "<" or file.size == header.end:  # the checksum is defined on big-endian words
         kind &= ~_CHECKSUM
     dtype = np.dtype(order + ("i2" if header.item_bytes == 2 else "f4"))
-    codec = _codec(dtype, kind, period / TICKS_A_SECOND or None)
+    codec = _codec(dtype, kind=kind, period=period / TICKS_A_SECOND or None)
     shape = (frames - extra, frame_bytes // header.item_bytes)
     return Record.whole(file.stem, file, codec, _HEADER_BYTES + extra * frame_bytes, shape)
 

@@ -22,14 +22,12 @@ def has_times(words: Sequence[str]) -> bool:
 def to_labels(lines: Sequence[Line], context: LabelContext) -> Labels:
     """A label for each frame. Scores, higher levels and alternative transcriptions are left out."""
     lines = lines[: next((place for place, (_, words) in enumerate(lines) if words == ["///"]), None)]
-    if not lines or not any(has_times(words) for _, words in lines):
-        for number, words in lines:
-            if len(words) > 1 and is_number(words[0]):
-                raise DataError(f"line {number}: expected a start, an end and a label, found {_shown(words)}")
-        return Labels.of_words([unquoted(words[0]) for _, words in lines])
+    is_timed = any(has_times(words) for _, words in lines)
     for number, words in lines:
-        if not has_times(words):
+        if not has_times(words) and (is_timed or (len(words) > 1 and is_number(words[0]))):
             raise DataError(f"line {number}: expected a start, an end and a label, found {_shown(words)}")
+    if not is_timed:
+        return Labels.of_words([unquoted(words[0]) for _, words in lines])
 
     starts, ends = _frames(np.array([words[:2] for _, words in lines], np.float64), context).T
     expected = np.concatenate([[0], ends[:-1]])

@@ -19,7 +19,7 @@ NAME = "Kaldi ark"
 _GAP = re.compile(rb"(?:[\s\0\x1a]|\xef\xbb\xbf)*")
 _KEY = re.compile(rb"([^\0- \x7f]+)(?:[ \t]|(?=[\r\n])|\Z)")
 _BINARY_START = re.compile(rb"(?:[^\0- ]+ )?\0B")
-_KEYLESS_TEXT = re.compile(rb"\s*\[\s")
+_KEYLESS_START = re.compile(rb"\0B|\s*\[\s")
 _TEXT_START = re.compile(r"\s*(?:\S+[ \t]+)?\[(?:[\s\]]|$|[-+]?[0-9.]+[\s\]])")
 _LATER_ENTRY = re.compile(rb"[!-~] \0B(?:[FD][MV] |CM[23]? |\x04)")
 _LONGEST_KEY = 1024
@@ -42,10 +42,6 @@ def locate(session: FileSession, file: File, id: str, offset: int, request: Scan
     return text.locate(session, file, id, offset, request)
 
 
-def is_keyless(head: bytes) -> bool:
-    return bool(head.startswith(binary.MARK) or _KEYLESS_TEXT.match(head))
-
-
 def check_encoding(session: FileSession, file: File) -> None:
     """Refuse a text archive in two encodings, so that its words can be decoded where they lie."""
     if is_binary(session.peek(file, 0, HEAD_BYTES)) or all(map(bytes.isascii, byte_blocks(session, file))):
@@ -61,7 +57,7 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
     else:
         check_encoding(session, file)
     offset = len(codecs.BOM_UTF8) if session.peek(file, 0, 3) == codecs.BOM_UTF8 else 0
-    keyless = is_keyless(session.peek(file, offset, 64))
+    keyless = bool(_KEYLESS_START.match(session.peek(file, offset, 64)))
     if request.role != "labels" and not is_binary(head) and b"[" not in session.peek(file, offset, HEAD_BYTES):
         raise DataError(
             f"{file.path} is text, but no Kaldi archive or scp: expected a key and a matrix in [ ], "

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.formats.arrays import raw_codec
 from streamer.formats.records import ByteLayout, Codec, Record
 from streamer.io.files import FileSession
 
@@ -26,26 +27,21 @@ class CompressedMatrix(Codec):
     byte_layout: ByteLayout
 
     def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
-        def values(at: int, count: int, dtype: str) -> NDArray[Any]:
-            size = count * np.dtype(dtype).itemsize
-            return np.frombuffer(session.read(record.file, record.offset + at, size), dtype)
+        def codes(at: int, dtype: str, column_major: bool = False) -> NDArray[Any]:
+            codec = raw_codec(np.dtype(dtype), column_major)
+            return codec.read(session, record._replace(offset=record.offset + at), start, stop)
 
-        rows, width = stop - start, record.stored_width
-        minimum, span = values(0, 2, "<f4")
+        minimum, span = np.frombuffer(session.read(record.file, record.offset, 8), "<f4")
         with np.errstate(all="ignore"):  # a damaged header gives NaN, which `load` reports
             if self.byte_layout != ByteLayout.KALDI_CM:
-                size, top = (2, 65535) if self.byte_layout == ByteLayout.KALDI_CM2 else (1, 255)
-                codes = values(HEADER_BYTES + start * width * size, rows * width, f"<u{size}")
+                dtype, top = ("<u2", 65535) if self.byte_layout == ByteLayout.KALDI_CM2 else ("u1", 255)
                 step = np.float32(float(span) * (1 / top))
-                return np.asarray(minimum + codes.astype(np.float32) * step).reshape(rows, width)
+                return np.asarray(minimum + codes(HEADER_BYTES, dtype).astype(np.float32) * step)
 
-            levels = values(HEADER_BYTES, 4 * width, "<u2").reshape(width, 4).astype(np.float32)
-            first = HEADER_BYTES + 8 * width
-            if rows == record.stored_rows:
-                codes = values(first, rows * width, "u1").reshape(width, rows)
-            else:
-                codes = np.stack([values(first + c * record.stored_rows + start, rows, "u1") for c in range(width)])
-            return _interpolate(minimum + span * np.float32(1 / 65535) * levels, codes).T
+            data = session.read(record.file, record.offset + HEADER_BYTES, 8 * record.stored_width)
+            levels = np.frombuffer(data, "<u2").reshape(-1, 4).astype(np.float32)
+            by_column = codes(HEADER_BYTES + len(data), "u1", column_major=True).T
+            return _interpolate(minimum + span * np.float32(1 / 65535) * levels, by_column).T
 
 
 def _interpolate(percentiles: NDArray[np.float32], codes: NDArray[np.uint8]) -> NDArray[np.float32]:

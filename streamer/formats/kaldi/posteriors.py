@@ -87,12 +87,16 @@ def parse_text(line: bytes) -> PosteriorPairs:
     return PosteriorPairs(len(groups), frame, np.array(classes, np.int64), np.array(weights))
 
 
-def are_pairs(words: list[bytes]) -> bool:
+def are_floats(words: list[bytes]) -> bool:
     try:
-        list(map(float, words[1::2]))
+        list(map(float, words))
     except ValueError:
         return False
-    return len(words) % 2 == 0 and all(map(_CLASS.fullmatch, words[::2]))
+    return True
+
+
+def are_pairs(words: list[bytes]) -> bool:
+    return len(words) % 2 == 0 and all(map(_CLASS.fullmatch, words[::2])) and are_floats(words[1::2])
 
 
 @dataclass(frozen=True)

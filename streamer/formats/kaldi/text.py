@@ -37,7 +37,7 @@ class _TextMatrix(Codec):
         try:
             return np.array(words, np.float64).reshape(record.stored_rows, -1)[start:stop]
         except ValueError:
-            place = next(place for place, word in enumerate(words) if not _is_number(word))
+            place = next(place for place, word in enumerate(words) if not posteriors.are_floats([word]))
             row, column = divmod(place, record.stored_width)
             raise DataError(
                 f"expected a number at row {row}, column {column}, found {as_name(words[place][:40])!r}"
@@ -59,14 +59,6 @@ class _TextMatrix(Codec):
             del words[:whole]
             if closed or not data:
                 return
-
-
-def _is_number(word: bytes) -> bool:
-    try:
-        float(word)
-    except ValueError:
-        return False
-    return True
 
 
 @dataclass(frozen=True)

@@ -69,16 +69,13 @@ class ColumnFinder:
             return found[0]
         return wanted if isinstance(wanted, int) and wanted < len(self._titles) else None
 
-    def require(self, wanted: Column, option: str) -> int:
-        if (found := self.find(wanted, option)) is None:
-            names = {folded(name): name for name in self._titles}
-            hint = suggestion(folded(str(wanted)), names)
-            raise DataError(f"it has no column {wanted!r} for `{option}`; it has {examples(self._titles, 12)}.{hint}")
-        return found
-
     def option(self, request: ScanRequest, option: str, may_lack: bool) -> list[int]:
         wanted = as_tuple(getattr(request, option))
-        found = [self.find(each, option) if may_lack else self.require(each, option) for each in wanted]
+        found = [self.find(each, option) for each in wanted]
+        if None in found and not may_lack:
+            lacking = wanted[found.index(None)]
+            hint = suggestion(folded(str(lacking)), map(folded, self._titles))
+            raise DataError(f"it has no column {lacking!r} for `{option}`; it has {examples(self._titles, 12)}.{hint}")
         if wanted and None not in found:
             request.report.used.add(option)
         return [column for column in found if column is not None]

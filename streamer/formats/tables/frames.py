@@ -23,10 +23,6 @@ from streamer.io.files import File, FileSession
 _REGROUPED_BYTES = 4 << 20
 
 
-class _InterleavedError(Exception):
-    """The rows of a sequence don't all follow each other."""
-
-
 @dataclass
 class _ParseResult:
     """What parsing a table's features showed: its sequences, widths, faults and guesses."""
@@ -54,7 +50,7 @@ class _TableConversion:
         else:
             for _, rows in blocks:
                 if outcome.grouping.is_interleaved:
-                    raise _InterleavedError
+                    break  # the caller starts again, and regroups
                 out.write(rows.data)
         self.outcome = outcome
 
@@ -102,9 +98,7 @@ class _TableConversion:
 def _numbers(cells: Cells, column: int, table: Table, widths: dict[int, int]) -> ParsedNumbers:
     """A list in each cell is so many features."""
     try:
-        if not any(
-            is_kind(cells.type) for is_kind in (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
-        ):
+        if type(cells.type) not in (pa.ListType, pa.LargeListType, pa.FixedSizeListType):
             widths[column] = 1
             return parse_numbers(cells, table.decimal_mark)
         lengths = pc.list_value_length(cells)
@@ -154,9 +148,8 @@ def _write_regrouped(blocks: Iterator[tuple[NDArray[Any], NDArray[Any]]], out: B
 def scan_frames(
     session: FileSession, file: File, selection: ColumnSelection, notes: dict[str, str]
 ) -> list[Record | Fault]:
-    try:
-        spooled = session.convert(file, conversion := _TableConversion(selection, regroups=False))
-    except _InterleavedError:
+    spooled = session.convert(file, conversion := _TableConversion(selection, regroups=False))
+    if conversion.outcome and conversion.outcome.grouping.is_interleaved:
         spooled = session.convert(file, conversion := _TableConversion(selection, regroups=True))
     outcome, conversion.outcome = conversion.outcome, None
     assert outcome is not None

@@ -1,6 +1,5 @@
 """Parquet files, read a batch of rows at a time."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -88,7 +87,7 @@ class Parquet:
         with _opened(session, self.file) as parquet:
             schema, index = parquet.schema_arrow, []
             with suppress(ValueError, LookupError, TypeError):
-                index = list(json.loads(schema.metadata[b"pandas"])["index_columns"])
+                index = list(schema.pandas_metadata["index_columns"])
             return {column: reason for column in candidates if (reason := _reason_to_skip(schema[column], index))}
 
 

@@ -13,7 +13,7 @@ from streamer.text import composed
 _BODY_ROWS = 24
 # In order of preference.
 _DELIMITERS = "\t;|,"
-_COMMENT = re.compile(r"#+(?: +|$)")
+_COMMENT = re.compile(r"^#+(?: +|$)")
 # Excel's hint of the delimiter, and the fence around what was copied from Markdown.
 _NOT_TABLE = re.compile(r'"?sep=.?"?[,;\t]*$|```')
 _MARKS = ("#", "sep=", '"sep=', "```")
@@ -77,11 +77,7 @@ def starts_with_class(line: str, class_names: Set[str]) -> bool:
 
 
 def _unmarked(line: str) -> str:
-    return "" if _NOT_TABLE.match(line) else line[_comment_mark(line) :]
-
-
-def _comment_mark(line: str) -> int:
-    return match.end() if (match := _COMMENT.match(line)) else 0
+    return "" if _NOT_TABLE.match(line) else _COMMENT.sub("", line)
 
 
 def decimal_commas(lines: Iterable[str]) -> int:
