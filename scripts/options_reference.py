@@ -44,7 +44,7 @@ def main() -> None:
                 default = ""
             else:
                 default = f"`{json.dumps(field.default)}`".replace('"', "")
-            print(f"| `{name}` | {default} | {field.description} |")
+            print(f"| `{name}` | {default} | {' '.join(field.description.split())} |")
 
 
 if __name__ == "__main__":

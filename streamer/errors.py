@@ -52,6 +52,10 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
+def too_new(subject: str, version: object, newest: int) -> str:
+    return f"{subject} has format version {version}, but this release reads up to {newest}. Upgrade streamer."
+
+
 def counted(count: int, noun: str, ending: str = "s") -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}{ending}"
 

@@ -8,8 +8,8 @@ from tests.support.helpers import ROOT
 
 LAYERS = """errors text threads config device distributed io formats corpus sampling kernels transforms store service
     loader engine cli""".split()  # noqa: SIM905
-# Those of named tuples, and torch's internals, each of which one small file hides.
-FOREIGN_FIELDS = {"_replace", "_fields", "_asdict", "_getframe"}
+# Those of the standard library, and torch's internals, each of which one small file hides.
+FOREIGN_FIELDS = {"_replace", "_fields", "_asdict", "_getframe", "_exit"}
 TORCH_INTERNALS = {"streamer.device.handover.torch_views", "streamer.distributed.board"}
 
 MODULES = {

@@ -33,34 +33,22 @@ def _paths(value: Any) -> str | tuple[str, ...]:
 class JoinOptions(Options):
     """What `Corpus.open` and `Corpus.from_arrays` have in common."""
 
-    classes: Any = Field(
-        None,
-        description="The classes, as a count such as `40`, a list of names such as `[sil, aa]`, or a file of names. "
-        "`sorted` takes the names that occur in the labels, in sorted order. By default the count is the highest class "
-        "id plus 1.",
-    )
-    length_tolerance: Count = Field(
-        0,
-        description="With `2`, a sequence of 100 frames and 98 labels is cut to 98. If the lengths differ by more than "
-        "this number, the sequence is faulty.",
-    )
-    label_trim: tuple[Count, Count] = Field(
-        (0, 0),
-        description="`[1, 2]` drops the first label and the last two of each sequence. This happens before the lengths "
-        "are compared.",
-    )
-    on_error: Literal["raise", "skip"] = Field(
-        "raise",
-        description="`raise` stops at the first faulty sequence. `skip` leaves such sequences out with a warning, "
-        "whether `open` or `load` finds them.",
-    )
+    classes: Any = None
+    """The classes, as a count such as `40`, a list of names such as `[sil, aa]`, or a file of names. `sorted` takes the
+    names that occur in the labels, in sorted order. By default the count is the highest class id plus 1."""
+    length_tolerance: Count = 0
+    """With `2`, a sequence of 100 frames and 98 labels is cut to 98. If the lengths differ by more than this number,
+    the sequence is faulty."""
+    label_trim: tuple[Count, Count] = (0, 0)
+    """`[1, 2]` drops the first label and the last two of each sequence. This happens before the lengths are
+    compared."""
+    on_error: Literal["raise", "skip"] = "raise"
+    """`raise` stops at the first faulty sequence. `skip` leaves such sequences out with a warning, whether `open` or
+    `load` finds them."""
 
-    missing: Literal["raise", "split"] = Field(
-        "raise",
-        description="What to do with a frame that has an empty cell, a NaN or no label. `raise` treats its sequence as "
-        "faulty. `split` leaves the frame out and cuts the sequence there, for which `open` reads all the frames once "
-        "more.",
-    )
+    missing: Literal["raise", "split"] = "raise"
+    """What to do with a frame that has an empty cell, a NaN or no label. `raise` treats its sequence as faulty. `split`
+    leaves the frame out and cuts the sequence there, for which `open` reads all the frames once more."""
 
     @field_validator("classes")
     @classmethod
@@ -90,54 +78,33 @@ class JoinOptions(Options):
 class CorpusOptions(JoinOptions):
     """Where a corpus's frames, labels and speakers are, and how to read them."""
 
-    frames: Any = Field(
-        description="Where the frames are, such as `feats.scp` or `runs/*.npy`. Give a file, a folder, a glob, a URL "
-        "or a list of them. The format is detected from the content."
-    )
-    labels: Any = Field(
-        None,
-        description="Where the labels are, given like `frames`, or a mapping from sequence id to labels. Each frame "
-        "has a class id, a class name or a row of floats. A sequence may instead have one class for all its frames.",
-    )
-    speakers: Any = Field(
-        None,
-        description="A `utt2spk` file, or a mapping from sequence id to speaker. If `frames` is a Kaldi data folder, "
-        "its `utt2spk` is the default.",
-    )
-    key: str | None = Field(
-        None,
-        description="The name of the dataset, group or array that holds the frames in an HDF5, MATLAB or npz file.",
-    )
-    label_key: str | None = Field(
-        None, description="The name of the dataset, group or array that holds the labels in such a file."
-    )
-    columns: tuple[Column, ...] | None = Field(
-        None,
-        description="The columns of a table that are the features, such as `[x, y]` or `[0, 2]`, in that order. "
-        "Numbers count from 0. By default all numeric columns are used, except the id and the label.",
-    )
-    label_column: Column | tuple[Column, ...] | None = Field(
-        None,
-        description="The column that holds the labels. It is looked for in the tables of `labels`, or in those of "
-        "`frames` if `labels` isn't given. A list of several columns gives dense targets.",
-    )
-    id_column: Column | None = Field(
-        None,
-        description="The column that says which sequence each row belongs to. By default a whole table is one "
-        "sequence.",
-    )
-    frame_period: Real | None = Field(
-        None,
-        ge=1e-9,
-        le=1e9,
-        description="The seconds from one frame to the next, which place labels that have times. By default the period "
-        "comes from the HTK header, or is 0.01 if there is none.",
-    )
-    follow_links: bool = Field(
-        False,
-        description="Whether to read HDF5 data that lies in other files, through external links, external storage or "
-        "virtual datasets.",
-    )
+    frames: Any
+    """Where the frames are, such as `feats.scp` or `runs/*.npy`. Give a file, a folder, a glob, a URL or a list of
+    them. The format is detected from the content."""
+    labels: Any = None
+    """Where the labels are, given like `frames`, or a mapping from sequence id to labels. Each frame has a class id, a
+    class name or a row of floats. A sequence may instead have one class for all its frames."""
+    speakers: Any = None
+    """A `utt2spk` file, or a mapping from sequence id to speaker. If `frames` is a Kaldi data folder, its `utt2spk` is
+    the default."""
+    key: str | None = None
+    """The name of the dataset, group or array that holds the frames in an HDF5, MATLAB or npz file."""
+    label_key: str | None = None
+    """The name of the dataset, group or array that holds the labels in such a file."""
+    columns: tuple[Column, ...] | None = None
+    """The columns of a table that are the features, such as `[x, y]` or `[0, 2]`, in that order. Numbers count from 0.
+    By default all numeric columns are used, except the id and the label."""
+    label_column: Column | tuple[Column, ...] | None = None
+    """The column that holds the labels. It is looked for in the tables of `labels`, or in those of `frames` if `labels`
+    isn't given. A list of several columns gives dense targets."""
+    id_column: Column | None = None
+    """The column that says which sequence each row belongs to. By default a whole table is one sequence."""
+    frame_period: Real | None = Field(None, ge=1e-9, le=1e9)
+    """The seconds from one frame to the next, which place labels that have times. By default the period comes from the
+    HTK header, or is 0.01 if there is none."""
+    follow_links: bool = False
+    """Whether to read HDF5 data that lies in other files, through external links, external storage or virtual
+    datasets."""
 
     @field_validator("columns", "label_column", "id_column", mode="before")
     @classmethod

@@ -23,23 +23,24 @@ MAX_FILE_BYTES = 16 << 20
 class StoreBlock(StoreOptions):
     """How the corpus is transformed and held in memory, or which served store to attach to."""
 
-    attach: str | None = Field(
-        None,
-        description="The name of a store that `streamer serve` holds. It replaces the `corpus` block and every other "
-        "option here except `device`. This option exists only in YAML.",
-    )
+    attach: str | None = None
+    """The name of a store that `streamer serve` holds. It replaces the `corpus` block and every other option here
+    except `device`. This option exists only in YAML."""
 
 
 class Job(Options):
     """A corpus, the store that holds it and the loader that makes its batches."""
 
-    version: Integer = Field(1, ge=1, le=1, description="The version of this file's layout.")
-    corpus: CorpusOptions | None = Field(
-        None, description="The options of `Corpus.open`. This block is required unless `store.attach` is given."
-    )
-    store: StoreBlock = Field(default_factory=StoreBlock, description="The options of `corpus.load`.")
-    loader: LoaderOptions = Field(default_factory=LoaderOptions, description="The options of `Loader`.")
-    epochs: Integer = Field(1, ge=0, description="How many epochs `streamer run` streams.")
+    version: Integer = Field(1, ge=1, le=1)
+    """The version of this file's layout."""
+    corpus: CorpusOptions | None = None
+    """The options of `Corpus.open`. This block is required unless `store.attach` is given."""
+    store: StoreBlock = Field(default_factory=StoreBlock)
+    """The options of `corpus.load`."""
+    loader: LoaderOptions = Field(default_factory=LoaderOptions)
+    """The options of `Loader`."""
+    epochs: Integer = Field(1, ge=0)
+    """How many epochs `streamer run` streams."""
 
     @field_validator("store", "loader", mode="before")
     @classmethod

@@ -30,30 +30,20 @@ BatchType = Annotated[Literal["float32", "float16", "bfloat16", "float64"], Befo
 class StoreOptions(Options):
     """How a corpus is transformed and held in a device's memory."""
 
-    device: str = Field(
-        "auto",
-        description="Where the frames are held: `auto`, `cpu`, `cuda` or `cuda:N`. `auto` uses a GPU if it can. `cuda` "
-        "never falls back to the CPU.",
-    )
-    transforms: tuple[Transform, ...] = Field(
-        (),
-        description="A list such as `[{deltas: 2}, {normalize: speaker}]`. The transforms are applied in order, in "
-        "float32, within each sequence.",
-    )
-    dtype: StoredType = Field(
-        "float32", description="The type in which the frames are held: `float32`, `float16` or `bfloat16`."
-    )
-    budget: int | None = Field(
-        None,
-        gt=0,
-        description="The most device memory that frames and labels may take, as a size such as `8GiB` or a number of "
-        "bytes. A larger corpus is streamed. The default is half of the device's total memory.",
-    )
-    like: Any = Field(
-        None,
-        description="The training store whose transforms, global statistics and classes this store takes. In YAML, "
-        "give the training config, as in `like: train.yaml`.",
-    )
+    device: str = "auto"
+    """Where the frames are held: `auto`, `cpu`, `cuda` or `cuda:N`. `auto` uses a GPU if it can. `cuda` never falls
+    back to the CPU."""
+    transforms: tuple[Transform, ...] = ()
+    """A list such as `[{deltas: 2}, {normalize: speaker}]`. The transforms are applied in order, in float32, within
+    each sequence."""
+    dtype: StoredType = "float32"
+    """The type in which the frames are held: `float32`, `float16` or `bfloat16`."""
+    budget: int | None = Field(None, gt=0)
+    """The most device memory that frames and labels may take, as a size such as `8GiB` or a number of bytes. A larger
+    corpus is streamed. The default is half of the device's total memory."""
+    like: Any = None
+    """The training store whose transforms, global statistics and classes this store takes. In YAML, give the training
+    config, as in `like: train.yaml`."""
 
     @field_validator("device", mode="before")
     @classmethod
@@ -86,95 +76,54 @@ class StoreOptions(Options):
 class LoaderOptions(Options):
     """How samples are cut from the frames, ordered and put into batches."""
 
-    batch_size: Integer = Field(256, ge=1, lt=1 << 31, description="The number of samples in a batch, on each rank.")
-    window: Any = Field(
-        1,
-        description="The frames that a sample takes around its anchor frame. `11` is the anchor and 5 frames on each "
-        "side, and `[8, 2]` is the anchor with 8 before it and 2 after. An even window has its extra frame before the "
-        "anchor.",
-    )
-    dilation: Integer = Field(
-        1,
-        ge=1,
-        le=MAX_REACH,
-        description="The step between the frames of a window. With `2`, a window of 3 takes the frames at -2, 0 and 2 "
-        "from the anchor.",
-    )
-    edge: Literal["repeat", "zero", "drop"] = Field(
-        "repeat",
-        description="What happens where a window passes the end of its sequence. `repeat` pads it with the end frame, "
-        "and `zero` with zeros. `drop` keeps only the samples whose window and targets lie wholly inside.",
-    )
-    stride: Integer = Field(
-        1, ge=1, lt=1 << 40, description="With `3`, every third usable anchor of a sequence gives a sample."
-    )
-    trim: Count = Field(
-        0, description="How many frames are ignored at each end of each sequence, after the transforms."
-    )
-    select: Literal["all", "boundaries"] = Field(
-        "all",
-        description="Which anchors give samples. `all` keeps every one, and `boundaries` keeps only those whose class "
-        "differs from a neighbour's.",
-    )
-    targets: Literal["auto", "one_hot", "index", "dense", "frames", "none"] = Field(
-        "auto",
-        description="What y holds: `one_hot` classes, class ids (`index`), float labels (`dense`), the `frames` "
-        "themselves, or `none`. `auto` means `one_hot` for classes, `dense` for float labels and `none` without "
-        "labels.",
-    )
-    target_frames: Integer = Field(
-        1, ge=1, le=MAX_REACH, description="How many consecutive frames of targets a sample has."
-    )
-    target_offset: Integer | None = Field(
-        None,
-        ge=-MAX_REACH,
-        le=MAX_REACH,
-        description="Where the targets start, counted from the anchor, so `1` starts at the next frame. By default "
-        "they are centred on the anchor, at `-(target_frames // 2)`.",
-    )
-    dropout: Real = Field(
-        0.0,
-        ge=0,
-        lt=1,
-        description="The probability p that an element of x is set to zero. The other elements are scaled by 1 / (1 - "
-        "p).",
-    )
-    shuffle: bool = Field(
-        True,
-        description="Whether to shuffle the samples. If false, they come sequence by sequence, in the order of their "
-        "anchors.",
-    )
-    seed: Integer = Field(0, ge=0, lt=1 << 64, description="The seed that decides the order and the dropout masks.")
-    drop_last: bool = Field(False, description="Whether to leave out the short batch at the end of an epoch.")
-    dtype: BatchType = Field(
-        "float32", description="The type of x and of float targets: `float32`, `float16`, `bfloat16` or `float64`."
-    )
-    layout: Literal["flat", "time", "channels", "columns"] = Field(
-        "flat", description="How the axes of a batch are arranged: `flat`, `time`, `channels` or `columns`."
-    )
-    framework: Literal["native", "torch", "jax"] = Field(
-        "native",
-        description="Whose arrays the batches are: `native`, `torch` or `jax`. `native` means CuPy on a GPU and NumPy "
-        "on a CPU.",
-    )
-    rank: Count | None = Field(
-        None,
-        description="This process's rank. By default it comes from `torch.distributed`, then from the variable `RANK`, "
-        "and is otherwise 0.",
-    )
-    world_size: Integer | None = Field(
-        None,
-        ge=1,
-        lt=1 << 24,
-        description="The number of ranks. By default it comes from `torch.distributed`, then from the variable "
-        "`WORLD_SIZE`, and is otherwise 1.",
-    )
-    threads: Integer | None = Field(
-        None,
-        ge=1,
-        le=1024,
-        description="How many threads make batches on a CPU. The default is one for each core, up to 16.",
-    )
+    batch_size: Integer = Field(256, ge=1, lt=1 << 31)
+    """The number of samples in a batch, on each rank."""
+    window: Any = 1
+    """The frames that a sample takes around its anchor frame. `11` is the anchor and 5 frames on each side, and `[8,
+    2]` is the anchor with 8 before it and 2 after. An even window has its extra frame before the anchor."""
+    dilation: Integer = Field(1, ge=1, le=MAX_REACH)
+    """The step between the frames of a window. With `2`, a window of 3 takes the frames at -2, 0 and 2 from the
+    anchor."""
+    edge: Literal["repeat", "zero", "drop"] = "repeat"
+    """What happens where a window passes the end of its sequence. `repeat` pads it with the end frame, and `zero` with
+    zeros. `drop` keeps only the samples whose window and targets lie wholly inside."""
+    stride: Integer = Field(1, ge=1, lt=1 << 40)
+    """With `3`, every third usable anchor of a sequence gives a sample."""
+    trim: Count = 0
+    """How many frames are ignored at each end of each sequence, after the transforms."""
+    select: Literal["all", "boundaries"] = "all"
+    """Which anchors give samples. `all` keeps every one, and `boundaries` keeps only those whose class differs from a
+    neighbour's."""
+    targets: Literal["auto", "one_hot", "index", "dense", "frames", "none"] = "auto"
+    """What y holds: `one_hot` classes, class ids (`index`), float labels (`dense`), the `frames` themselves, or `none`.
+    `auto` means `one_hot` for classes, `dense` for float labels and `none` without labels."""
+    target_frames: Integer = Field(1, ge=1, le=MAX_REACH)
+    """How many consecutive frames of targets a sample has."""
+    target_offset: Integer | None = Field(None, ge=-MAX_REACH, le=MAX_REACH)
+    """Where the targets start, counted from the anchor, so `1` starts at the next frame. By default they are centred on
+    the anchor, at `-(target_frames // 2)`."""
+    dropout: Real = Field(0.0, ge=0, lt=1)
+    """The probability p that an element of x is set to zero. The other elements are scaled by 1 / (1 - p)."""
+    shuffle: bool = True
+    """Whether to shuffle the samples. If false, they come sequence by sequence, in the order of their anchors."""
+    seed: Integer = Field(0, ge=0, lt=1 << 64)
+    """The seed that decides the order and the dropout masks."""
+    drop_last: bool = False
+    """Whether to leave out the short batch at the end of an epoch."""
+    dtype: BatchType = "float32"
+    """The type of x and of float targets: `float32`, `float16`, `bfloat16` or `float64`."""
+    layout: Literal["flat", "time", "channels", "columns"] = "flat"
+    """How the axes of a batch are arranged: `flat`, `time`, `channels` or `columns`."""
+    framework: Literal["native", "torch", "jax"] = "native"
+    """Whose arrays the batches are: `native`, `torch` or `jax`. `native` means CuPy on a GPU and NumPy on a CPU."""
+    rank: Count | None = None
+    """This process's rank. By default it comes from `torch.distributed`, then from the variable `RANK`, and is
+    otherwise 0."""
+    world_size: Integer | None = Field(None, ge=1, lt=1 << 24)
+    """The number of ranks. By default it comes from `torch.distributed`, then from the variable `WORLD_SIZE`, and is
+    otherwise 1."""
+    threads: Integer | None = Field(None, ge=1, le=1024)
+    """How many threads make batches on a CPU. The default is one for each core, up to 16."""
 
     @field_validator("window")
     @classmethod

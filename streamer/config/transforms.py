@@ -13,33 +13,26 @@ Grouping = Literal["global", "speaker", "sequence"]
 class Deltas(Options):
     """A transform that appends the features' derivatives over time."""
 
-    order: Integer = Field(
-        2, ge=1, le=8, description="How many derivatives are appended. With `2`, 40 features become 120."
-    )
-    window: Integer = Field(
-        2, ge=1, le=100, description="How many frames the first derivative's filter reaches on each side."
-    )
-    style: Literal["kaldi", "htk"] = Field(
-        "kaldi",
-        description="`kaldi` computes every derivative from the static features, with convolved filters. `htk` "
-        "computes each derivative from the one before. They differ only near the ends of a sequence.",
-    )
+    order: Integer = Field(2, ge=1, le=8)
+    """How many derivatives are appended. With `2`, 40 features become 120."""
+    window: Integer = Field(2, ge=1, le=100)
+    """How many frames the first derivative's filter reaches on each side."""
+    style: Literal["kaldi", "htk"] = "kaldi"
+    """`kaldi` computes every derivative from the static features, with convolved filters. `htk` computes each
+    derivative from the one before. They differ only near the ends of a sequence."""
 
 
 class Normalize(Options):
     """A transform that removes each feature's mean, and by default scales it to unit variance."""
 
-    by: Grouping | None = Field(
-        None,
-        description="Which frames share a mean and a variance: `global`, `speaker` or `sequence`. By default it is the "
-        "grouping of `stats`, or `global` if no statistics are given.",
-    )
-    variance: bool = Field(True, description="Whether to scale to unit variance as well as removing the mean.")
-    stats: Any = Field(
-        None,
-        description="Statistics to use instead of fitting new ones. Give `store.stats`, a file from "
-        "`stats.save(path)`, or Kaldi cmvn statistics.",
-    )
+    by: Grouping | None = None
+    """Which frames share a mean and a variance: `global`, `speaker` or `sequence`. By default it is the grouping of
+    `stats`, or `global` if no statistics are given."""
+    variance: bool = True
+    """Whether to scale to unit variance as well as removing the mean."""
+    stats: Any = None
+    """Statistics to use instead of fitting new ones. Give `store.stats`, a file from `stats.save(path)`, or Kaldi cmvn
+    statistics."""
 
 
 class Transform(Options):

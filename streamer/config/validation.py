@@ -36,7 +36,9 @@ Real = Annotated[float, BeforeValidator(plain_number)]
 class Options(BaseModel):
     """A frozen set of options that refuses unknown names."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
 
     @model_validator(mode="before")
     @classmethod

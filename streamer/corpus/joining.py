@@ -41,10 +41,8 @@ def join(
         head, tail = options.label_trim
         if options.length_tolerance and not head and (note := hidden_header(frames, labels, found, tail)):
             fault_log.notes.append(note)
-        kept, rows = (
-            [each.frames_index for each in labelled],
-            np.array([each.labels.rows for each in labelled], np.int64),
-        )
+        kept = [each.frames_index for each in labelled]
+        rows = np.array([each.labels.rows for each in labelled], np.int64)
     records = frames.take(np.array(kept, np.int64), 0, rows)
     if options.missing == "split":
         records, kept, labelled = gaps.split(records, kept, labelled, classes, fault_log)

@@ -1,7 +1,6 @@
 """A corpus's named arrays, each with some rows for every sequence."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ Integers = NDArray[np.int64]
 IGNORED_LABEL = -100
 
 
-@dataclass(frozen=True)
+@dataclass
 class FileTrack:
     """Floats that stay in their files until they are loaded, as the frames do."""
 
@@ -22,15 +21,15 @@ class FileTrack:
     # Of tables: the names of the features, and the reason for each column that was left out.
     columns: tuple[str, ...] | None = None
     skipped_columns: dict[str, str] = field(default_factory=dict)
+    # Each sequence's first row, then the number of rows.
+    starts: Integers = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.starts = np.append(0, np.cumsum(self.records.rows))
 
     @property
     def dim(self) -> int:
         return int(self.records.table["width"][0])
-
-    @cached_property
-    def starts(self) -> Integers:
-        """Each sequence's first row, then the number of rows."""
-        return np.concatenate([[0], np.cumsum(self.records.rows)])
 
     def take(self, sequences: Integers, start: Integers | int, rows: Integers) -> Self:
         return replace(self, records=self.records.take(sequences, start, rows))

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.errors import ConfigError, DataError
+from streamer.errors import ConfigError, DataError, too_new
 from streamer.io.writing import local_path, replacing, writing_hdf5
 
 FORMAT = "streamer-params"
@@ -88,10 +88,7 @@ def _read_hdf5(stream: BinaryIO, source: str) -> dict[str, Value]:
         if file.attrs.get("format") != FORMAT.encode():
             raise DataError(f"{source} is an HDF5 file that save_params didn't write.")
         if (version := file.attrs["version"]) != FORMAT_VERSION:
-            raise DataError(
-                f"{source} has format version {version}, but this release reads up to {FORMAT_VERSION}. "
-                "Upgrade streamer."
-            )
+            raise DataError(too_new(source, version, FORMAT_VERSION))
         for name in file:
             dataset = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
             if not isinstance(dataset, h5py.Dataset) or dataset.external or dataset.is_virtual:

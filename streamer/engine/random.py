@@ -8,7 +8,7 @@ from streamer.device import Array
 from streamer.engine.arrays import ArrayOperations
 from streamer.engine.checks import as_shape, number, plain, whole_number
 from streamer.engine.interface import DrawKey
-from streamer.errors import ConfigError
+from streamer.errors import ConfigError, too_new
 
 STATE_VERSION = 1
 
@@ -30,10 +30,7 @@ class RandomOperations(ArrayOperations):
         if not isinstance(state, Mapping) or not {"version", "seed", "draws"} <= state.keys():
             raise ConfigError(f"expected what engine.state_dict() returned, found {state!r:.80}.")
         if state["version"] != STATE_VERSION:
-            raise ConfigError(
-                f"the state has format version {state['version']!r}, but this release reads up to "
-                f"{STATE_VERSION}. Upgrade streamer."
-            )
+            raise ConfigError(too_new("the state", state["version"], STATE_VERSION))
         seed = whole_number("the state's seed", state["seed"], 0, 1 << 64)
         self._next_draw = DrawKey(seed, whole_number("the state's draws", state["draws"], 0))
 

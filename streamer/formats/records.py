@@ -204,7 +204,7 @@ class Records:
         return cls(ids, list(files), list(codecs), np.frombuffer(table, _COLUMNS), faults)
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.table)
 
     def __getitem__(self, index: int) -> Record:
         file, codec, *numbers = self.table[index].item()

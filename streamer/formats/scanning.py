@@ -26,9 +26,9 @@ def scan_files(paths: str | Sequence[str], request: ScanRequest) -> Records:
         request.report.speaker_files.clear()
     if request.role == "labels":
         request = replace(request, file_a_sequence=any(stem_of(path) in request.lengths for path, _ in files))
-    request.report.other_files += [path for path, _ in files]
     formats: dict[str, None] = {}
     with FileSession() as session:
+        session.paths = request.report.other_files  # which is then known even if the scan fails
         if len(files) > 1:
             key = _common_key(session, files[:2], request) if request.key is None else request.key
             request = replace(request, key=key, among_files=True)

@@ -84,6 +84,8 @@ class FileSession:
 
     def __init__(self) -> None:
         self.bytes_read = 0
+        # Every path that `open` was given.
+        self.paths: list[str] = []
         self._file: File | None = None
         self._descriptor = -1
         self._spool: Spool | None = None
@@ -108,6 +110,7 @@ class FileSession:
 
     def open(self, path: str, inflate: bool = True) -> tuple[File, bytes]:
         """Meet a file for the first time, and get its first bytes. A gzip file is inflated."""
+        self.paths.append(path)
         size, modified = self._open_path(path)
         file = self._file = File(path, size, modified)
         try:

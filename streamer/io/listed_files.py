@@ -18,9 +18,7 @@ class ListedFiles:
 
     def open(self, path: str) -> File:
         if path not in self._files:
-            resolved = self._resolve(path)
-            self._request.report.other_files.append(resolved)
-            self._files[path] = self._session.open(resolved)[0]
+            self._files[path] = self._session.open(self._resolve(path))[0]
         return self._files[path]
 
     def exists(self, path: str) -> bool:

@@ -1,7 +1,9 @@
 """What each device's kernels do.
 
 The loading kernels work on a float32 matrix, a tile at a time. `tiles` is an int64 host table with a row
-for each tile and the columns of `TileColumn`.
+for each tile: its first row, its rows, the first and the last row of its sequence, and an argument. That is the first
+frame's number in its sequence for `survey`, a row of `coefficients` for `normalize`, and the first row of the
+destination for `cast`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,19 +20,6 @@ from streamer.sampling import Anchors, BatchRun
 Tiles = NDArray[np.int64]
 # The device's arrays, by the track's name.
 TrackArrays = Mapping[str, Array]
-
-
-class TileColumn(IntEnum):
-    """The table that tells a loading kernel which rows of the matrix each tile has."""
-
-    START = 0
-    ROWS = 1
-    # The rows at which a filter stops: the ends of the tile's sequence.
-    FIRST = 2
-    LAST = 3
-    # The frame's number in its sequence for `survey`, a row of `coefficients` for `normalize`,
-    # and the first row of the destination for `cast`.
-    ARGUMENT = 4
 
 
 class UnpackColumn(IntEnum):

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from streamer.config import LoaderOptions
-from streamer.errors import ConfigError
+from streamer.errors import ConfigError, too_new
 from streamer.kernels import GatherSpec
 from streamer.sampling.cursor import EPOCH_LIMIT
 from streamer.store.fingerprint import SKETCH, is_same_sketch
@@ -46,10 +46,7 @@ class StateFormat:
         if not isinstance(state, Mapping) or "version" not in state:
             raise ConfigError(f"expected what loader.state_dict() returned, found {state!r:.80}.")
         if state["version"] != FORMAT_VERSION:
-            raise ConfigError(
-                f"the state has format version {state['version']!r}, but this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade streamer."
-            )
+            raise ConfigError(too_new("the state", state["version"], FORMAT_VERSION))
         found = []
         for part, current in self.identity.items():
             if not isinstance(state.get(part), Mapping):

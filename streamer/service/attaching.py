@@ -14,7 +14,6 @@ from streamer.service.description import restore
 from streamer.service.directory import checked_name
 from streamer.service.host_memory import MappedFile, as_array, is_sealed
 from streamer.service.protocol import ProtocolError, StoreSummary
-from streamer.service.shared_values import SharedValues
 from streamer.store import Corpus, Store
 from streamer.store.chunks import Chunk
 from streamer.store.data import StoreData
@@ -25,7 +24,7 @@ RETRY_SECONDS = 0.1
 logger = logging.getLogger("streamer")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False)
 class AttachedStore(Store):
     """A store on a server's memory. It stays attached until `close`, or for as long as a feed holds its frames."""
 
@@ -84,8 +83,8 @@ def _build(name: str, connection: Connection) -> Store:
     summary, handles, descriptors = connection.reply.store, connection.reply.handles, connection.descriptors
     if not summary or len(descriptors) != (1 if handles else 2) or not all(map(is_sealed, descriptors)):
         raise ProtocolError(f"the server {name!r} sent no sealed memory, or this process has too many open files.")
-    described = restore(SharedValues(MappedFile(descriptors[0]).memory), name)
-    contents, forms = described.contents, described.forms
+    contents, forms, transforms, stats, peaks, fingerprint = restore(MappedFile(descriptors[0]).memory)
+    forms = {track: StoredForm(*form) for track, form in forms.items()}
     if handles:
         device, arrays = _on_gpu(name, connection, summary, handles, forms)
     else:
@@ -93,22 +92,8 @@ def _build(name: str, connection: Connection) -> Store:
         weakref.finalize(mapped.owner, connection.close)
         arrays = {"frames": as_array(mapped.memory, (summary.frames, summary.dim), numpy_type(summary.dtype))}
         arrays |= {"labels": contents.labels.values} if contents.labels else {}
-    data = StoreData(
-        contents=contents,
-        device=device,
-        forms=forms,
-        rows=Chunk(arrays),
-        peaks=described.peaks,
-        fingerprint=described.fingerprint,
-    )
-    return AttachedStore(
-        corpus=Corpus(contents),
-        transforms=described.transforms,
-        stats=described.stats,
-        nbytes=summary.bytes,
-        data=data,
-        server_name=name,
-    )
+    data = StoreData(contents, device, forms, Chunk(arrays), peaks, fingerprint)
+    return AttachedStore(Corpus(contents), tuple(transforms), stats, summary.bytes, data, name)
 
 
 def _on_gpu(

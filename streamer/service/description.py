@@ -1,166 +1,123 @@
-"""All that a store knows beside its frames, as shared values and back.
+"""All that a store knows beside its frames, as JSON and arrays in one sealed file.
 
-What grows with the corpus is mapped, or decoded when it is first used, so that attaching takes constant time.
+Arrays are used where they lie, and lists are decoded when they are first used, so attaching takes constant time.
 """
 
+import json
 import os
-from collections.abc import Callable
+from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NoReturn
 
-from streamer.config import Transform
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+from numpy.typing import NDArray
+
+from streamer.config import Deltas, Normalize, Transform
 from streamer.corpus import Contents, FileTrack, HostTrack, Track
 from streamer.errors import ConfigError
-from streamer.formats import Records
-from streamer.formats.hdf5.pack import MOMENTS
-from streamer.formats.records import Codec
+from streamer.formats.records import Codec, Records
 from streamer.io.files import File
-from streamer.service.shared_values import SharedValues
+from streamer.service.host_memory import SharedFile, as_array
 from streamer.store import Store
-from streamer.store.plan import StoredForm
 from streamer.transforms import Moments, Statistics
 
-
-class StoreDescription(NamedTuple):
-    """A store without its device and its arrays."""
-
-    contents: Contents
-    forms: dict[str, StoredForm]
-    transforms: tuple[Transform, ...]
-    stats: Statistics | None
-    peaks: dict[str, float]
-    fingerprint: dict[str, object]
+ALIGNMENT = 64
+# The key that says what a JSON object stands for.
+_KIND = "\0"
 
 
-def describe(store: Store) -> dict[str, object]:
-    """The entries that `restore` reads."""
-    contents, stages = store.corpus.contents, store.stats.stages if store.stats else ()
-    table = contents.records.table.copy()
-    table["codec"] = 0
-    entries: dict[str, object] = {
-        "store": {
-            "transforms": [_plain(transform) for transform in store.transforms],
-            "groupings": [stage.by for stage in stages],
-            "forms": store.data.forms,
-            "peaks": store.data.peaks,
-            "fingerprint": store.data.fingerprint,
-            "num_classes": store.num_classes,
-            "on_error": contents.on_error,
-            "skipped_columns": contents.frames.skipped_columns,
-            "formats": contents.records.formats,
-        },
-        "ids": contents.records.ids,
-        "records": table,
-        "paths": [file.path for file in contents.records.files],
-        "columns": contents.frames.columns,
-        **{name: getattr(contents, name) for name in ("starts", "speakers", "skipped", "other_files")},
-    }
-    if contents.labels:
-        entries |= {"labels": contents.labels.values, "class_names": contents.labels.class_names}
-    for number, stage in enumerate(stages):
-        entries |= {f"{name} {number}": getattr(stage, name) for name in ("names", *MOMENTS)}
-    return entries
-
-
-def _plain(transform: Transform) -> dict[str, Any]:
-    """Statistics that were given as an object become True. They are among the store's own."""
-    if (step := transform.normalize) is None:
-        return transform.model_dump()
-    stats = os.fspath(step.stats) if isinstance(step.stats, str | os.PathLike) else step.stats and True
-    return {"normalize": dict(step) | {"stats": stats}}
-
-
-def restore(values: SharedValues, name: str) -> StoreDescription:
-    """`name` is the server's."""
-    facts = values.value("store")
-    stages = [_moments(values, number, by) for number, by in enumerate(facts["groupings"])]
-    normalizations = [step for transform in facts["transforms"] if (step := transform.get("normalize"))]
-    for step, stage in zip(normalizations, stages, strict=True):
-        if step["stats"] is True:
-            step["stats"] = Statistics([stage])
-    return StoreDescription(
-        _contents(values, facts, name),
-        {track: StoredForm(*form) for track, form in facts["forms"].items()},
-        tuple(map(Transform.checked, facts["transforms"])),
-        Statistics(stages) if stages else None,
-        facts["peaks"],
-        facts["fingerprint"],
-    )
-
-
-def _moments(values: SharedValues, number: int, by: Any) -> Moments:
-    moments = _LateMoments(by, (), *(values.array(f"{name} {number}") for name in MOMENTS))
-    return moments.defer(names=partial(values.names, f"names {number}"))
-
-
-def _contents(values: SharedValues, facts: dict[str, Any], name: str) -> Contents:
-    records = _LateRecords([], [], [_Served(name)], values.array("records"))
-    records.formats = tuple(facts["formats"])
-    records.defer(ids=partial(values.value, "ids"), files=lambda: [File(path, 0, 0) for path in values.value("paths")])
-    frames = _LateFileTrack(records, None, facts["skipped_columns"]).defer(columns=partial(values.names, "columns"))
-    vars(frames)["starts"] = values.array("starts")
-    tracks: dict[str, Track] = {"frames": frames}
-    if "labels" in values:
-        labels = _LateHostTrack(values.array("labels"), frames.starts, facts["num_classes"])
-        tracks["labels"] = labels.defer(class_names=partial(values.names, "class_names"))
-    return _LateContents(tracks, None, {}, facts["on_error"]).defer(
-        speakers=partial(values.value, "speakers"),
-        skipped=partial(values.value, "skipped"),
-        other_files=partial(values.names, "other_files"),
-    )
-
-
-class _Served(Codec):
+class ServedCodec(Codec):
     """The codec of a served corpus, which refuses to read its files."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
 
     def read(self, *_: object) -> NoReturn:
         raise ConfigError(
-            f"this corpus describes the store served as {self._name!r}, and can't read the files behind it. "
+            "this corpus describes a served store, and can't read the files behind it. "
             "loader.sequences() gives the stored frames; for those in the files, use Corpus.open."
         )
 
 
 class _Late:
-    """For a dataclass, some of whose fields are made when they are first used."""
-
-    def defer(self, **makers: Callable[[], object]) -> Self:
-        for name in makers:
-            del vars(self)[name]
-        vars(self)["_makers"] = makers
-        return self
+    """Mixed into a class, some of whose fields are made when they are first used."""
 
     def __getattribute__(self, name: str) -> Any:
         """Not `__getattr__`, which a field's default would come before."""
-        own = super().__getattribute__("__dict__")
-        if name not in own and name in own.get("_makers", ()):
-            own[name] = own["_makers"][name]()
+        fields = super().__getattribute__("__dict__")
+        if isinstance(fields.get(name), partial):
+            fields[name] = fields[name]()
         return super().__getattribute__(name)
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in [*vars(self), *vars(self).get("_makers", ())] if name[0] != "_"}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (type(self).__bases__[1],), {name: getattr(self, name) for name in vars(self)}
 
 
-class _LateRecords(_Late, Records):
-    """Records whose ids and paths are decoded late."""
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-
-class _LateContents(_Late, Contents):
-    """Contents whose lists are decoded late."""
+_PLAIN_CLASSES = {cls.__name__: cls for cls in (Transform, Deltas, Normalize, File, ServedCodec)}
+_LATE_CLASSES = {
+    cls.__name__: type(cls.__name__, (_Late, cls), {})
+    for cls in (Contents, FileTrack, HostTrack, Records, Moments, Statistics)
+}
 
 
-class _LateFileTrack(_Late, FileTrack):
-    """A track whose names of columns are decoded late."""
+def describe(store: Store) -> SharedFile:
+    """The file has the offset and the size of the JSON, which gives the places of all else."""
+    parts: list[tuple[int, NDArray[Any]]] = [(0, np.zeros(2, np.int64))]
+
+    def set_aside(value: Any) -> dict[str, Any]:
+        is_array = isinstance(value, np.ndarray)
+        array = value if is_array else np.frombuffer(json.dumps(value, default=encode).encode(), np.uint8)
+        parts.append((parts[-1][0] + -(-parts[-1][1].nbytes // ALIGNMENT) * ALIGNMENT, array))
+        return {
+            _KIND: type(value).__name__,
+            "at": parts[-1][0],
+            "shape": array.shape,
+            "type": dtype_to_descr(array.dtype),
+        }
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.ndarray | os.PathLike):
+            return set_aside(value) if isinstance(value, np.ndarray) else os.fspath(value)
+        kind, fields = type(value).__name__, asdict(value) if isinstance(value, File) else vars(value)
+        late = {name: set_aside(field) for name, field in fields.items() if type(field) in (list, tuple, dict)}
+        return {_KIND: kind, **fields, **late}
+
+    data, tracks = store.data, {name: _unreadable(track) for name, track in store.data.contents.tracks.items()}
+    root = set_aside(
+        [replace(data.contents, tracks=tracks), data.forms, store.transforms, store.stats, data.peaks, data.fingerprint]
+    )
+    parts[0][1][:] = root["at"], *root["shape"]
+    file = SharedFile(root["at"] + root["shape"][0])
+    for offset, array in parts:
+        as_array(file.memory[offset:], array.shape, array.dtype)[...] = array
+    file.seal()
+    return file
 
 
-class _LateHostTrack(_Late, HostTrack):
-    """A track whose names of classes are decoded late."""
+def _unreadable(track: Track) -> Track:
+    if not isinstance(track, FileTrack):
+        return track
+    table, files = track.records.table.copy(), [File(file.path, 0, 0) for file in track.records.files]
+    table["codec"] = 0
+    return replace(track, records=replace(track.records, table=table, files=files, codecs=[ServedCodec()]))
 
 
-class _LateMoments(_Late, Moments):
-    """Moments whose names are decoded late."""
+def restore(memory: NDArray[np.uint8]) -> Any:
+    """A store's contents, forms, transforms, statistics, peaks and fingerprint."""
+
+    def parse(text: NDArray[np.uint8], kind: str = "list") -> Any:
+        value = json.loads(text.tobytes(), object_hook=decode)
+        return tuple(value) if kind == "tuple" else value
+
+    def decode(fields: dict[str, Any]) -> Any:
+        if (kind := fields.pop(_KIND, None)) is None:
+            return fields
+        if kind in _PLAIN_CLASSES:
+            return _PLAIN_CLASSES[kind](**fields)
+        if kind in _LATE_CLASSES:
+            instance: Any = object.__new__(_LATE_CLASSES[kind])
+            vars(instance).update(fields)
+            return instance
+        array = as_array(memory[fields["at"] :], tuple(fields["shape"]), descr_to_dtype(fields["type"]))
+        return array if kind == "ndarray" else partial(parse, array, kind)
+
+    offset, size = as_array(memory, (2,), np.int64).tolist()
+    return parse(memory[offset:][:size])

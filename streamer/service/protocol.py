@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from streamer.errors import StreamerError
 
-# Also that of the shared values in `description`.
+# Also that of the file that `description` writes.
 VERSION = 2
 MAX_MESSAGE_BYTES = 64 << 10
 

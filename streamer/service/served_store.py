@@ -10,7 +10,6 @@ from streamer.errors import ConfigError, format_bytes
 from streamer.service.description import describe
 from streamer.service.host_memory import SharedFile, SharingCpu
 from streamer.service.protocol import StoreSummary
-from streamer.service.shared_values import write_values
 from streamer.store import Corpus, Store, load_store, plan_load
 from streamer.store.chunks import Chunk
 from streamer.store.loading import ProgressCallback
@@ -37,7 +36,7 @@ def load_served_store(corpus: Corpus, options: StoreOptions, progress: ProgressC
         store = load_store(corpus, options, progress, host)
         frames = host.file_of(_arrays_of(store)["frames"])
         frames.seal()
-        return ServedStore(_summary(store, None), [write_values(describe(store)), frames])
+        return ServedStore(_summary(store, None), [describe(store), frames])
 
     from streamer.service.gpu_memory import SharingCuda
 
@@ -45,7 +44,7 @@ def load_served_store(corpus: Corpus, options: StoreOptions, progress: ProgressC
     store = load_store(corpus, options, progress, gpu)
     handles = {name: gpu.handle_of(array) for name, array in _arrays_of(store).items()}
     gpu.free_caches()
-    return ServedStore(_summary(store, gpu.pci_address), [write_values(describe(store))], handles, _arrays_of(store))
+    return ServedStore(_summary(store, gpu.pci_address), [describe(store)], handles, _arrays_of(store))
 
 
 def _arrays_of(store: Store) -> dict[str, Array]:

@@ -22,7 +22,7 @@ class MemoryHolder(Protocol):
         """Stop reading, and let go of the memory."""
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False)
 class StoreData:
     """A store's tracks: one chunk that holds them all, or the plan by which loaders read their own chunks."""
 

@@ -1,6 +1,7 @@
 """Carries out a `LoadPlan`: checks the tracks, fits their statistics, and keeps their rows if they fit the budget."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -78,14 +79,11 @@ class _LoadAttempts:
         else:
             upload_host_tracks(plan, self._device, RowRanges.whole(plan.contents.records.rows), arrays)
         self._device.fence().wait()
+        contents = replace(plan.contents, skipped=plan.contents.skipped | self._fault_log.reasons)
+        peaks = {name: found.peak for name, found in checks.items()}
+        fingerprint = fingerprint_of(plan, checks, labels.result())
         return StoreData(
-            contents=plan.contents,
-            device=self._device,
-            forms=plan.forms,
-            rows=stream or Chunk(arrays),
-            peaks={name: found.peak for name, found in checks.items()},
-            fingerprint=fingerprint_of(plan, checks, labels.result()),
-            bytes_read=self._bytes_read,
+            contents, self._device, plan.forms, stream or Chunk(arrays), peaks, fingerprint, self._bytes_read
         )
 
     def _check(

@@ -1,6 +1,6 @@
 """The public classes `Store` and `Corpus`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from streamer.config import StoreOptions, Transform, takes_options
@@ -27,7 +27,7 @@ class Corpus(BaseCorpus):
         return load_store(self, StoreOptions.checked(options), progress)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False)
 class Store:
     """Checked and transformed frames, in device memory or streamed through it. `corpus.load` makes one."""
 
@@ -114,10 +114,6 @@ def load_store(
     plan = plan_load(corpus, options, fault_log)
     plan, data = load_tracks(plan, device or select_device(options.device), options.budget, fault_log, progress)
     moments = [stage.moments for stage in plan.from_files["frames"].normalizations.values() if stage.moments]
-    return Store(
-        corpus=type(corpus)(replace(plan.contents, skipped=plan.contents.skipped | fault_log.reasons)),
-        transforms=tuple(plan.transforms["frames"]),
-        stats=Statistics(moments) if moments else None,
-        nbytes=plan.nbytes if isinstance(data.rows, Chunk) else data.rows.budget,
-        data=data,
-    )
+    corpus = type(corpus)(data.contents)
+    nbytes = plan.nbytes if isinstance(data.rows, Chunk) else data.rows.budget
+    return Store(corpus, tuple(plan.transforms["frames"]), Statistics(moments) if moments else None, nbytes, data)

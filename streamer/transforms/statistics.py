@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config.transforms import Grouping
-from streamer.errors import DataError
+from streamer.errors import DataError, too_new
 from streamer.formats.hdf5.pack import MOMENTS
 from streamer.io.writing import local_path, replacing
 
@@ -98,10 +98,7 @@ def _read_stages(arrays: Any, source: str) -> list[Moments]:
     if header["format"] != FORMAT or not header["stages"]:
         raise ValueError("it holds no statistics")
     if header["version"] != FORMAT_VERSION:
-        raise DataError(
-            f"{source} has format version {header['version']}, but this release reads up to {FORMAT_VERSION}. "
-            "Upgrade streamer."
-        )
+        raise DataError(too_new(source, header["version"], FORMAT_VERSION))
     return [
         Moments(
             stage["by"],

@@ -143,6 +143,8 @@ def test_attaching_leaks_no_descriptor(served, attached):
 def test_a_pickled_copy_attaches_by_itself(served, attached):
     data = pickle.dumps(attached)
     assert len(data) < 2000
+    if attached.device == "cpu":
+        assert attached.data.rows.arrays()["frames"].tobytes() not in pickle.dumps(Loader(attached))
     assert pickle.loads(pickle.dumps(attached.corpus)).speakers == served.private.corpus.speakers
     with pickle.loads(data) as copy:
         assert digest(copy) == digest(served.private)

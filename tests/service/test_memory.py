@@ -15,7 +15,6 @@ from streamer.service.client import Connection
 from streamer.service.description import restore
 from streamer.service.host_memory import MappedFile
 from streamer.service.served_store import load_served_store
-from streamer.service.shared_values import SharedValues
 from tests.service.processes import PATIENCE, status, until_attached, write_config
 from tests.service.trainer import digest
 from tests.support.helpers import assert_identical, assert_same_batch, stored
@@ -82,14 +81,14 @@ def test_nothing_that_grows_with_the_sequences_is_decoded_to_attach():
         corpus, StoreOptions.checked({"device": "cpu", "transforms": [{"normalize": "sequence"}]})
     )
     memory = MappedFile(served.files[0].descriptor).memory
-    fields = restore(SharedValues(memory), "many")
+    contents, _, _, stats, *_ = restore(memory)
 
     def sizes():
-        corpus = Corpus(restore(SharedValues(memory), "many").contents)
+        corpus = Corpus(restore(memory)[0])
         assert (len(corpus), corpus.num_frames) == (count, 2 * count)
 
     assert traced_peak(sizes) < 2 * count
-    assert fields.contents.records.ids == fields.contents.speakers == list(fields.stats.names) == ids
+    assert contents.records.ids == contents.speakers == list(stats.names) == ids
 
 
 @pytest.mark.gpu

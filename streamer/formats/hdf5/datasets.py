@@ -128,7 +128,7 @@ class Dataset:
             id, file, _ThroughH5py(self._address, transposed, self._filtered_chunk[-transposed]), 0, shape
         )
         if self._sources:
-            self._origin.allowance.grant(sum(self._source_size(source, request) for source in self._sources))
+            self._origin.allowance.grant(sum(map(self._source_size, self._sources)))
         self._origin.allowance.spend(self._size, "the file")
         return record
 
@@ -138,14 +138,14 @@ class Dataset:
         name, offset, _ = self._external[0]
         return ListedFiles(self._origin.session, self._origin.file).open(os.fsdecode(name)), offset
 
-    def _source_size(self, source: tuple[str, str], request: ScanRequest) -> int:
+    def _source_size(self, source: tuple[str, str]) -> int:
         """Of a file that a virtual dataset draws on. HDF5 would put zeros in place of a missing one."""
         session, file, (name, inner) = self._origin.session, self._origin.file, source
         folder = os.path.dirname(file.path)
         paths = [file.path] if name == "." else [absolute(name, folder)]
         paths += [absolute(os.path.basename(name), folder)] * os.path.isabs(name)
         for path in filter(is_file, paths if file.is_plain else ()):
-            request.report.other_files.append(path)
+            self._origin.session.paths.append(path)
             other = session.open(path, inflate=False)[0]
             with reporting(f"can't read its source {path}"):
                 if inner in open_root(session, other):

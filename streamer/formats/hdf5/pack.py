@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config.options import MAX_CLASSES
-from streamer.errors import DataError
+from streamer.errors import DataError, too_new
 from streamer.formats import concatenated
 from streamer.formats.arrays import InMemory, Raw
 from streamer.formats.hdf5.opening import open_root, reporting
@@ -109,10 +109,7 @@ class _PackReader:
 def scan(session: FileSession, file: File, members: Members, request: ScanRequest) -> Iterator[Record]:
     pack, report = _PackReader(session, file, members), request.report
     if not np.array_equal(version := pack.attribute("/", "version"), FORMAT_VERSION):
-        raise DataError(
-            f"{file.path} is a pack of format version {version}, but this release reads up to {FORMAT_VERSION}. "
-            "Upgrade streamer."
-        )
+        raise DataError(too_new(file.path, version, FORMAT_VERSION))
     report.used.add(request.key_option)
     starts, ids = np.append(0, np.cumsum(pack.numbers("lengths", "i"))), pack.names("ids")
     pack.require("frames" in members and members["frames"].shape[:1] == (starts[-1],), "'frames' isn't whole")
