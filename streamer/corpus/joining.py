@@ -9,8 +9,7 @@ from streamer.corpus import gaps
 from streamer.corpus.classes import choose_classes, look_alikes
 from streamer.corpus.contents import Contents
 from streamer.corpus.fault_log import FaultLog
-from streamer.corpus.headers import hidden_header
-from streamer.corpus.labelling import align, encode, read_labels
+from streamer.corpus.labelling import align, encode, hidden_header, read_labels
 from streamer.corpus.matching import match_ids
 from streamer.corpus.tracks import FileTrack, HostTrack, Track
 from streamer.errors import ConfigError, counted, examples

@@ -1,5 +1,6 @@
 """Reads the labels of each sequence, fits them to its frames, and encodes them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,9 @@ from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.matching import match_ids
 from streamer.errors import ConfigError, DataError, counted, format_bytes
 from streamer.formats import Fault, LabelContext, Labels, Records, limits
+from streamer.formats.tables import TEXT_SUFFIXES
 from streamer.io.files import FileSession
+from streamer.text import is_number
 
 DEFAULT_PERIOD = 0.01
 
@@ -172,3 +175,29 @@ def encode(
     if (count := encoder.count or int(joined.max()) + 1) < 1:
         raise DataError("every label is -100, so the number of classes is unknown. Give `classes`.")
     return EncodedLabels(survivors, joined.astype(np.int16) if joined.max() < 1 << 15 else joined, count, encoder.names)
+
+
+def hidden_header(frames: Records, labels: Records, found: Sequence[Labelled], tail: int) -> str | None:
+    """A note, if the label files that don't fit their frames start as if with a header. `tail` labels are trimmed."""
+    texts = [each for each in found if each.labels.rows > 1 and labels[each.labels_index].codec.may_hide_header]
+    misfits = [each for each in texts if each.labels.rows - tail != frames.rows[each.frames_index]]
+    if not misfits:
+        return None
+    file, word = labels[misfits[0].labels_index].file, _word(misfits[0].labels, 0)
+    is_table = file.suffix in TEXT_SUFFIXES
+    if word == "0":  # as pandas calls a column with no name; but silence has that id too, and lasts longer
+        are_brief = 2 * sum(_word(each.labels, 1) != word for each in texts) >= len(texts)
+        is_likely = (is_table or are_brief) and all(_word(each.labels, 0) == word for each in texts)
+    else:
+        later = (each.labels.cut(1, each.labels.rows).values for each in texts)
+        is_likely = is_table and not is_number(word) and not any(word in values for values in later)
+    if not is_likely:
+        return None
+    return (
+        f"{file.path}: took its first line, {word!r}, for a label, and `length_tolerance` allowed the difference in "
+        f"length. If that is a header, the labels are a frame late: label_trim=(1, {tail}) drops it."
+    )
+
+
+def _word(labels: Labels, frame: int) -> str:
+    return str(labels.values[frame if labels.places is None else labels.places[frame], 0])

@@ -4,8 +4,7 @@ from streamer.formats.arrays import as_float32, scan_arrays
 from streamer.formats.labels import LabelContext, Labels
 from streamer.formats.lists import read_class_names, read_speakers
 from streamer.formats.plugins import Reader, Source
-from streamer.formats.records import ByteLayout, Fault, Records
-from streamer.formats.request import ScanReport, ScanRequest
+from streamer.formats.records import ByteLayout, Fault, Records, ScanReport, ScanRequest
 from streamer.formats.scanning import scan_files
 
 __all__ = [

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError, examples
 from streamer.formats.labels import NO_NAME
-from streamer.formats.records import ByteLayout, Codec, Fault, Record, Records
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import ByteLayout, Codec, Fault, Record, Records, ScanRequest
 from streamer.io.files import File, FileSession
 
 

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.labels import USUAL_NAMES, checked_text
-from streamer.formats.records import Member, Members, Record, reporting
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Member, Members, Record, ScanRequest, reporting
 from streamer.io.files import File, FileSession
 from streamer.text import as_name
 

@@ -12,8 +12,7 @@ from streamer.formats.hdf5 import matlab
 from streamer.formats.htk import mlf, parameters
 from streamer.formats.htk import scp as htk_scp
 from streamer.formats.kaldi import ark, scp
-from streamer.formats.records import Fault, Format, Record, ScanListed, SignedFormat
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Fault, Format, Record, ScanListed, ScanRequest, SignedFormat
 from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.text import decode_head, is_text
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from streamer.errors import DataError, counted
 from streamer.formats import label_files, tables
 from streamer.formats.htk import parameters
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import ScanRequest
 from streamer.io.locations import stem_of, suffix_of
 
 _BINARY = {".npy", ".npz", ".h5", ".hdf5", ".hdf", ".mat", ".ark", *parameters.SUFFIXES}

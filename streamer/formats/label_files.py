@@ -8,8 +8,7 @@ from itertools import pairwise
 from streamer.errors import DataError
 from streamer.formats.htk import segments
 from streamer.formats.labels import USUAL_NAMES, LabelContext, Labels
-from streamer.formats.records import Codec, Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Codec, Fault, Record, ScanRequest
 from streamer.formats.tables import TEXT_SUFFIXES
 from streamer.io.files import File, FileSession
 from streamer.io.texts import read_text

@@ -11,8 +11,7 @@ import numpy as np
 
 from streamer.errors import DataError
 from streamer.formats.arrays import Raw, check_type, raw_codec
-from streamer.formats.records import Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Fault, Record, ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession, require_bytes
 
 NAME = "npy"

@@ -13,8 +13,7 @@ from streamer.errors import DataError
 from streamer.formats.arrays import check_type
 from streamer.formats.layouts import scan_members
 from streamer.formats.npy import parse_header
-from streamer.formats.records import BLOCK_BYTES, Codec, Fault, Record, reporting
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import BLOCK_BYTES, Codec, Fault, Record, ScanRequest, reporting
 from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.io.limits import Allowance
 

@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import InMemory, as_float32, checked_array, raw_codec
-from streamer.formats.records import Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Fault, Record, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.text import as_name
 

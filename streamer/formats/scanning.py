@@ -9,8 +9,7 @@ from itertools import islice
 from streamer.errors import DataError
 from streamer.formats import folders
 from streamer.formats.detection import CONTAINERS, detect, is_binary_data
-from streamer.formats.records import Fault, Record, Records
-from streamer.formats.request import ScanReport, ScanRequest
+from streamer.formats.records import Fault, Record, Records, ScanReport, ScanRequest
 from streamer.io.files import FileSession
 from streamer.io.locations import stem_of
 from streamer.io.paths import expand_paths

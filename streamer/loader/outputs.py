@@ -9,7 +9,7 @@ from streamer.errors import ConfigError, DataError, counted, examples, warn
 from streamer.kernels import GatherSpec, OutputSpec
 from streamer.sampling import AnchorRule, Anchors, find_anchors
 from streamer.store.data import StoreData
-from streamer.store.values import OVERFLOW
+from streamer.store.plan import OVERFLOW
 
 # Kernels count a sample's elements in 32 bits.
 MAX_SAMPLE_VALUES = 1 << 28

@@ -9,8 +9,7 @@ from streamer.corpus import Contents, FaultLog
 from streamer.formats import Records
 from streamer.formats.hdf5.pack import PackedFrames, crc_of_names
 from streamer.store.fitting import TrackChecks
-from streamer.store.plan import TrackPlan
-from streamer.store.values import OVERFLOW
+from streamer.store.plan import OVERFLOW, TrackPlan
 from streamer.transforms import Moments
 
 

@@ -11,9 +11,8 @@ from streamer.device import Array, numpy_type
 from streamer.formats import Fault
 from streamer.io.files import FileSession
 from streamer.kernels.tiles import Integers, RowRanges, TileSet, tile_sets
-from streamer.store.plan import Segment, TrackPlan
+from streamer.store.plan import OVERFLOW, Segment, TrackPlan, describe_value
 from streamer.store.reading.reader import Advance, DeviceReader
-from streamer.store.values import OVERFLOW, describe_value
 from streamer.threads import Pool
 from streamer.transforms.normalize import Sums
 

@@ -7,8 +7,7 @@ from streamer.formats.hdf5 import pack, returnn
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.hdf5.walking import Walker
 from streamer.formats.layouts import scan_members
-from streamer.formats.records import Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Fault, Record, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.text import as_name
 

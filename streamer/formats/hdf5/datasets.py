@@ -13,8 +13,7 @@ from streamer.errors import DataError
 from streamer.formats.arrays import check_type, raw_codec
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.labels import name_array
-from streamer.formats.records import BLOCK_BYTES, Codec, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import BLOCK_BYTES, Codec, Record, ScanRequest
 from streamer.io.files import File, FileSession, require_bytes
 from streamer.io.limits import Allowance
 from streamer.io.listed_files import ListedFiles

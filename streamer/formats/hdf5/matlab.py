@@ -13,8 +13,7 @@ from streamer.formats.hdf5.walking import Walker
 from streamer.formats.labels import name_array
 from streamer.formats.layouts import scan_members
 from streamer.formats.limits import check_name_length
-from streamer.formats.records import Fault, Member, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Fault, Member, Record, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.text import as_name
 

@@ -11,8 +11,7 @@ from streamer.errors import DataError, examples, suggestion
 from streamer.formats import concatenated
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.limits import MAX_ROWS
-from streamer.formats.records import Members, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Members, Record, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.text import as_name
 

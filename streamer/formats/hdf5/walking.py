@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from streamer.errors import DataError
 from streamer.formats.hdf5.datasets import FOLLOW_HINT, Dataset, DatasetAddress, DatasetOrigin, UnusableMember
 from streamer.formats.hdf5.opening import open_root, reporting
-from streamer.formats.records import Member
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Member, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.io.limits import Allowance
 from streamer.io.listed_files import ListedFiles

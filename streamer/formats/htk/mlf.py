@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from streamer.errors import DataError
 from streamer.formats.htk import segments
 from streamer.formats.labels import LabelContext, Labels
-from streamer.formats.records import Codec, Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Codec, Fault, Record, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.io.texts import read_text
 from streamer.text import decode_head

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import Raw
-from streamer.formats.records import Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Fault, Record, ScanRequest
 from streamer.io.files import File, FileSession, require_bytes
 
 NAME = "HTK"

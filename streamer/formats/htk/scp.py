@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from streamer.errors import DataError
 from streamer.formats.htk.parameters import SUFFIXES
-from streamer.formats.records import Fault, Record, ScanListed
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Fault, Record, ScanListed, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.io.listed_files import ListedFiles
 from streamer.io.locations import stem_of

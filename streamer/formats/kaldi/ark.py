@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 from streamer.errors import DataError
 from streamer.formats.kaldi import binary, text
-from streamer.formats.records import DamagedError, Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import DamagedError, Fault, Record, ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.io.texts import byte_blocks, recode_text, text_blocks
 from streamer.text import as_name, decode_head, is_text

@@ -11,8 +11,7 @@ from streamer.errors import DataError
 from streamer.formats.arrays import raw_codec
 from streamer.formats.kaldi import posteriors
 from streamer.formats.kaldi.compressed import HEADER_BYTES, CompressedMatrix, compressed_size
-from streamer.formats.records import ByteLayout, Codec, DamagedError, Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import ByteLayout, Codec, DamagedError, Fault, Record, ScanRequest
 from streamer.io.files import File, FileSession, require_bytes
 
 MARK = b"\0B"

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.limits import MAX_WIDTH
-from streamer.formats.records import Codec, DamagedError, Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Codec, DamagedError, Fault, Record, ScanRequest
 from streamer.io.files import File, FileSession, require_bytes
 from streamer.text import as_name
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from streamer.errors import DataError
 from streamer.formats.kaldi import ark
-from streamer.formats.records import Fault, Record, ScanListed
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Fault, Record, ScanListed, ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.io.listed_files import ListedFiles
 from streamer.io.paths import refuse_command

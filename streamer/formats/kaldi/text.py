@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from streamer.errors import DataError
 from streamer.formats.kaldi import posteriors
 from streamer.formats.labels import LabelContext, Labels
-from streamer.formats.records import Codec, Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Codec, Fault, Record, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.io.texts import read_until
 from streamer.text import as_name

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from streamer.errors import DataError
-from streamer.formats.records import Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Fault, Record, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.text import is_text
 

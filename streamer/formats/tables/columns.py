@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from streamer.errors import DataError, examples, suggestion
-from streamer.formats.request import Column, ScanRequest
+from streamer.formats.records import Column, ScanRequest
 from streamer.formats.tables.table import RowBlock, Table
 from streamer.io.files import FileSession
 from streamer.text import folded

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from streamer.errors import DataError, counted
 from streamer.formats.limits import MAX_WIDTH, check_shape
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import ScanRequest
 from streamer.formats.tables.dialect import SAMPLE_LINES, Dialect, Sniffer
 from streamer.formats.tables.numbers import marks_of, parse_numbers
 from streamer.formats.tables.rows import split_lines, starts_with_class

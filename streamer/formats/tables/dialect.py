@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamer.errors import DataError, counted
 from streamer.formats.labels import USUAL_NAMES
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import ScanRequest
 from streamer.formats.tables.columns import as_tuple
 from streamer.formats.tables.numbers import counts_from, marks_of, may_be_names
 from streamer.formats.tables.rows import (

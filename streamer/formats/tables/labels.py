@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamer.formats.labels import NO_NAME, LabelContext, Labels, name_array
-from streamer.formats.records import Codec, Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Codec, Fault, Record, ScanRequest
 from streamer.formats.tables.columns import ColumnSelection
 from streamer.formats.tables.grouping import Grouping, Vocabulary, as_text
 from streamer.formats.tables.numbers import as_mask, parse_numbers, trimmed

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from streamer.errors import DataError, examples
 from streamer.formats.arrays import InMemory
-from streamer.formats.records import Fault, Record
-from streamer.formats.request import ScanRequest
+from streamer.formats.records import Fault, Record, ScanRequest
 from streamer.formats.tables.columns import ColumnFinder, ColumnSelection, default_features, title
 from streamer.formats.tables.delimited import TextTable
 from streamer.formats.tables.frames import scan_frames

@@ -13,7 +13,7 @@ from streamer.formats.hdf5.pack import checksum_of
 from streamer.formats.sequential import pieces_of, runs_of
 from streamer.io.files import FileSession
 from streamer.store.packs import PackChecksums
-from streamer.store.values import OVERFLOW, describe_value
+from streamer.store.plan import OVERFLOW, describe_value
 
 
 def check_values(
