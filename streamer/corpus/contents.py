@@ -1,7 +1,10 @@
 """The sequences of a corpus and their tracks, joined and checked."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self, cast
+
+import numpy as np
 
 from streamer.corpus.tracks import FileTrack, HostTrack, Integers, Track
 from streamer.formats import Records
@@ -11,13 +14,15 @@ from streamer.formats import Records
 class Contents:
     """What a `Corpus` holds. Every track has the same sequences, in the same order."""
 
-    # `frames`, and `labels` if there are any.
+    # `frames` first. `speaker`, `sequence` and `position` aren't among them, since they have no stored rows.
     tracks: dict[str, Track]
     speakers: list[str] | None
     skipped: dict[str, str]
     on_error: str
     # Lists, labels, speakers and classes.
     other_files: tuple[str, ...] = ()
+    # Frames a second, if the files or the user say.
+    rate: float | None = None
 
     @property
     def frames(self) -> FileTrack:
@@ -37,10 +42,20 @@ class Contents:
         """Each sequence's first frame, then the number of frames."""
         return self.frames.starts
 
+    @cached_property
+    def speaker_track(self) -> HostTrack | None:
+        """Each sequence's speaker as a class, in sorted order."""
+        if self.speakers is None:
+            return None
+        numbers = {name: number for number, name in enumerate(sorted(set(self.speakers)))}
+        values = np.array([numbers[name] for name in self.speakers], np.int32)
+        return HostTrack(values, np.arange(len(values) + 1), len(numbers), tuple(numbers), per="sequence")
+
     @property
     def paths(self) -> list[str]:
         """Of every file that the corpus was made from."""
-        return [*(file.path for file in self.records.files), *self.other_files]
+        in_files = (track.records for track in self.tracks.values() if isinstance(track, FileTrack))
+        return [*(file.path for records in in_files for file in records.files), *self.other_files]
 
     def take(self, sequences: Integers, start: Integers | int = 0, rows: Integers | None = None) -> Self:
         """Some of the sequences, each cut to `rows` frames from `start`."""

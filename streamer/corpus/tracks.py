@@ -1,7 +1,7 @@
 """A corpus's named arrays, each with some rows for every sequence."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,39 @@ Integers = NDArray[np.int64]
 IGNORED_LABEL = -100
 
 
+@dataclass(kw_only=True)
+class TrackLayout:
+    """How a track's rows go with the frames of its sequences."""
+
+    # With `sequence`, each has one row. With `token`, each has rows of its own, which no frame belongs to.
+    per: Literal["frame", "sequence", "token"] = "frame"
+    # Frame f of a sequence has the row (f + phase) // every. A phase is 0 unless the sequence's start was cut off.
+    every: int = 1
+    phases: Integers | None = None
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether it has a row for each frame."""
+        return self.per == "frame" and self.every == 1
+
+    def phases_of(self, sequences: Integers) -> Integers:
+        return np.zeros(len(sequences), np.int64) if self.phases is None else self.phases[sequences]
+
+    def _rows_for(
+        self, sequences: Integers, start: Integers | int, frames: Integers, lengths: Integers
+    ) -> tuple[Integers, Integers]:
+        if self.per != "frame":
+            return np.zeros(len(sequences), np.int64), lengths
+        first = start + self.phases_of(sequences)
+        return first // self.every, (first + frames - 1) // self.every + 1 - first // self.every
+
+    def _phases_after(self, sequences: Integers, start: Integers | int) -> Integers | None:
+        return (self.phases_of(sequences) + start) % self.every if self.every > 1 else None
+
+
 @dataclass
-class FileTrack:
-    """Floats that stay in their files until they are loaded, as the frames do."""
+class FileTrack(TrackLayout):
+    """Floats that stay in their files, or in the user's arrays, until they are loaded."""
 
     records: Records
     # Of tables: the names of the features, and the reason for each column that was left out.
@@ -24,6 +54,8 @@ class FileTrack:
     # Each sequence's first row, then the number of rows.
     starts: Integers = field(init=False)
 
+    num_classes = class_names = None
+
     def __post_init__(self) -> None:
         self.starts = np.append(0, np.cumsum(self.records.rows))
 
@@ -31,34 +63,46 @@ class FileTrack:
     def dim(self) -> int:
         return int(self.records.table["width"][0])
 
-    def take(self, sequences: Integers, start: Integers | int, rows: Integers) -> Self:
-        return replace(self, records=self.records.take(sequences, start, rows))
+    def rows_for(self, sequences: Integers, start: Integers | int, frames: Integers) -> tuple[Integers, Integers]:
+        """The first of the rows that go with some frames of each sequence, and their number."""
+        return self._rows_for(sequences, start, frames, self.records.rows[sequences])
+
+    def take(self, sequences: Integers, start: Integers | int, frames: Integers) -> Self:
+        records = self.records.take(sequences, *self.rows_for(sequences, start, frames))
+        return replace(self, records=records, phases=self._phases_after(sequences, start))
 
 
-@dataclass(frozen=True)
-class HostTrack:
-    """Values that were read and checked when the corpus was opened, as the labels are."""
+@dataclass
+class HostTrack(TrackLayout):
+    """Values that were read and checked when the corpus was opened: classes, dense labels and the calendar."""
 
     # Sequence after sequence: class ids (rows,) as int16 if they fit, else int32; or float32 (rows, dim).
     values: NDArray[Any]
     starts: Integers
     num_classes: int | None = None
     class_names: tuple[str, ...] | None = None
+    # Of `labels`: whether each sequence was given one label, which is held once for each of its frames.
+    is_repeated: bool = False
 
     @property
     def dim(self) -> int:
         return 1 if self.num_classes else int(self.values.shape[1])
 
+    def rows_for(self, sequences: Integers, start: Integers | int, frames: Integers) -> tuple[Integers, Integers]:
+        return self._rows_for(sequences, start, frames, self.starts[sequences + 1] - self.starts[sequences])
+
     def rows_in(self, sequences: Integers, start: Integers | int, rows: Integers) -> NDArray[Any]:
-        """`rows` rows from `start` of each sequence, joined. One unbroken run isn't copied."""
+        """`rows` rows from row `start` of each sequence, joined. One unbroken run isn't copied."""
         first = self.starts[sequences] + start
         apart = first[1:] != (first + rows)[:-1]
         bounds = first[np.append(True, apart)].tolist(), (first + rows)[np.append(apart, True)].tolist()
         runs = [self.values[a:b] for a, b in zip(*bounds, strict=True)]
         return np.concatenate(runs) if len(runs) > 1 else np.ascontiguousarray(runs[0])
 
-    def take(self, sequences: Integers, start: Integers | int, rows: Integers) -> Self:
-        return replace(self, values=self.rows_in(sequences, start, rows), starts=np.append(0, np.cumsum(rows)))
+    def take(self, sequences: Integers, start: Integers | int, frames: Integers) -> Self:
+        first, rows = self.rows_for(sequences, start, frames)
+        values, phases = self.rows_in(sequences, first, rows), self._phases_after(sequences, start)
+        return replace(self, values=values, starts=np.append(0, np.cumsum(rows)), phases=phases)
 
 
 Track = FileTrack | HostTrack

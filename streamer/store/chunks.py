@@ -67,15 +67,16 @@ def allocate(plan: LoadPlan, device: Device, rows: int | None = None) -> dict[st
     """Room for this many rows of each track, or for all. Then the CPU uses the host's tracks where they are."""
     arrays = {}
     for name, form in plan.forms.items():
+        track = plan.contents.tracks[name]
         if rows is None and device.index is None and name in plan.from_host:
             arrays[name] = plan.from_host[name].values
         else:
-            arrays[name] = device.empty((rows or int(plan.contents.starts[-1]), form.width), numpy_type(form.dtype))
+            arrays[name] = device.empty((rows or int(track.starts[-1]), form.width), numpy_type(form.dtype))
     return arrays
 
 
 def upload_host_tracks(plan: LoadPlan, device: Device, held: RowRanges, arrays: dict[str, Array]) -> None:
     for name, track in plan.from_host.items():
         if arrays[name] is not track.values:
-            rows = track.rows_in(*held)
+            rows = track.rows_in(held.sequence, *track.rows_for(*held))
             device.write(arrays[name][: len(rows)], np.reshape(rows, (len(rows), -1)))

@@ -1,7 +1,7 @@
 """How the tracks of a corpus become arrays on the device, and what those take. Nothing here reads or allocates."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ import numpy as np
 from streamer.config import Transform
 from streamer.corpus import Contents, FileTrack, HostTrack
 from streamer.device import ITEM_BYTES, Device
-from streamer.formats import Records
+from streamer.formats import Records, ScanRequest, scan_arrays
+from streamer.io.files import File
 from streamer.kernels.tiles import Integers, RowRanges, group
 from streamer.transforms import NormalizeStage, Stage, plan_stages
 
@@ -54,16 +55,13 @@ class TrackPlan:
     readable: Records
     stages: list[Stage]
     dtype: str
+    # The rows on each side of a range that are read with it: at least those that its transformed rows depend on.
+    reach: int
 
     @cached_property
     def widths(self) -> list[int]:
         """As read, then after each stage."""
         return [self.records[0].width, *(stage.width for stage in self.stages)]
-
-    @property
-    def reach(self) -> int:
-        """The frames on each side that a transformed frame depends on."""
-        return sum(stage.reach for stage in self.stages)
 
     @property
     def tile_rows(self) -> int:
@@ -102,7 +100,7 @@ class TrackPlan:
 
 
 class LoadPlan:
-    """A plan for each track that is read from files. The others are uploaded as they are."""
+    """A plan for each track that is read from files or transformed. The others are uploaded as they are."""
 
     def __init__(self, contents: Contents, transforms: Mapping[str, Sequence[Transform]], dtype: str) -> None:
         self.contents, self.transforms, self._dtype = contents, transforms, dtype
@@ -110,12 +108,22 @@ class LoadPlan:
         self.from_host: dict[str, HostTrack] = {}
         self.forms: dict[str, StoredForm] = {}
         for name, track in contents.tracks.items():
-            if isinstance(track, FileTrack):
-                stages = plan_stages(transforms.get(name, ()), contents, track.dim)
-                self.from_files[name] = TrackPlan(track.records, track.records, stages, dtype)
-                self.forms[name] = StoredForm(dtype, self.from_files[name].widths[-1])
-            else:
+            if isinstance(track, HostTrack) and not transforms.get(name):
                 self.from_host[name], self.forms[name] = track, StoredForm(track.values.dtype.name, track.dim)
+                continue
+            stages = plan_stages(transforms.get(name, ()), contents, track.dim)
+            records, held_as = (
+                (track.records, dtype)
+                if isinstance(track, FileTrack)
+                else (_records_of(name, track, contents), "float32")
+            )
+            self.from_files[name] = TrackPlan(records, records, stages, held_as, sum(stage.reach for stage in stages))
+            self.forms[name] = StoredForm(held_as, self.from_files[name].widths[-1])
+        # Tracks with a row for each frame have the same margins, so that a frame has one row number in a chunk.
+        aligned = [plan for name, plan in self.from_files.items() if contents.tracks[name].is_aligned]
+        self.reach = max(plan.reach for plan in aligned)
+        for plan in aligned:
+            plan.reach = self.reach
 
     def take(self, sequences: Integers) -> "LoadPlan":
         """The plan for some of the sequences, with nothing fitted. Spooled copies are kept."""
@@ -125,17 +133,21 @@ class LoadPlan:
         return plan
 
     @property
-    def row_bytes(self) -> int:
-        """What a frame takes on the device, in all tracks."""
-        return sum(form.row_bytes for form in self.forms.values())
-
-    @property
     def nbytes(self) -> int:
-        return int(self.contents.starts[-1]) * self.row_bytes
+        return sum(int(self.contents.tracks[name].starts[-1]) * form.row_bytes for name, form in self.forms.items())
 
     @property
-    def reach(self) -> int:
-        return max(track.reach for track in self.from_files.values())
+    def row_bytes(self) -> int:
+        """What a frame takes on the device, in all tracks, on average."""
+        return -(-self.nbytes // int(self.contents.starts[-1]))
+
+
+def _records_of(name: str, track: HostTrack, contents: Contents) -> Records:
+    rows = np.split(track.values, track.starts[1:-1])
+    return replace(
+        scan_arrays(zip(contents.records.ids, rows, strict=True), ScanRequest("frames")),
+        files=[File(f"the {name}", 0, 0)],
+    )
 
 
 # The smallest magnitude that rounds to infinity in each type.

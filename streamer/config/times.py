@@ -1,0 +1,40 @@
+"""Counts of frames that may be given as times, such as `2s`, `-200ms` or `24h`."""
+
+import math
+import re
+from fractions import Fraction
+from typing import Any
+
+from pydantic import PlainSerializer, ValidatorFunctionWrapHandler, WrapValidator
+
+from streamer.errors import ConfigError
+
+_SECONDS = {"us": Fraction(1, 10**6), "ms": Fraction(1, 1000), "s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+TIME_PATTERN = rf"\s*([-+]?(?:\d{{1,20}}\.?\d{{0,20}}|\.\d{{1,20}})) *({'|'.join(_SECONDS)})\s*"
+
+
+def is_time(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(TIME_PATTERN, value))
+
+
+def _let_times_pass(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    if isinstance(value, str) and value.strip()[-1:].isalpha() and not is_time(value):
+        raise ValueError(f"expected frames, or a time such as '2s' in {', '.join(_SECONDS)}; found {value!r}")
+    return value if is_time(value) else validate(value)
+
+
+# As in `Annotated[Integer, Field(ge=1), *OR_TIME]`. Until `to_frames` has been applied, such an option may be text.
+OR_TIME = (WrapValidator(_let_times_pass), PlainSerializer(lambda value: value))
+
+
+def to_frames(value: Any, rate: float | None, option: str) -> Any:
+    """A time as the nearest whole number of frames, with halves away from zero. Other values pass unchanged."""
+    if not isinstance(value, str) or not (match := re.fullmatch(TIME_PATTERN, value)):
+        return value
+    if rate is None:
+        raise ConfigError(
+            f"{option}: {value!r} is a time, but the corpus's frames a second are unknown. Open it with `rate`, "
+            "or give a number of frames."
+        )
+    frames = Fraction(match[1]) * _SECONDS[match[2]] * Fraction(rate).limit_denominator(10**9)
+    return int(math.copysign(math.floor(abs(frames) + Fraction(1, 2)), frames))
