@@ -61,7 +61,7 @@ def train(config: str, workers: int, epochs: int | None, use_gpu: bool, results:
     settings = {
         "corpus": streamer.Corpus.open(**job.corpus_options()),
         "store": job.store_options(),
-        "loader": dict(job.loader),
+        "loader": job.loader.given(),
         "epochs": epochs or job.epochs,
     }
     ray.cloudpickle.register_pickle_by_value(train_torch)  # workers on other nodes don't have this folder

@@ -48,7 +48,7 @@ class Settings(Options):
         """For training, with these options, and for testing, on the same device and with the same windows."""
         fixed = {"framework": "native", "layout": "flat", "dtype": "float32", "rank": 0, "world_size": 1}
         job = read_job(self.train, [f"store.device={self.device}"] if self.device else [])
-        train = Loader(load_job(job), **dict(job.loader) | fixed | {"seed": self.seed} | options)
+        train = Loader(load_job(job), **job.loader.given() | fixed | {"seed": self.seed} | options)
 
         store = load_job(read_job(self.test, [f"store.device={train.store.device}"]))
         if store.dim != train.store.dim:

@@ -47,27 +47,25 @@ def _load(job: Job) -> Loader:
         task = bars.add_task("loading", total=None, rate="")
         store = load_job(job, counting_frames(bars, task))
         bars.update(task, description="preparing kernels", rate="")
-        loader = Loader(store, **dict(job.loader))
+        loader = Loader(store, **job.loader.given())
         if len(loader):
             loader.batch(0)  # compiles the kernels, so that the first epoch's rate is a true one
     return loader
 
 
 def _stream_epoch(loader: Loader, title: str) -> dict[str, Any]:
-    store, sample_axis = loader.store, -1 if loader.options.layout == "columns" else 0
-    samples = batches = 0
+    store, batches = loader.store, 0
     with progress_bars() as bars:
         task = bars.add_task(title, total=len(loader), rate="")
         store.data.device.synchronize()
         started = time.perf_counter()
-        for batches, batch in enumerate(loader, 1):
-            samples += (batch[0] if isinstance(batch, tuple) else batch).shape[sample_axis]
+        for batches, _ in enumerate(loader, 1):
             if batches % BATCHES_AN_UPDATE == 0:
                 bars.update(
                     task,
                     completed=batches,
-                    rate=f"{samples / (time.perf_counter() - started):,.0f} samples/s",
+                    rate=f"{batches * loader.options.batch_size / (time.perf_counter() - started):,.0f} samples/s",
                 )
         store.data.device.synchronize()
         seconds = time.perf_counter() - started
-    return {"samples": samples, "batches": batches, "seconds": seconds}
+    return {"samples": loader.samples_on_rank, "batches": batches, "seconds": seconds}

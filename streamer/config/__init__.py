@@ -2,7 +2,9 @@
 
 from streamer.config.corpus_options import CorpusOptions
 from streamer.config.job import Job, like_chain, read_job
-from streamer.config.options import LoaderOptions, StoreOptions
+from streamer.config.loader_options import LoaderOptions
+from streamer.config.options import StoreOptions
+from streamer.config.outputs import OutputOptions
 from streamer.config.transforms import Deltas, Normalize, Transform
 from streamer.config.validation import takes_options
 
@@ -12,6 +14,7 @@ __all__ = [
     "Job",
     "LoaderOptions",
     "Normalize",
+    "OutputOptions",
     "StoreOptions",
     "Transform",
     "like_chain",

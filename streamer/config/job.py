@@ -11,7 +11,8 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from streamer.config.corpus_options import CorpusOptions
-from streamer.config.options import LoaderOptions, StoreOptions
+from streamer.config.loader_options import LoaderOptions
+from streamer.config.options import StoreOptions
 from streamer.config.validation import Integer, Options
 from streamer.config.yaml_reader import parse_yaml
 from streamer.errors import ConfigError, examples

@@ -9,7 +9,15 @@ from pydantic import PlainSerializer, ValidatorFunctionWrapHandler, WrapValidato
 
 from streamer.errors import ConfigError
 
-_SECONDS = {"us": Fraction(1, 10**6), "ms": Fraction(1, 1000), "s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_SECONDS: dict[str, Fraction | int] = {
+    "us": Fraction(1, 10**6),
+    "ms": Fraction(1, 1000),
+    "s": 1,
+    "min": 60,
+    "h": 3600,
+    "d": 86400,
+    "w": 604800,
+}
 TIME_PATTERN = rf"\s*([-+]?(?:\d{{1,20}}\.?\d{{0,20}}|\.\d{{1,20}})) *({'|'.join(_SECONDS)})\s*"
 
 

@@ -51,6 +51,10 @@ class Options(BaseModel):
                     raise ValueError(f"unknown option {key!r}.{hint}")
         return values
 
+    def given(self) -> dict[str, Any]:
+        """The options that weren't left to their defaults. For some, that makes a difference."""
+        return {name: value for name, value in self if name in self.model_fields_set}
+
     @classmethod
     def checked(cls, values: Mapping[str, Any], source: str | None = None) -> Self:
         """Validate `values`; `source` names the file that they came from."""

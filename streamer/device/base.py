@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 # A NumPy, CuPy or torch array; they have no static type in common.
 Array: TypeAlias = Any
 
-ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int16": 2, "int32": 4, "int64": 8}
+ITEM_BYTES = {"bool": 1, "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int16": 2, "int32": 4, "int64": 8}
 
 
 def numpy_type(name: str) -> np.dtype[Any]:

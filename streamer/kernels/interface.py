@@ -20,6 +20,13 @@ from streamer.sampling import Anchors, BatchRun
 Tiles = NDArray[np.int64]
 # The device's arrays, by the track's name.
 TrackArrays = Mapping[str, Array]
+# For each output, its table of `LookupColumn` if it needs one.
+Lookups = Sequence[NDArray[np.int64] | None]
+
+# Added to a window's variance, so that a constant feature can be scaled.
+WINDOW_EPSILON = 1e-5
+# Each random stream has this many counters, which is one for every eight values of the largest sample.
+STREAM_COUNTERS = 1 << 25
 
 
 class UnpackColumn(IntEnum):
@@ -35,29 +42,54 @@ class UnpackColumn(IntEnum):
     DESTINATION = 7
 
 
+class LookupColumn(IntEnum):
+    """The table that finds an output's rows, where those aren't its frames. It runs beside the anchors' table."""
+
+    # With `shifted`, frame f has the row (f + SHIFT) // every. Otherwise this is the sequence's first row.
+    SHIFT = 0
+    # The shifts for taps that have wrapped around from before the sequence's start, and from after its end.
+    SHIFT_BEFORE = 1
+    SHIFT_AFTER = 2
+    # The sequence's frames, or its tokens.
+    LENGTH = 3
+
+
 @dataclass(frozen=True, kw_only=True)
 class OutputSpec:
     """One array of a batch: a span of a track around each anchor. The CUDA kernel is compiled for it."""
 
     track: str
-    # The type in which the track is held, and that of the batch.
-    stored: str
+    # The type in which the track is held. With None nothing is read, and an index is the row's own number.
+    stored: str | None
     dtype: str
-    encoding: Literal["values", "one_hot", "index"] = "values"
+    # `moments` are each feature's mean and inverse scale, which `mean`, `scale` and normalised values draw on.
+    encoding: Literal["values", "one_hot", "index", "mask", "lengths", "moments", "mean", "scale"] = "values"
     # Values a tap.
     width: int
+    # For tokens, the most that any sequence has.
     taps: int = 1
     # Frames from the anchor to the first tap.
     first_tap: int = 0
     dilation: int = 1
-    # What values are outside the sequence. Classes there are ignored labels.
-    padding: Literal["repeat", "zero", "nan"] = "zero"
+    # How a tap finds its row: it is the frame, or comes from the table of `LookupColumn`.
+    addressing: Literal["frame", "shifted", "sequence", "tokens"] = "frame"
+    every: int = 1
+    # What values are outside the sequence. Classes there are ignored labels, unless they are wrapped.
+    padding: Literal["repeat", "zero", "nan", "wrap"] = "zero"
+    # What follows a sequence's last token.
+    pad: float = 0.0
     channels_first: bool = False
     dropout: float = 0.0
+    # Which of the random streams the dropout draws on.
+    stream: int = 0
+    # The number of the output that holds the moments to normalise by.
+    moments: int | None = None
+    scales: bool = True
+    drops_first: bool = False
 
     @property
     def size(self) -> int:
-        return self.taps * self.width
+        return self.width * (2 if self.encoding == "moments" else 1 if self.encoding == "lengths" else self.taps)
 
     @property
     def last_tap(self) -> int:
@@ -87,10 +119,12 @@ class Destination(NamedTuple):
 
     memory: Array
     pitch: int
+    # For tokens, the number that each sample is padded to.
+    taps: int = 0
 
     def skip(self, elements: int, item_bytes: int) -> "Destination":
         is_address = isinstance(self.memory, int)
-        return Destination(self.memory + elements * item_bytes if is_address else self.memory[elements:], self.pitch)
+        return self._replace(memory=self.memory + elements * item_bytes if is_address else self.memory[elements:])
 
 
 class Gather(Protocol):
@@ -136,7 +170,7 @@ class Kernels(Protocol):
 
     def cast(self, work: Array, tiles: Tiles, destination: Array) -> None: ...
 
-    def gather(self, spec: GatherSpec, anchors: Anchors, transient: bool = False) -> Gather:
+    def gather(self, spec: GatherSpec, anchors: Anchors, lookups: Lookups, transient: bool = False) -> Gather:
         """A transient one never waits for the device. Its maker waits for the current stream before the first
         launch, and for the launches before dropping it.
         """

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from streamer.device import Array
-from streamer.errors import ConfigError, counted
-from streamer.loader.maker import BatchMaker, LoadedChunk
+from streamer.errors import ConfigError, counted, examples
+from streamer.loader.maker import Batch, BatchMaker, LoadedChunk
 from streamer.loader.state import StateFormat
 from streamer.sampling import BatchRun
 from streamer.sampling.cursor import EPOCH_LIMIT
@@ -16,7 +16,7 @@ from streamer.store.data import StoreData
 
 
 class Feed:
-    """`step()` overwrites `x` and `y` with the next batch that `drop_last=True` gives, epoch after epoch.
+    """`step()` overwrites the arrays of `batch` with the next batch that `drop_last=True` gives, epoch after epoch.
 
     Keep the feed for as long as a graph that captured it is replayed.
     """
@@ -38,18 +38,29 @@ class Feed:
 
         slabs = maker.allocate(first_step.rows, 1)
         self._destinations = maker.destinations(slabs)
-        self._arrays = [batch for slab in slabs for batch in slab.batches()]
+        # As the loader would yield it. The slabs also hold arrays that aren't delivered.
+        self.batch: Batch = next(iter(maker.batches_of(slabs)))
+        self._slabs = slabs
+        is_one = not isinstance(self.batch, dict | tuple)
+        self._arrays = (
+            [self.batch] if is_one else list(self.batch.values() if isinstance(self.batch, dict) else self.batch)
+        )
         maker.fill(loaded, 0, self._run, self._destinations)  # valid values to warm a model up with
         torch = sys.modules.get("torch")
-        self._torch = torch if torch and isinstance(self.x, torch.Tensor) else None
+        self._torch = torch if torch and isinstance(self._arrays[0], torch.Tensor) else None
 
     @property
     def x(self) -> Array:
-        return self._arrays[0]
+        return self._pair()[0]
 
     @property
     def y(self) -> Array | None:
-        return self._arrays[1] if len(self._arrays) > 1 else None
+        return self._pair()[1]
+
+    def _pair(self) -> list[Array]:
+        if isinstance(self.batch, dict):
+            raise AttributeError(f"this feed has the outputs {examples(self.batch, 12)}, which are in `feed.batch`.")
+        return [*self._arrays, None]
 
     def step(self) -> None:
         """On a GPU this is one launch on the current stream, and never waits."""

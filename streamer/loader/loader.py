@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from copy import copy
 from functools import cached_property, partial
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NoReturn, Self
 
@@ -14,21 +15,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config import LoaderOptions, read_job, takes_options
-from streamer.device import Array, usable_cores
-from streamer.device.cpu import CpuDevice
+from streamer.device import usable_cores
 from streamer.device.handover import handover_for
-from streamer.errors import ConfigError, StreamerError, counted, warn
+from streamer.errors import ConfigError, StreamerError, counted, examples, warn
 from streamer.kernels import GatherSpec
 from streamer.loader import production
 from streamer.loader.agreement import compare_with_other_ranks
+from streamer.loader.epoch import EpochView
 from streamer.loader.feed import Feed
 from streamer.loader.from_config import load_job
+from streamer.loader.lookups import sequences_of
 from streamer.loader.maker import Batch, BatchMaker
-from streamer.loader.outputs import in_order_without_dropout, plan_outputs, sample_anchors
+from streamer.loader.outputs import in_order_without_dropout, plan_outputs
+from streamer.loader.pairs import plan_pair
 from streamer.loader.providers import ChunkProvider, RankEpoch, provider_for
+from streamer.loader.samples import anchor_rule, sample_anchors
 from streamer.loader.slab_pool import SlabPool
 from streamer.loader.state import StateFormat, Streaming, require_same_order
-from streamer.sampling import AnchorRule, BatchRun, Cursor, Schedule, find_anchors
+from streamer.sampling import AnchorRule, Anchors, BatchRun, Cursor, Schedule, find_anchors
 from streamer.sampling.cursor import EPOCH_LIMIT, PassState
 from streamer.store import Corpus, Store
 
@@ -51,14 +55,14 @@ class StaleIteratorError(StreamerError, RuntimeError):
 
 
 class Loader:
-    """Batches of context windows and their targets. Each pass over it is one epoch."""
+    """Batches of spans around anchors: dicts of `outputs`, or windows and their targets. Each pass is one epoch."""
 
     # Lightning expects one of whatever has a `sampler`.
     batch_sampler = None
 
     @takes_options(LoaderOptions)
     def __init__(self, store: Store | Corpus, **options: Any) -> None:
-        self.options = LoaderOptions.checked(options)
+        given = LoaderOptions.checked(options)
         if not isinstance(store, Store | Corpus):
             raise ConfigError(
                 f"expected a Store or a Corpus, found {type(store).__name__}. For YAML, use Loader.from_yaml."
@@ -67,18 +71,22 @@ class Loader:
         data = self.store.data
         data.require_open()
 
-        outputs = plan_outputs(data, self.options)
-        self._spec = GatherSpec(tuple(output.spec for output in outputs), self.options.shuffle, self.options.seed)
-        handover = handover_for(data.device, self.options.framework, self.options.dtype)
-        self._maker = BatchMaker([output.form for output in outputs], handover)
-        self.start_on(provider_for(self.store, self._spec, sample_anchors(data, self.options, outputs)))
+        self.options = given = given.in_frames(data.contents.rate)
+        layout = given.given().get("layout", "time")
+        outputs = plan_outputs(data, given.outputs, given, layout) if given.outputs else plan_pair(data, given)
+        self._spec = GatherSpec(tuple(output.spec for output in outputs), given.shuffle, given.seed)
+        handover = handover_for(data.device, given.framework, {output.spec.dtype for output in outputs})
+        self._maker, self._rule = BatchMaker(outputs, bool(given.outputs), handover), anchor_rule(given, outputs)
+        self.start_on(provider_for(self.store, self._spec, sample_anchors(data.contents, self._rule)))
         if self.options.rank is not None and self.options.world_size is not None:
             len(self)  # refuses what can't be dealt out now, not at the first pass
 
     def start_on(self, provider: ChunkProvider, epoch: int = 0) -> None:
         """For the copy that `loaded` makes. It is no part of the public interface."""
         self._provider, self._slab_pool, self._cursor = provider, SlabPool(self._maker), Cursor(epoch)
-        self._state_format = StateFormat(self.store.data.fingerprint, self.options, self._spec, provider.samples)
+        self._state_format = StateFormat(
+            self.store.data.fingerprint, self.options, self._maker.outputs, self._rule, provider.samples
+        )
         self._restored_order: Streaming = None
         self._has_compared = False
         self._loans: dict[tuple[int, int], int] = {}
@@ -87,8 +95,8 @@ class Loader:
     def from_yaml(cls, path: str | os.PathLike[str], **loader_options: Any) -> Self:
         """Open, load and batch as a YAML file says. `loader_options` override its `loader` block."""
         job = read_job(path)
-        options = LoaderOptions.checked(dict(job.loader) | loader_options)
-        return cls(load_job(job), **dict(options))
+        options = LoaderOptions.checked(job.loader.given() | loader_options)
+        return cls(load_job(job), **options.given())
 
     @property
     def num_samples(self) -> int:
@@ -96,8 +104,18 @@ class Loader:
         return self._provider.samples
 
     @property
+    def samples_on_rank(self) -> int:
+        """Those that this rank's batches hold in a whole epoch."""
+        return self._provider.schedule(self.options).rank_samples
+
+    @property
     def epoch(self) -> int:
         return self._cursor.epoch
+
+    @property
+    def step(self) -> int:
+        """The number of the next batch in the current epoch, on this rank."""
+        return self._cursor.step(partial(self._provider.schedule, self.options))
 
     @property
     def sampler(self) -> Self:
@@ -111,12 +129,12 @@ class Loader:
     def __iter__(self) -> Iterator[Batch]:
         data, current_stream = self.store.data, self._maker.handover.current_stream
         progress = self._begin_pass()
-        chunk_at = partial(self._provider.serve, self._pass())
+        epoch = self._view()
         with self._provider.in_use():
             while progress.step < progress.schedule.steps:
                 stream = current_stream()
                 data.require_open()
-                slabs = production.produce(self._producer(), chunk_at, progress.schedule, progress.step)
+                slabs = production.produce(self._producer(), epoch, progress.schedule, progress.step)
                 with closing(slabs):
                     for slab in slabs:
                         for batch in slab:
@@ -166,6 +184,9 @@ class Loader:
     def _pass(self) -> RankEpoch:
         return RankEpoch(self.epoch, *self._provider.ranks(self.options))
 
+    def _view(self) -> EpochView:
+        return EpochView(self.store.data.contents, self._spec, self._maker, self._provider, self._pass())
+
     def _producer(self) -> production.GpuProducer | production.CpuProducer:
         if self.store.data.device.index is None:
             return production.CpuProducer(self._slab_pool, self.epoch, self.options.threads or usable_cores())
@@ -197,22 +218,20 @@ class Loader:
     def batch(self, k: int) -> Batch:
         """Batch k of the current epoch. The loader's position doesn't change."""
         with self._provider.in_use():
-            return self._maker.make_one(partial(self._provider.peek, self._pass()), self.epoch, self._run(k))
+            return (view := self._view()).batch(self._run(k), view.peek)
 
-    def index_matrix(self, k: int) -> NDArray[np.int64]:
-        """The (B, W) frame numbers of batch k, counted through `store.corpus`; -1 is a zero pad."""
-        from streamer.kernels.cpu.gather import locate, tap_frames
+    def index_matrix(self, k: int, output: str | None = None) -> NDArray[np.int64]:
+        """The (B, W) frame numbers of batch k, counted through `store.corpus`; -1 is a pad that reads no frame.
 
-        place, _, rows, _ = self._run(k)
-        parts, stop = [], place + rows
-        with CpuDevice().activate():
-            while place < stop:
-                anchors = self._provider.anchors_at(self._pass(), place)
-                rows = min(stop, anchors.origin + anchors.count) - place
-                spans = locate(self._spec, anchors, self.epoch, BatchRun(place, 0, rows, 1))
-                parts.append(tap_frames(self._spec.outputs[0], spans))
-                place += rows
-            return np.concatenate(parts)
+        `output` is the key of the output whose taps are meant. By default it is the first.
+        """
+        delivered = (each for each in self._maker.outputs if each.key)
+        specs = {each.key: each.spec for each in delivered if each.spec.encoding not in ("mean", "scale")}
+        spec = next(iter(specs.values())) if output is None else specs.get(output)
+        if spec is None or spec.addressing == "tokens":
+            spans = [key for key, each in specs.items() if each.addressing != "tokens"]
+            raise ConfigError(f"output: expected one whose taps are frames ({examples(spans, 12)}), found {output!r}.")
+        return self._view().frames(self._run(k), spec)
 
     def _run(self, k: int) -> BatchRun:
         schedule = self._provider.schedule(self.options)
@@ -243,27 +262,37 @@ class Loader:
             raise ConfigError("a feed needs a resident store, but this one is streamed. Raise `budget`, or iterate.")
         if self.options.framework == "jax":
             raise ConfigError("a feed overwrites its arrays, which JAX doesn't allow. Iterate the loader.")
+        if tracks := self._maker.token_tracks:
+            raise ConfigError(
+                f"a feed has fixed shapes, but the tokens of {examples(tracks)} vary. Iterate the loader."
+            )
         when, rows = self._pass(), self.options.batch_size
         first_step = BatchRun(when.rank * rows, when.world_size * rows, rows, 1)
         feed = Feed(self.store.data, self._maker, self._provider.peek(when, 0), self._state_format, first_step)
         feed.load_state_dict(self.state_dict())
         return feed
 
-    def sequences(self) -> Iterator[tuple[str, Array, Array | None]]:
-        """`(id, x, y)` for each sequence in order, with a row for every frame and no dropout."""
-        contents, provider = self.store.data.contents, self._every_frame
-        for id, start, rows in zip(
-            contents.records.ids, contents.starts.tolist(), contents.records.rows.tolist(), strict=False
-        ):
-            with provider.in_use():
-                batch = self._maker.make_one(partial(provider.peek, RankEpoch(0, 0, 1)), 0, BatchRun(start, 0, rows, 1))
-            x, y = (batch, None) if len(self._spec.outputs) == 1 else batch
-            yield id, x, y
+    def sequences(self) -> Iterator[tuple[Any, ...]]:
+        """`(id, x, y)` for each sequence in order, with a row for every frame and no dropout.
+
+        With `outputs` it is `(id, batch)`, which has that sequence's samples. A sequence with none is left out.
+        """
+        (view, anchors), ids = self._in_order, self.store.data.contents.records.ids
+        for sequence, (start, stop) in zip(sequences_of(anchors, view.contents), pairwise(anchors.bounds), strict=True):
+            with view.provider.in_use():
+                batch = view.batch(BatchRun(int(start), 0, int(stop - start), 1), view.peek)
+            if self.options.outputs:
+                yield ids[sequence], batch
+            else:
+                yield ids[sequence], *(batch if isinstance(batch, tuple) else (batch, None))
 
     @cached_property
-    def _every_frame(self) -> ChunkProvider:
-        anchors = find_anchors(self.store.data.contents.starts, AnchorRule())
-        return provider_for(self.store, in_order_without_dropout(self._spec), anchors, beside=self._provider)
+    def _in_order(self) -> tuple[EpochView, Anchors]:
+        contents, spec = self.store.data.contents, in_order_without_dropout(self._spec)
+        rule = self._rule if self.options.outputs else AnchorRule()
+        anchors = find_anchors(contents.starts, rule, contents.labels.values if contents.labels else None)
+        provider = provider_for(self.store, spec, anchors, beside=self._provider)
+        return EpochView(contents, spec, self._maker, provider, RankEpoch(0, 0, 1)), anchors
 
     def __repr__(self) -> str:
         return (

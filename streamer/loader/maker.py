@@ -1,15 +1,17 @@
 """Allocates slabs and has the gather kernel fill them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from streamer.device import ITEM_BYTES
-from streamer.device.handover import BatchForm, Handover, Slab
+from streamer.device.handover import Handover, Slab
 from streamer.kernels import Destination, Gather
+from streamer.loader.outputs import Output
 from streamer.sampling import Anchors, BatchRun
 from streamer.store.chunks import Chunk
 
-# x, or (x, y).
+# x, (x, y), or a dict.
 Batch = Any
 
 
@@ -29,18 +31,23 @@ class LoadedChunk(NamedTuple):
 class BatchMaker:
     """Makes runs of batches, with a slab for each output."""
 
-    def __init__(self, forms: list[BatchForm], handover: Handover) -> None:
-        self.forms, self.handover = forms, handover
-        self.sample_bytes = sum(form.nbytes for form in forms)
+    def __init__(self, outputs: list[Output], as_dicts: bool, handover: Handover) -> None:
+        self.outputs, self.handover = outputs, handover
+        self._forms = [output.form() for output in outputs]
+        self._delivered = [number for number, output in enumerate(outputs) if output.key is not None]
+        self._keys = [outputs[number].key for number in self._delivered] if as_dicts else None
+        self.sample_bytes = sum(form.nbytes for form in self._forms)
+        # Tokens are padded to the longest of their batch, so each such batch is made alone.
+        self.token_tracks = {output.spec.track for output in outputs if output.spec.addressing == "tokens"}
 
     def allocate(self, rows: int, batches: int) -> list[Slab]:
-        return [self.handover.allocate(form, rows, batches) for form in self.forms]
+        return [self.handover.allocate(form, rows, batches) for form in self._forms]
 
     def destinations(self, slabs: Sequence[Slab], batch: int = 0, row: int = 0) -> list[Destination]:
         """Where the outputs go, from this batch and row on."""
         return [
             Destination(slab.memory, slab.pitch).skip(batch * slab.pitch + row * form.size, ITEM_BYTES[form.dtype])
-            for slab, form in zip(slabs, self.forms, strict=True)
+            for slab, form in zip(slabs, self._forms, strict=True)
         ]
 
     def fill(self, loaded: LoadedChunk, epoch: int, run: BatchRun, destinations: Sequence[Destination]) -> None:
@@ -48,17 +55,27 @@ class BatchMaker:
             loaded.gather.fill(loaded.chunk.arrays(), epoch, run, destinations)
             loaded.chunk.note_launch(self.handover.current_stream())
 
-    def make_one(self, chunk_at: Callable[[int], LoadedChunk], epoch: int, run: BatchRun) -> Batch:
-        """The first batch of a run. It may draw on several chunks."""
-        slabs, done = self.allocate(run.rows, 1), 0
+    def make_one(
+        self, chunk_at: Callable[[int], LoadedChunk], epoch: int, run: BatchRun, tokens: Mapping[str, int]
+    ) -> Batch:
+        """The first batch of a run, from one or more chunks. `tokens` has its longest of each of `token_tracks`."""
+        forms, counts = self._forms, [tokens.get(output.spec.track, 0) for output in self.outputs]
+        if tokens:
+            forms = [output.form(count) for output, count in zip(self.outputs, counts, strict=True)]
+        slabs, done = [self.handover.allocate(form, run.rows, 1) for form in forms], 0
         while done < run.rows:
             loaded = chunk_at(place := run.place + done)
             rows = min(run.rows - done, loaded.stop - place)
-            self.fill(loaded, epoch, BatchRun(place, 0, rows, 1), self.destinations(slabs, 0, done))
+            destinations = [
+                Destination(slab.memory, slab.pitch, count).skip(done * form.size, ITEM_BYTES[form.dtype])
+                for slab, form, count in zip(slabs, forms, counts, strict=True)
+            ]
+            self.fill(loaded, epoch, BatchRun(place, 0, rows, 1), destinations)
             done += rows
-        return next(iter(batches_of(slabs)))
+        return next(iter(self.batches_of(slabs)))
 
-
-def batches_of(slabs: Sequence[Slab]) -> Iterable[Batch]:
-    views = [slab.batches() for slab in slabs]
-    return zip(*views, strict=True) if len(views) > 1 else views[0]
+    def batches_of(self, slabs: Sequence[Slab]) -> Iterable[Batch]:
+        views = [slabs[number].batches() for number in self._delivered]
+        if self._keys:  # with no Python code for each batch
+            return map(dict, map(zip, repeat(self._keys), zip(*views, strict=True)))
+        return zip(*views, strict=True) if len(views) > 1 else views[0]

@@ -1,98 +1,234 @@
-"""What a loader's options mean for one store: the arrays of a batch, and the anchors that have a sample."""
+"""Turns the options of a loader's outputs into the arrays that the kernel writes."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
-from streamer.config import LoaderOptions
+import numpy as np
+
+from streamer.config import LoaderOptions, OutputOptions
+from streamer.config.outputs import MAX_REACH, WindowNormalize
+from streamer.corpus import HostTrack
+from streamer.corpus.tracks import IGNORED_LABEL
 from streamer.device.handover import BatchForm
-from streamer.errors import ConfigError, DataError, counted, examples, warn
+from streamer.errors import ConfigError, examples, suggestion
 from streamer.kernels import GatherSpec, OutputSpec
-from streamer.sampling import AnchorRule, Anchors, find_anchors
 from streamer.store.data import StoreData
 from streamer.store.plan import OVERFLOW
 
-# Kernels count a sample's elements in 32 bits.
+# Kernels count a sample's elements in 32 bits, and their arguments may take 4 KiB.
 MAX_SAMPLE_VALUES = 1 << 28
+MAX_ARRAYS = 60
+
+_SPAN_OPTIONS = ("offset", "length", "dilation", "edge")
 
 
 class Output(NamedTuple):
-    """One array of a batch: how the kernel makes it, and how the framework sees it."""
+    """One array that the kernel writes. One without a key isn't delivered."""
 
+    key: str | None
     spec: OutputSpec
-    form: BatchForm
+    layout: str
+    has_time_axis: bool
     # Whether an anchor is a sample only if this output's span lies inside its sequence.
-    must_fit: bool
+    must_fit: bool = False
+
+    def form(self, tokens: int = 0) -> BatchForm:
+        """`tokens` is what those of a batch are padded to."""
+        spec = replace(self.spec, taps=tokens) if tokens else self.spec
+        shapes = {"time": (spec.taps, spec.width), "channels": (spec.width, spec.taps)}
+        if spec.encoding in ("index", "mask", "lengths"):
+            return BatchForm(spec.dtype, (spec.taps,) * self.has_time_axis, self.layout == "columns")
+        shape = shapes[self.layout] if self.has_time_axis and self.layout in shapes else (spec.size,)
+        return BatchForm(spec.dtype, shape, self.layout == "columns")
 
 
-def plan_outputs(data: StoreData, options: LoaderOptions) -> list[Output]:
-    """x, then y if there are targets."""
-    (left, right), frames, layout = options.context, data.forms["frames"], options.layout
-    x = OutputSpec(
-        track="frames",
-        stored=frames.dtype,
-        dtype=options.dtype,
-        width=frames.width,
-        taps=left + 1 + right,
-        first_tap=-left * options.dilation,
+class _TrackFacts(NamedTuple):
+    """What an output needs to know of a track, stored or built in."""
+
+    stored: str | None
+    width: int
+    per: str
+    every: int = 1
+    # The count of a track of classes, 0 for positions, and None for floats.
+    classes: int | None = None
+    addressing: Any = "frame"
+
+
+def _facts(data: StoreData, name: str, place: str) -> _TrackFacts:
+    contents = data.contents
+    if track := contents.tracks.get(name):
+        per = "sequence" if isinstance(track, HostTrack) and track.is_repeated else track.per
+        addressing = {"frame": "shifted" if track.every > 1 else "frame", "sequence": "sequence", "token": "tokens"}
+        return _TrackFacts(*data.forms[name], per, track.every, track.num_classes, addressing[track.per])
+    if name == "position":
+        return _TrackFacts(None, 1, "frame", 1, 0, "shifted")
+    if name == "sequence":
+        return _TrackFacts(None, 1, "sequence", 1, len(contents.records), "sequence")
+    if name == "speaker" and contents.speaker_track:
+        return _TrackFacts(None, 1, "sequence", 1, contents.speaker_track.num_classes, "sequence")
+    known = [*contents.tracks, *["speaker"] * (contents.speakers is not None), "sequence", "position"]
+    needs = {"labels": "`labels`", "speaker": "`speakers`", "calendar": "a `time_column` of dates"}
+    hint = f" Open the corpus with {needs[name]}." if name in needs else suggestion(name, known)
+    raise ConfigError(f"{place}: the store has no track {name!r}; it has {examples(known, 12)}.{hint}")
+
+
+def _refuse_meaningless(place: str, options: OutputOptions, facts: _TrackFacts) -> None:
+    given = {name for name, value in options.given().items() if value not in (None, ())}
+    is_index = facts.classes is not None and options.encode == "index"
+    for names, applies, reason in (
+        ((*_SPAN_OPTIONS, "mask", "lengths"), facts.per == "sequence", "has one row a sequence, and so takes no span"),
+        ((*_SPAN_OPTIONS, "transforms"), facts.per == "token", "holds tokens, which come whole"),
+        (("pad",), facts.per != "token", "holds no tokens. `edge` says how a span is padded"),
+        (("pad",), options.encode == "one_hot", "is one-hot here, and so padded with zeros"),
+        (("encode",), facts.classes is None, "holds floats. Give it `classes` if they are classes"),
+        (("encode",), facts.classes == 0 and not is_index, "is a number, and no class"),
+        (("transforms",), facts.classes is not None, "holds no floats"),
+        (("dtype",), is_index, "is given as an int64 index. encode='one_hot' gives floats"),
+        (("dilation",), options.length is None and options.dilation > 1, "is read at one tap here. Give a `length`"),
+    ):
+        if applies and (found := [name for name in names if name in given]):
+            raise ConfigError(f"{place}: `{found[0]}` has no meaning here, since the track {options.track!r} {reason}.")
+    if is_index and options.pad is not None and not (options.pad.is_integer() and abs(options.pad) < 1 << 53):
+        raise ConfigError(f"{place}.pad: expected a whole number for an index, found {options.pad}.")
+
+
+def _plain_output(
+    data: StoreData, key: str, place: str, options: OutputOptions, loader: LoaderOptions, layout: str
+) -> Output:
+    """Before its transforms."""
+    facts = _facts(data, options.track, place)
+    _refuse_meaningless(place, options, facts)
+    edge, layout = options.edge or loader.edge, options.layout or layout
+    has_span, is_index = facts.per == "frame", facts.classes is not None and options.encode == "index"
+    wraps = has_span and edge == "wrap"
+    is_tokens = facts.per == "token"
+    spec = OutputSpec(
+        track=options.track,
+        stored=facts.stored,
+        dtype="int64" if is_index else options.dtype or loader.dtype,
+        encoding="values" if facts.classes is None else options.encode,
+        width=facts.width if is_index else facts.classes or facts.width,
+        taps=int(np.diff(data.contents.tracks[options.track].starts).max()) if is_tokens else options.length or 1,
+        first_tap=options.offset,
         dilation=options.dilation,
-        padding="zero" if options.edge == "zero" else "repeat",
+        addressing="shifted" if wraps else facts.addressing,
+        every=facts.every,
+        padding="wrap" if wraps else "zero" if edge == "zero" or facts.classes is not None else "repeat",
+        pad=IGNORED_LABEL * is_index if options.pad is None else options.pad,
         channels_first=layout == "channels",
-        dropout=options.dropout,
     )
-    outputs = [Output(x, _form(x, layout, has_time_axis=True), options.edge == "drop")]
-    if y := _targets(data, options):
-        outputs.append(Output(y, _form(y, layout, y.taps > 1), options.edge == "drop" or y.encoding == "values"))
-    for spec, _, _ in outputs:
-        if spec.size > MAX_SAMPLE_VALUES:
+    if has_span and spec.last_tap > MAX_REACH:
+        raise ConfigError(f"{place}: it reaches {spec.last_tap:,} frames from its anchor; the limit is {MAX_REACH:,}.")
+    has_time_axis = options.length is not None or is_tokens
+    return Output(key, spec, "time" if is_index else layout, has_time_axis, has_span and edge == "drop")
+
+
+class _TransformChain(NamedTuple):
+    """An output's transforms."""
+
+    dropout: float
+    normalize: WindowNormalize | None
+    drops_first: bool
+
+    @classmethod
+    def of(cls, options: OutputOptions, place: str) -> "_TransformChain":
+        rates = [step.dropout for step in options.transforms if step.dropout is not None]
+        normalizations = [step.normalize for step in options.transforms if step.normalize]
+        if len(rates) > 1 or len(normalizations) > 1:
+            raise ConfigError(f"{place}: expected at most one dropout and one normalize.")
+        drops_first = len(options.transforms) == 2 and options.transforms[0].normalize is None
+        return cls(sum(rates), next(iter(normalizations), None), drops_first)
+
+
+def plan_outputs(
+    data: StoreData, wanted: Mapping[str, OutputOptions], loader: LoaderOptions, layout: str
+) -> list[Output]:
+    """The outputs in their order, then the further arrays that they name. `layout` is for those that have none."""
+    places = {key: f"outputs.{key}" if loader.outputs else key for key in wanted}
+    chains = {key: _TransformChain.of(options, f"{places[key]}.transforms") for key, options in wanted.items()}
+    outputs, further, moments, streams = {}, list[Output](), {}, 0
+    for key, options in wanted.items():
+        output = _plain_output(data, key, places[key], options, loader, layout)
+        dropout, normalize, drops_first = chains[key]
+        spec = replace(output.spec, dropout=dropout, stream=streams, drops_first=drops_first)
+        outputs[key] = output._replace(spec=spec)
+        streams += any(step.dropout is not None for step in options.transforms)
+        further += _masks(output, options)
+        if normalize and normalize.like is None:
+            if options.length is None:
+                raise ConfigError(
+                    f"{places[key]}: normalising by a window needs a `length`, or `like` with an output that has one."
+                )
+            moments[key] = len(wanted) + len(further)
+            spec = replace(spec, encoding="moments", dtype="float32", dropout=dropout * drops_first)
+            further.append(Output(None, spec, "flat", False))
+
+    for key, (_, normalize, _) in chains.items():
+        if normalize:
+            model = key if normalize.like is None else normalize.like
+            if model not in moments or outputs[model].spec.width != outputs[key].spec.width:
+                widths = {name: outputs[name].spec.width for name in moments}
+                _refuse_like(places[key], model, outputs[key].spec.width, widths)
+            scales = all(step.variance for name in (key, model) if (step := chains[name].normalize))
+            outputs[key] = outputs[key]._replace(spec=replace(outputs[key].spec, moments=moments[model], scales=scales))
+            further += _statistics(outputs[key], normalize)
+    return checked(data, [*outputs.values(), *further])
+
+
+def _masks(output: Output, options: OutputOptions) -> list[Output]:
+    spec = output.spec
+    addressing: Any = "tokens" if spec.addressing == "tokens" else "frame"
+    spec = replace(spec, stored=None, width=1, addressing=addressing, every=1, padding="zero")
+    mask = Output(options.mask, replace(spec, encoding="mask", dtype="bool"), "time", output.has_time_axis)
+    lengths = Output(options.lengths, replace(spec, encoding="lengths", dtype="int64"), "time", False)
+    return [each for each in (mask, lengths) if each.key is not None]
+
+
+def _statistics(output: Output, normalize: WindowNormalize) -> list[Output]:
+    """A flat layout has no axis to broadcast along, so they are repeated for each tap."""
+    taps = 1 if output.layout in ("time", "channels") else output.spec.taps
+    spec = replace(output.spec, stored=None, taps=taps, addressing="frame", padding="zero", dropout=0.0)
+    mean = Output(normalize.mean, replace(spec, encoding="mean"), output.layout, output.has_time_axis)
+    scale = mean._replace(key=normalize.scale, spec=replace(spec, encoding="scale"))
+    return [each for each in (mean, scale) if each.key is not None]
+
+
+def _refuse_like(place: str, model: str, width: int, widths: Mapping[str, int]) -> NoReturn:
+    if model in widths:
+        raise ConfigError(
+            f"{place}: it has {width} features, but {model!r}, which it is normalised like, has {widths[model]}."
+        )
+    found = f"Those are {examples(widths)}" if widths else "There is none"
+    raise ConfigError(
+        f"{place}: `like` must name an output that is normalised by its own window, found {model!r}. {found}."
+    )
+
+
+def checked(data: StoreData, outputs: list[Output]) -> list[Output]:
+    keys = Counter(output.key for output in outputs if output.key is not None)
+    if twice := [key for key, count in keys.items() if count > 1]:
+        raise ConfigError(
+            f"outputs: the key {twice[0]!r} is used twice. Masks, lengths, means and scales need keys of their own."
+        )
+    if len(outputs) > MAX_ARRAYS:
+        raise ConfigError(f"outputs: a batch would take {len(outputs)} arrays; the limit is {MAX_ARRAYS}.")
+    for spec in (output.spec for output in outputs):
+        if (size := spec.taps * spec.width) > MAX_SAMPLE_VALUES:
             raise ConfigError(
-                f"one sample would hold {spec.size:,} values; the limit is {MAX_SAMPLE_VALUES:,}. "
-                "Use a smaller window, fewer target frames, or targets='index'."
+                f"one sample would hold {size:,} values; the limit is {MAX_SAMPLE_VALUES:,}. "
+                "Use a smaller window, fewer target frames, or indices in place of one-hot classes."
             )
-        if spec.encoding == "values" and (spec.dropout or spec.dtype in ("float16", "bfloat16")):
+        if can_overflow(spec):
             refuse_overflow(data.peak_of(spec.track), spec)
     return outputs
 
 
-def _targets(data: StoreData, options: LoaderOptions) -> OutputSpec | None:
-    labels = data.contents.labels
-    if labels is None:
-        suitable, found = ["none", "frames"], "no labels"
-    elif labels.num_classes:
-        suitable, found = ["one_hot", "index", "frames", "none"], "class labels"
-    else:
-        suitable, found = ["dense", "frames", "none"], "float labels (give `classes` if they are class ids)"
-    targets = suitable[0] if options.targets == "auto" else options.targets
-    if targets not in suitable:
-        raise ConfigError(
-            f"targets={targets!r} doesn't suit a corpus with {found}. Use one of {examples(suitable, 4)}."
-        )
-    if options.select == "boundaries" and "index" not in suitable:
-        raise ConfigError(f"select='boundaries' needs class labels, but the corpus has {found}.")
-    if targets == "none":
-        return None
-    track = "frames" if targets == "frames" else "labels"
-    values = OutputSpec(
-        track=track,
-        stored=data.forms[track].dtype,
-        dtype=options.dtype,
-        width=data.forms[track].width,
-        taps=options.target_frames,
-        first_tap=options.first_target,
-        padding="nan",
-        channels_first=options.layout == "channels",
-    )
-    if labels and labels.num_classes and targets == "one_hot":
-        return replace(values, encoding="one_hot", width=labels.num_classes)
-    return replace(values, encoding="index", dtype="int64") if targets == "index" else values
-
-
-def _form(spec: OutputSpec, layout: str, has_time_axis: bool) -> BatchForm:
-    shapes = {"time": (spec.taps, spec.width), "channels": (spec.width, spec.taps)}
-    if spec.encoding == "index":
-        return BatchForm(spec.dtype, (spec.taps,) * has_time_axis, layout == "columns")
-    return BatchForm(
-        spec.dtype, shapes[layout] if has_time_axis and layout in shapes else (spec.size,), layout == "columns"
-    )
+def can_overflow(spec: OutputSpec) -> bool:
+    """As far as the track's peak tells, which it doesn't once the values are normalised."""
+    is_at_risk = spec.dropout > 0 or spec.dtype in ("float16", "bfloat16")
+    return spec.encoding == "values" and spec.moments is None and is_at_risk
 
 
 def refuse_overflow(peak: float, spec: OutputSpec) -> None:
@@ -110,25 +246,7 @@ def in_order_without_dropout(spec: GatherSpec) -> GatherSpec:
     return replace(spec, outputs=tuple(replace(output, dropout=0.0) for output in spec.outputs), shuffle=False)
 
 
-def reach(*specs: OutputSpec) -> tuple[int, int]:
-    """The frames before and after its anchor that these outputs of a sample touch."""
-    return max([0, *(-spec.first_tap for spec in specs)]), max([0, *(spec.last_tap for spec in specs)])
-
-
-def sample_anchors(data: StoreData, options: LoaderOptions, outputs: list[Output]) -> Anchors:
-    before, after = reach(*(output.spec for output in outputs if output.must_fit))
-    rule = AnchorRule(options.trim, before, after, options.stride, options.select == "boundaries")
-    contents = data.contents
-    anchors = find_anchors(contents.starts, rule, contents.labels.values if contents.labels else None)
-
-    if len(anchors.barren):
-        need = f"a sample needs {counted(before + 1 + after + 2 * options.trim, 'frame')}"
-        need += " and a change of class" if rule.boundaries_only else ""
-        if not anchors.count:
-            raise DataError(
-                f"no sequence gives a sample: {need}, and the longest has {contents.records.rows.max():,}. "
-                "Check `window`, `edge`, `trim`, `select` and the target frames."
-            )
-        ids = [contents.records.ids[i] for i in anchors.barren.tolist()]
-        warn(f"{counted(len(ids), 'sequence')} gave no sample ({examples(ids)}): {need}.")
-    return anchors
+def reach(specs: Iterable[OutputSpec]) -> tuple[int, int]:
+    """The frames before and after its anchor that the spans of a sample touch."""
+    spans = [spec for spec in specs if spec.addressing in ("frame", "shifted")]
+    return max([0, *(-spec.first_tap for spec in spans)]), max([0, *(spec.last_tap for spec in spans)])

@@ -6,13 +6,14 @@ that is soon abandoned wastes little.
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 
 from streamer.device.handover import Slab
 from streamer.errors import StreamerError
-from streamer.loader.maker import Batch, LoadedChunk, batches_of
+from streamer.loader.epoch import EpochView
+from streamer.loader.maker import Batch, LoadedChunk
 from streamer.loader.slab_pool import SlabPool
 from streamer.sampling import BatchRun, Schedule
 from streamer.threads import Pool, result_of
@@ -38,7 +39,7 @@ class GpuProducer:
         self._slab_pool.take_back(1)  # the consumer still holds a batch of the last slab
         slabs = self._slab_pool.take(run)
         self.maker.fill(loaded, self.epoch, run, self.maker.destinations(slabs))
-        yield batches_of(slabs)
+        yield self.maker.batches_of(slabs)
 
     def finish(self) -> Slabs:
         return iter(())
@@ -81,7 +82,7 @@ class CpuProducer:
             slabs, jobs = self._filling.popleft()
             for job in jobs:
                 result_of(job)
-            yield batches_of(slabs)
+            yield self.maker.batches_of(slabs)
 
     def close(self) -> None:
         self._pool.close()
@@ -103,18 +104,18 @@ def _even_ranges(count: int, parts: int) -> list[tuple[int, int]]:
 
 
 def produce(
-    producer: GpuProducer | CpuProducer, chunk_at: Callable[[int], LoadedChunk], schedule: Schedule, step: int
+    producer: GpuProducer | CpuProducer, epoch: EpochView, schedule: Schedule, step: int
 ) -> Generator[Iterable[Batch], None, None]:
     """No slab draws on two chunks, so the chunk being served is that of the batch last delivered."""
     maker, loaded, room = producer.maker, None, 1
     with closing(producer):
         while step < schedule.steps:
             run = schedule.run(step, room)
-            if loaded is None or run.place + run.rows > loaded.stop:
+            if loaded is None or maker.token_tracks or run.place + run.rows > loaded.stop:
                 # The first batch is made here too, so that `next(iter(loader))` starts no thread.
                 yield from producer.finish()
-                yield [maker.make_one(chunk_at, producer.epoch, run)]
-                loaded, run = chunk_at(run.place + run.rows - 1), run._replace(batches=1)
+                yield [epoch.batch(run, epoch.serve)]
+                loaded, run = epoch.serve(run.place + run.rows - 1), run._replace(batches=1)
             else:
                 fitting = (loaded.stop - run.place - run.rows) // max(run.step, 1) + 1
                 run = run._replace(batches=min(run.batches, fitting))

@@ -10,8 +10,9 @@ from streamer.config import LoaderOptions
 from streamer.distributed.ranks import resolve_ranks
 from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import GatherSpec
+from streamer.kernels.interface import Lookups
+from streamer.loader.lookups import piece_margin, resident_lookups
 from streamer.loader.maker import LoadedChunk
-from streamer.loader.outputs import reach
 from streamer.loader.read_ahead import ChunkRequest, ReadAhead
 from streamer.sampling import Anchors, Schedule, ShareSchedule
 from streamer.sampling.chunks import PieceLayout, RankShare, least_rows, piece_order
@@ -33,12 +34,18 @@ class OneChunk:
     """A resident store, or one chunk of a streamed one."""
 
     def __init__(
-        self, store: Store, spec: GatherSpec, anchors: Anchors, chunk: Chunk, in_corpus: Anchors | None = None
+        self,
+        store: Store,
+        spec: GatherSpec,
+        anchors: Anchors,
+        chunk: Chunk,
+        lookups: Lookups,
+        in_corpus: Anchors | None = None,
     ) -> None:
         """`in_corpus` is given for the latter: its samples with the corpus's frame numbers."""
         self.samples, self._store, self._spec, self._in_corpus = anchors.count, store, spec, in_corpus
         with store.data.device.activate():
-            self._loaded = LoadedChunk(chunk, anchors, store.data.kernels.gather(spec, anchors))
+            self._loaded = LoadedChunk(chunk, anchors, store.data.kernels.gather(spec, anchors, lookups))
 
     def __reduce__(self) -> Any:
         """Through the store, so that the copy of an attached one attaches by itself and carries no frames."""
@@ -83,8 +90,10 @@ class StreamedChunks:
     ) -> None:
         self.samples, self.read_ahead = anchors.count, read_ahead
         self._store, self._stream, self._spec, plan = store, stream, spec, stream.plan
-        margin = sum(reach(*spec.outputs)) + 2 * plan.reach
-        margin = min(margin, int(plan.contents.records.rows.max()) * 2 - 2)  # margins stop at a sequence's ends
+        margin = piece_margin(spec, plan.reach)
+        margin = self._margin = min(
+            margin, int(plan.contents.records.rows.max()) * 2 - 2
+        )  # margins stop at a sequence's ends
         if stream.chunk_rows < (rows := least_rows(margin)):
             raise ConfigError(
                 f"a budget of {format_bytes(stream.budget)} can't hold two well-mixed chunks of samples that span "
@@ -95,6 +104,7 @@ class StreamedChunks:
         self._fit = partial(PieceLayout.fit, anchors, margin, stream.chunk_rows, plan.row_bytes, frames)
         self._layouts: dict[int, PieceLayout] = {}
         self._latest: tuple[RankEpoch, RankShare] | None = None
+        self._planned: tuple[object, Anchors] | None = None
 
     def ranks(self, options: LoaderOptions) -> tuple[int, int]:
         rank, world_size = resolve_ranks(options.rank, options.world_size)
@@ -112,7 +122,12 @@ class StreamedChunks:
         world_size = self.ranks(options)[1]
         if world_size == 1 and not options.shuffle:
             return None
-        return {"budget": self._stream.budget, "dtype": self._store.dtype, "world_size": world_size}
+        return {
+            "budget": self._stream.budget,
+            "dtype": self._store.dtype,
+            "world_size": world_size,
+            "margin": self._margin,
+        }
 
     def in_use(self) -> AbstractContextManager[None]:
         return self.read_ahead.in_use()
@@ -131,7 +146,10 @@ class StreamedChunks:
     def anchors_at(self, when: RankEpoch, place: int) -> Anchors:
         """That chunk's samples, with frames numbered through the corpus. Nothing is read."""
         share = self._share(when)
-        return share.anchors(share.chunk_at(place))
+        key = (when, share.chunk_at(place))
+        if self._planned is None or self._planned[0] != key:
+            self._planned = key, share.anchors(key[1])
+        return self._planned[1]
 
     def loaded(self, when: RankEpoch, position: int) -> OneChunk:
         """The chunk of this rank's last sample before that position, or the first one at an epoch's start."""
@@ -142,7 +160,9 @@ class StreamedChunks:
                 self._request(when, share.chunk_at(int(share.places[0]) + max(delivered - 1, 0)))
             )
         filled.buffer.lent = True
-        return OneChunk(self._store, self._spec, filled.loaded.anchors, filled.buffer, filled.request.anchors())
+        return OneChunk(
+            self._store, self._spec, filled.loaded.anchors, filled.buffer, filled.lookups, filled.request.anchors()
+        )
 
     def _request(self, when: RankEpoch, number: int) -> ChunkRequest:
         return ChunkRequest((id(self), when, number), self._spec, partial(self._share(when).anchors, number))
@@ -168,6 +188,7 @@ def provider_for(
     """`beside` is another of the same loader's, whose memory this one shares."""
     data = store.data
     if isinstance(data.rows, Chunk):
-        return OneChunk(store, spec, anchors, data.rows)
-    read_ahead = beside.read_ahead if isinstance(beside, StreamedChunks) else ReadAhead(data, data.rows)
+        return OneChunk(store, spec, anchors, data.rows, resident_lookups(spec, anchors, data.contents))
+    tracks = list(dict.fromkeys(output.track for output in spec.outputs if output.stored))
+    read_ahead = beside.read_ahead if isinstance(beside, StreamedChunks) else ReadAhead(data, data.rows, tracks)
     return StreamedChunks(store, data.rows, spec, anchors, read_ahead)

@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from streamer.kernels import GatherSpec
+from streamer.kernels.interface import Lookups
+from streamer.loader.lookups import ChunkFrames, lookups_for
 from streamer.loader.maker import LoadedChunk
-from streamer.loader.outputs import reach, refuse_overflow
+from streamer.loader.outputs import can_overflow, refuse_overflow
 from streamer.sampling import Anchors
 from streamer.store.chunks import ChunkBuffer
 from streamer.store.data import StoreData
@@ -35,6 +37,7 @@ class FilledBuffer(NamedTuple):
     request: ChunkRequest
     loaded: LoadedChunk
     buffer: ChunkBuffer
+    lookups: Lookups
 
 
 class _Slot:
@@ -49,13 +52,13 @@ class _Slot:
 class ReadAhead:
     """Reads the next chunk while one is served. It has threads only while `in_use`; a copy or a fork starts empty."""
 
-    def __init__(self, data: StoreData, stream: StreamPlan) -> None:
-        self._data, self._stream = data, stream
+    def __init__(self, data: StoreData, stream: StreamPlan, tracks: list[str]) -> None:
+        self._data, self._stream, self._tracks = data, stream, tracks
         self._users = 0
         self._forget()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ReadAhead, (self._data, self._stream)
+        return ReadAhead, (self._data, self._stream, self._tracks)
 
     def _forget(self) -> None:
         self.serving: FilledBuffer | None = None
@@ -127,7 +130,9 @@ class ReadAhead:
         if (job := slot.job) and not job.done():
             self._stop()
         data.release_on_close(self)
-        reader = self._reader = self._reader or ChunkReader(self._stream, data.device, data.kernels, data.bytes_read)
+        reader = self._reader = self._reader or ChunkReader(
+            self._stream, self._tracks, data.device, data.kernels, data.bytes_read
+        )
         pool = self._pool = self._pool or Pool("read")
         if slot.buffer is None or slot.buffer.lent:
             slot.buffer = reader.new_buffer()
@@ -142,14 +147,15 @@ class ReadAhead:
     def _read(
         self, request: ChunkRequest, reader: ChunkReader, buffer: ChunkBuffer, pool: Pool, under_way: threading.Event
     ) -> FilledBuffer:
-        data, outputs, anchors = self._data, request.spec.outputs, request.anchors()
-        first, last = anchors.frames_needed(*reach(*outputs))
+        data, spec, anchors = self._data, request.spec, request.anchors()
+        ranges, used = ChunkFrames.of(spec, anchors, data.contents)
         with buffer.filling, data.device.aside():
             pool.require_open()
-            rows, peaks = reader.fill(buffer, first, last, pool, lambda _: under_way.set())
-            for output in (output for output in outputs if output.track in peaks):
+            origins, first_rows, peaks = reader.fill(buffer, ranges, pool, lambda _: under_way.set())
+            for output in (output for output in spec.outputs if output.track in peaks and can_overflow(output)):
                 refuse_overflow(peaks[output.track], output)
-            anchors = anchors.shifted(rows - first)
-            gather = buffer.in_flight = data.kernels.gather(request.spec, anchors, transient=True)
+            lookups = lookups_for(spec, anchors, data.contents, origins[used[0]], lambda name: first_rows[name][used])
+            anchors = anchors.shifted((origins - data.contents.starts[ranges.sequence])[used[0]])
+            gather = buffer.in_flight = data.kernels.gather(spec, anchors, lookups, transient=True)
             data.device.fence().wait()
-        return FilledBuffer(request, LoadedChunk(buffer, anchors, gather), buffer)
+        return FilledBuffer(request, LoadedChunk(buffer, anchors, gather), buffer, lookups)

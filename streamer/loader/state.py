@@ -1,19 +1,23 @@
 """A loader's saved position, and the check that it belongs to this data and these options."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import deepcopy
 from numbers import Integral
 from typing import Any
 
 from streamer.config import LoaderOptions
 from streamer.errors import ConfigError, too_new
-from streamer.kernels import GatherSpec
+from streamer.loader.outputs import Output
+from streamer.sampling import AnchorRule
 from streamer.sampling.cursor import EPOCH_LIMIT
 from streamer.store.fingerprint import SKETCH, is_same_sketch
 
 FORMAT_VERSION = 1
 
 _CHECKSUMS = ("ids", "lengths", "values", "labels")
+_OF_PAIRS = ("dilation", "edge", "window", "target_frames", "target_offset")
+_REACH = "frames needed before and after an anchor"
 _CHANGE = "was {} and is now {}"
 
 # What a streamed order depends on, or None for the resident one.
@@ -23,18 +27,21 @@ Streaming = Mapping[str, object] | None
 class StateFormat:
     """Writes a position together with what it applies to, and refuses one that applies to something else."""
 
-    def __init__(self, fingerprint: dict[str, object], options: LoaderOptions, spec: GatherSpec, samples: int) -> None:
-        self._samples, y = samples, spec.outputs[1:]
-        sampling = {
-            **{
-                name: getattr(options, name)
-                for name in ("seed", "shuffle", "dilation", "edge", "stride", "trim", "select")
-            },
-            "window": list(options.context),
-            "target_frames": y[0].taps if y else 1,
-            "target_offset": y[0].first_tap if y else 0,
-            "samples": samples,
-        }
+    def __init__(
+        self,
+        fingerprint: dict[str, object],
+        options: LoaderOptions,
+        outputs: list[Output],
+        rule: AnchorRule,
+        samples: int,
+    ) -> None:
+        self._samples = samples
+        sampling = {name: getattr(options, name) for name in ("seed", "shuffle", "stride", "trim", "select")}
+        if not options.outputs:
+            y = outputs[-1].spec if outputs[-1].key == "y" else None
+            sampling |= {"dilation": options.dilation, "edge": options.edge, "window": list(options.context)}
+            sampling |= {"target_frames": y.taps if y else 1, "target_offset": y.first_tap if y else 0}
+        sampling |= {_REACH: [rule.before, rule.after], "samples": samples}
         self.identity: dict[str, dict[str, object]] = {"data": fingerprint, "sampling": sampling}
 
     def write(self, epoch: int, position: int, streaming: Streaming = None) -> dict[str, Any]:
@@ -51,7 +58,7 @@ class StateFormat:
         for part, current in self.identity.items():
             if not isinstance(state.get(part), Mapping):
                 raise ConfigError(f"the state is damaged: {part!r} is missing.")
-            found += differences(state[part], current, _CHANGE)
+            found += differences(self._comparable(state[part]) if part == "sampling" else state[part], current, _CHANGE)
         if found:
             raise ConfigError(
                 f"the state was saved with other data or sampling options: {'; '.join(found)}. "
@@ -65,8 +72,30 @@ class StateFormat:
         ):
             raise ConfigError(f"the state is damaged: epoch {epoch!r}, position {position!r} of {self._samples:,}.")
         if position:
-            require_same_order(state.get("streaming"), streaming)
+            saved = state.get("streaming")
+            if isinstance(saved, Mapping) and streaming and "window" in self.identity["sampling"]:
+                # 0.1.0 saved no margin, but the same window has the same one.
+                saved = {"margin": streaming.get("margin"), **saved}
+            require_same_order(saved, streaming)
         return int(epoch), int(position)
+
+    def _comparable(self, saved: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Only (x, y) loaders have a window to compare. States from 0.1.0 have that, and no reach."""
+        ours = self.identity["sampling"]
+        if "window" not in saved:
+            return {name: value for name, value in ours.items() if name in _OF_PAIRS} | dict(saved)
+        return {_REACH: ours[_REACH] if "window" in ours else _reach_of_pair(saved, ours[_REACH]), **saved}
+
+
+def _reach_of_pair(saved: Mapping[str, Any], ours: object) -> object:
+    """The state doesn't say whether its targets had to fit, but its number of samples then does."""
+    with suppress(KeyError, TypeError, ValueError):
+        first, (left, right) = saved["target_offset"], saved["window"]
+        before, after = max(-first, 0), max(first + saved["target_frames"] - 1, 0)
+        if saved["edge"] == "drop":
+            return [max(left * saved["dilation"], before), max(right * saved["dilation"], after)]
+        return ours if ours == [0, 0] else [before, after]
+    return None
 
 
 def require_same_order(saved: object, current: Streaming) -> None:
@@ -79,7 +108,8 @@ def require_same_order(saved: object, current: Streaming) -> None:
     if found:
         raise ConfigError(
             f"the state was saved in mid-epoch, and since then the order has changed: {'; '.join(found)}. A streamed "
-            "order depends on `budget`, `dtype` and `world_size`, so change them only between epochs."
+            "order depends on `budget`, `dtype`, `world_size` and the margin that the spans need, so change them only "
+            "between epochs."
         )
 
 

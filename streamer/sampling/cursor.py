@@ -60,6 +60,11 @@ class Cursor:
         """The samples of this epoch that all ranks have delivered."""
         return self._start if self._pass is None else self._pass.schedule.position(self._pass.step)
 
+    def step(self, schedule_from: Callable[[int], Schedule]) -> int:
+        """The number of the next batch. After a restore it is the epoch's batches less those that are left."""
+        delivered = 0 if self._pass is None else self._pass.step
+        return delivered + (schedule_from(0).steps - schedule_from(self._start).steps if self._start else 0)
+
     def resume_point(self) -> tuple[int, int]:
         """The epoch and the place at which an unbroken run would go on."""
         if self._pass is not None and self._pass.step == self._pass.schedule.steps:

@@ -51,6 +51,12 @@ class Schedule:
             self._short_steps = [self._step_size + left - world_size, world_size]
         self.steps = self._full_steps + len(self._short_steps)
 
+    @property
+    def rank_samples(self) -> int:
+        return self._full_steps * self._batch_size + sum(
+            stop - first for first, stop in map(self._part, self._short_steps)
+        )
+
     def position(self, step: int) -> int:
         """The place at which a step starts: what all ranks have delivered before it."""
         full = min(step, self._full_steps)

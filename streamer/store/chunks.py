@@ -1,12 +1,12 @@
 """Chunks: some rows of every track, on the device. A resident store is one chunk that holds them all."""
 
 import threading
+from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
 from streamer.device import Array, Device, Fence, numpy_type
 from streamer.errors import StreamerError
-from streamer.kernels.tiles import RowRanges
 from streamer.store.plan import LoadPlan
 
 CLOSED = "the store is closed. Load the corpus again, and make a new Loader."
@@ -33,8 +33,8 @@ class Chunk:
 class ChunkBuffer(Chunk):
     """A chunk that is filled again and again, each time behind the kernels that still read it."""
 
-    def __init__(self, device: Device, arrays: dict[str, Array], workspace: Array | None) -> None:
-        super().__init__(arrays)
+    def __init__(self, device: Device, workspace: Array | None) -> None:
+        super().__init__({})
         self._device = device
         # Float32 values, for tracks that aren't transformed in place.
         self.workspace = workspace
@@ -63,20 +63,10 @@ class ChunkBuffer(Chunk):
             self._fences.popitem()[1].hold_stream()
 
 
-def allocate(plan: LoadPlan, device: Device, rows: int | None = None) -> dict[str, Array]:
-    """Room for this many rows of each track, or for all. Then the CPU uses the host's tracks where they are."""
-    arrays = {}
-    for name, form in plan.forms.items():
-        track = plan.contents.tracks[name]
-        if rows is None and device.index is None and name in plan.from_host:
-            arrays[name] = plan.from_host[name].values
-        else:
-            arrays[name] = device.empty((rows or int(track.starts[-1]), form.width), numpy_type(form.dtype))
-    return arrays
+def allocate(plan: LoadPlan, device: Device, name: str, rows: int) -> Array:
+    return device.empty((rows, plan.forms[name].width), numpy_type(plan.forms[name].dtype))
 
 
-def upload_host_tracks(plan: LoadPlan, device: Device, held: RowRanges, arrays: dict[str, Array]) -> None:
-    for name, track in plan.from_host.items():
-        if arrays[name] is not track.values:
-            rows = track.rows_in(held.sequence, *track.rows_for(*held))
-            device.write(arrays[name][: len(rows)], np.reshape(rows, (len(rows), -1)))
+def upload(device: Device, rows: NDArray[Any], array: Array) -> None:
+    """Put rows of a host track at the start of its array."""
+    device.write(array[: len(rows)], rows.reshape(len(rows), -1))

@@ -9,9 +9,8 @@ from streamer.corpus import FaultLog
 from streamer.device import Array, Device
 from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import kernels_for
-from streamer.kernels.tiles import RowRanges
 from streamer.sampling.chunks import least_rows
-from streamer.store.chunks import Chunk, allocate, upload_host_tracks
+from streamer.store.chunks import Chunk, allocate, upload
 from streamer.store.data import StoreData
 from streamer.store.fingerprint import fingerprint_of, label_checksum
 from streamer.store.fitting import TrackChecks, check_and_fit, stops_of
@@ -56,7 +55,7 @@ class _LoadAttempts:
     def attempt(self, plan: LoadPlan) -> StoreData | None:
         """None if a sequence was left out as faulty."""
         stream = self._stream_plan(plan) if plan.nbytes > self._budget else None
-        arrays = {} if stream else allocate(plan, self._device)
+        arrays = {} if stream else self._resident_arrays(plan)
         labels = self._pool.submit(label_checksum, plan.contents)
         packs, checks, shapes = {}, {}, {}
         for name, track in plan.from_files.items():
@@ -76,8 +75,6 @@ class _LoadAttempts:
             checks[name] = found
         if stream:
             stream.checks = checks
-        else:
-            upload_host_tracks(plan, self._device, RowRanges.whole(plan.contents.records.rows), arrays)
         self._device.fence().wait()
         contents = replace(plan.contents, skipped=plan.contents.skipped | self._fault_log.reasons)
         peaks = {name: found.peak for name, found in checks.items()}
@@ -85,6 +82,16 @@ class _LoadAttempts:
         return StoreData(
             contents, self._device, plan.forms, stream or Chunk(arrays), peaks, fingerprint, self._bytes_read
         )
+
+    def _resident_arrays(self, plan: LoadPlan) -> dict[str, Array]:
+        """With the host's tracks in them. The CPU uses those where they are."""
+        device, tracks = self._device, plan.contents.tracks
+        arrays = {name: track.values for name, track in plan.from_host.items() if device.index is None}
+        for name in (name for name in tracks if name not in arrays):
+            arrays[name] = allocate(plan, device, name, int(tracks[name].starts[-1]))
+            if name in plan.from_host:
+                upload(device, np.ascontiguousarray(plan.from_host[name].values), arrays[name])
+        return arrays
 
     def _check(
         self, track: TrackPlan, shape: tuple[int, int], stored: Array | None, advance: Advance

@@ -1,15 +1,17 @@
 """Reads the chunks of a store that is larger than its budget."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from streamer.device import Device
+from streamer.device import Array, Device
 from streamer.errors import DataError
 from streamer.kernels import Kernels
 from streamer.kernels.tiles import Integers, RowRanges, starts_of
-from streamer.store.chunks import ChunkBuffer, allocate, upload_host_tracks
+from streamer.store.chunks import ChunkBuffer, allocate, upload
 from streamer.store.fitting import TrackChecks
 from streamer.store.plan import LoadPlan, TrackPlan
 from streamer.store.reading.reader import Advance, ByteCount, DeviceReader
@@ -59,50 +61,89 @@ class StreamPlan:
         return track.workspace_shape(self.budget * WORKSPACE_TWENTIETHS // 20)
 
 
-class ChunkReader:
-    """Makes and fills one loader's buffers, on the calling thread's stream."""
+class ChunkLayout(NamedTuple):
+    """Where some ranges of frames lie in a chunk."""
 
-    def __init__(self, stream: StreamPlan, device: Device, kernels: Kernels, bytes_read: ByteCount) -> None:
-        self._stream, self._plan, self._device = stream, stream.plan, device
-        memory = stream.budget * STAGING_TWENTIETHS // 20 // len(self._plan.from_files)
+    # For each range: the number that its sequence's frame 0 would have there, and each track's row 0.
+    origins: Integers
+    first_rows: dict[str, Integers]
+    # The largest magnitude of each track that was read from files.
+    peaks: dict[str, float]
+
+
+class ChunkReader:
+    """Makes one loader's buffers and fills them with the tracks that it uses, on the calling thread's stream."""
+
+    def __init__(
+        self, stream: StreamPlan, tracks: Collection[str], device: Device, kernels: Kernels, bytes_read: ByteCount
+    ) -> None:
+        self._stream, self._plan, self._tracks, self._device = stream, stream.plan, tracks, device
+        self._from_files = {name: track for name, track in self._plan.from_files.items() if name in tracks}
+        memory = stream.budget * STAGING_TWENTIETHS // 20 // max(len(self._from_files), 1)
         self._readers = {
             name: DeviceReader(track.readable, device, kernels, memory, bytes_read)
-            for name, track in self._plan.from_files.items()
+            for name, track in self._from_files.items()
         }
 
     def new_buffer(self) -> ChunkBuffer:
-        narrow = [track for track in self._plan.from_files.values() if track.dtype != "float32"]
+        narrow = [track for track in self._from_files.values() if track.dtype != "float32"]
         size = max((math.prod(self._stream.workspace_shape(track)) for track in narrow), default=0)
-        workspace = self._device.empty((size,), np.float32) if size else None
-        return ChunkBuffer(self._device, allocate(self._plan, self._device, self._stream.chunk_rows), workspace)
+        return ChunkBuffer(self._device, self._device.empty((size,), np.float32) if size else None)
 
-    def fill(
-        self, buffer: ChunkBuffer, first: Integers, last: Integers, pool: Pool, advance: Advance
-    ) -> tuple[Integers, dict[str, float]]:
-        """Bring in these runs of the corpus's frames. Returns the row at which each begins, and each track's peak."""
+    def fill(self, buffer: ChunkBuffer, frames: RowRanges, pool: Pool, advance: Advance) -> ChunkLayout:
+        """Bring in the rows that go with these frames."""
         plan, workspace, arrays = self._plan, buffer.workspace, buffer.arrays()
-        starts, lengths = plan.contents.starts, plan.contents.records.rows
-        sequences = np.searchsorted(starts, first, side="right") - 1
-        wanted = RowRanges(sequences, first - starts[sequences], last + 1 - first)
-        held = wanted.widened(plan.reach, lengths)
-        if held.rows.sum() > self._stream.chunk_rows:  # the kernels check no bounds
-            raise AssertionError(f"a chunk of {held.rows.sum():,} rows was planned, which is more than a buffer holds")
-        rows, is_whole, peaks = starts_of(held.rows) + wanted.start - held.start, wanted.rows == lengths[sequences], {}
-
+        layout = ChunkLayout(_first_rows(frames.widened(plan.reach, plan.contents.records.rows)), {}, {})
         buffer.follow_readers()
-        for name, track in plan.from_files.items():
-            checks, work = self._stream.checks[name], arrays[name]
-            if workspace is not None and track.dtype != "float32":
-                shape = self._stream.workspace_shape(track)
-                work = workspace[: math.prod(shape)].reshape(shape)
-            needs_checksum = is_whole if checks.is_complete else None
-            runner = TransformRunner(track, self._readers[name], pool, wanted, work, arrays[name], rows, needs_checksum)
-            result = runner.run(len(track.stages), advance, ends_at_fault=True)
-            changed = sequences[is_whole & (result.checksums != checks.checksums[sequences])].tolist()
-            problem = "its frames have changed since they were checked or packed"
-            # An epoch's samples are counted already, so it is too late to skip a sequence.
-            for fault in result.faults or [track.records.fault(sequence, problem) for sequence in changed[:1]]:
-                raise DataError(f"{fault.message.rstrip('.')}.")
-            peaks[name] = result.peak
-        upload_host_tracks(plan, self._device, held, arrays)
-        return rows, peaks
+        for name in self._tracks:
+            track = plan.contents.tracks[name]
+            wanted = RowRanges(frames.sequence, *track.rows_for(*frames))
+            if name in self._from_files:
+                held = wanted.widened(self._from_files[name].reach, self._from_files[name].records.rows)
+            else:
+                held = wanted.widened(plan.reach, plan.contents.records.rows) if track.is_aligned else wanted
+            layout.first_rows[name] = _first_rows(held)
+            # The rows of a track with a rate of its own vary from chunk to chunk, and the kernels check no bounds.
+            if (rows := int(held.rows.sum())) > len(arrays.get(name, ())):
+                is_usual = track.is_aligned and rows <= self._stream.chunk_rows
+                arrays.pop(name, None)  # freed before the next is made
+                arrays[name] = allocate(
+                    plan, self._device, name, self._stream.chunk_rows if is_usual else rows * 5 // 4
+                )
+            if name in self._from_files:
+                destinations = layout.first_rows[name] + wanted.start
+                layout.peaks[name] = self._read(name, wanted, arrays[name], destinations, workspace, pool, advance)
+            else:
+                upload(self._device, plan.from_host[name].rows_in(*held), arrays[name])
+        return layout
+
+    def _read(
+        self,
+        name: str,
+        wanted: RowRanges,
+        stored: Array,
+        destinations: Integers,
+        workspace: Array,
+        pool: Pool,
+        advance: Advance,
+    ) -> float:
+        """Returns the peak."""
+        track, checks, work = self._from_files[name], self._stream.checks[name], stored
+        if track.dtype != "float32":
+            shape = self._stream.workspace_shape(track)
+            work = workspace[: math.prod(shape)].reshape(shape)
+        is_whole = wanted.rows == track.records.rows[wanted.sequence]
+        needs_checksum = is_whole if checks.is_complete else None
+        runner = TransformRunner(track, self._readers[name], pool, wanted, work, stored, destinations, needs_checksum)
+        result = runner.run(len(track.stages), advance, ends_at_fault=True)
+        changed = wanted.sequence[is_whole & (result.checksums != checks.checksums[wanted.sequence])].tolist()
+        rows = "frames" if name == "frames" else f"rows of {name!r}"
+        problem = f"its {rows} have changed since they were checked or packed"
+        # An epoch's samples are counted already, so it is too late to skip a sequence.
+        for fault in result.faults or [track.records.fault(sequence, problem) for sequence in changed[:1]]:
+            raise DataError(f"{fault.message.rstrip('.')}.")
+        return result.peak
+
+
+def _first_rows(held: RowRanges) -> Integers:
+    return starts_of(held.rows) - held.start

@@ -59,7 +59,7 @@ def test_sizes(budget, size):
         ({"window": 10**9}, "window reaches"),
         ({"dropout": 1}, "dropout: expected less than 1"),
         ({"dropout": float("nan")}, "dropout"),
-        ({"edge": "reflect"}, "edge: expected 'repeat', 'zero' or 'drop', found 'reflect'"),
+        ({"edge": "reflect"}, "edge: expected 'repeat', 'zero', 'wrap' or 'drop', found 'reflect'"),
         ({"dtype": "int8"}, "dtype"),
         ({"seed": -1}, "seed"),
         ({"rank": 2, "world_size": 2}, "rank must be below world_size"),

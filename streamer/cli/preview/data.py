@@ -52,7 +52,7 @@ def collect_preview(store: Store, options: LoaderOptions, id: str | None, start:
     excerpt = _excerpt(store.corpus, id, start)
     # None of these changes a sample or its dropout mask, and a whole batch may be huge.
     one_at_a_time = {"batch_size": 1, "framework": "native", "rank": 0, "world_size": 1}
-    loader = Loader(store, **dict(options) | one_at_a_time)
+    loader = Loader(store, **options.given() | one_at_a_time)
     count = min(WINDOWS, len(loader))
     # Unshuffled, the first few would be the same window, a frame apart.
     numbers = range(count) if options.shuffle else [(2 * k + 1) * len(loader) // (2 * count) for k in range(count)]

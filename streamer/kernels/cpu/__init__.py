@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from streamer.device import Array, usable_cores
 from streamer.kernels.cpu import loading
-from streamer.kernels.cpu.gather import CpuGather
 from streamer.kernels.cpu.jit import Kernel
 from streamer.kernels.cpu.numbers import flat_view
-from streamer.kernels.interface import GatherSpec, Tiles
+from streamer.kernels.cpu.outputs import CpuGather
+from streamer.kernels.interface import GatherSpec, Lookups, Tiles
 from streamer.sampling import Anchors
 from streamer.threads import Pool
 
@@ -50,5 +50,5 @@ class CpuKernels:
     def cast(self, work: Array, tiles: Tiles, destination: Array) -> None:
         _on_threads(loading.cast, work, tiles, flat_view(destination))
 
-    def gather(self, spec: GatherSpec, anchors: Anchors, transient: bool = False) -> CpuGather:
-        return CpuGather(spec, anchors)
+    def gather(self, spec: GatherSpec, anchors: Anchors, lookups: Lookups, transient: bool = False) -> CpuGather:
+        return CpuGather(spec, anchors, lookups)

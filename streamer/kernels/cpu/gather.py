@@ -1,24 +1,20 @@
-"""Makes batches on the CPU. Indices are unsigned, since a check for negative ones stops vectorisation."""
+"""The CPU's batch kernels. Indices are unsigned, since a check for negative ones stops vectorisation."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.device import Array
 from streamer.kernels.cpu.jit import helper, kernel
 from streamer.kernels.cpu.memory import pointer_to, prefetch, stream_out
-from streamer.kernels.cpu.numbers import flat_view, narrow, widen
+from streamer.kernels.cpu.numbers import narrow, widen
 from streamer.kernels.cpu.random import fill_dropout_bits, shuffle, u64
-from streamer.kernels.interface import Destination, GatherSpec, OutputSpec, TrackArrays
+from streamer.kernels.interface import WINDOW_EPSILON, GatherSpec
 from streamer.sampling import Anchors, BatchRun
-from streamer.sampling.cursor import EPOCH_LIMIT
 
 # The columns of `spans`, which has a row for each sample.
-ANCHOR, FIRST_FRAME, LAST_FRAME, PLACE, BATCH, ROW = range(6)
+ANCHOR, FIRST_FRAME, LAST_FRAME, PLACE, BATCH, ROW, TABLE_ROW = range(7)
 REPEAT, ZERO, NOT_A_NUMBER = range(3)
-_PADDINGS = {"repeat": REPEAT, "zero": ZERO, "nan": NOT_A_NUMBER}
 IGNORED_LABEL = -100
 
 # Elements of a window that are handled at a time.
@@ -30,6 +26,8 @@ READ_AHEAD = 1024
 Spans = NDArray[np.int64]
 # Width, taps, first tap, dilation and padding.
 Window = tuple[int, int, int, int, int]
+# Threshold, scale, seed, epoch, and the first element of its random stream.
+Dropout = tuple[int, Any, np.uint64, int, int]
 
 
 @kernel
@@ -48,7 +46,7 @@ def _locate(
     epoch: int,
 ) -> Spans:
     place, step, rows, batches = run
-    spans = np.empty((rows * batches, 6), np.int64)
+    spans = np.empty((rows * batches, 7), np.int64)
     samples = np.empty(rows * batches, np.uint64)
     for batch in range(batches):
         for row in range(rows):
@@ -68,7 +66,7 @@ def _locate(
             else:
                 high = middle - 1
         distance = np.int64(offsets[sample]) if len(offsets) else (sample - sequences[low, 0]) * stride
-        spans[i, ANCHOR] = sequences[low, 1] + distance
+        spans[i, ANCHOR], spans[i, TABLE_ROW] = sequences[low, 1] + distance, low
         spans[i, FIRST_FRAME], spans[i, LAST_FRAME] = sequences[low, 2], sequences[low, 3]
     return spans
 
@@ -92,13 +90,6 @@ def locate(spec: GatherSpec, anchors: Anchors, epoch: int, run: BatchRun) -> Spa
     return spans
 
 
-def tap_frames(output: OutputSpec, spans: Spans) -> NDArray[np.int64]:
-    """The frame number of every tap, or -1 where it is a zero pad."""
-    wanted = spans[:, [ANCHOR]] + output.first_tap + output.dilation * np.arange(output.taps)
-    nearest: NDArray[np.int64] = wanted.clip(spans[:, [FIRST_FRAME]], spans[:, [LAST_FRAME]])
-    return nearest if output.padding == "repeat" else np.where(nearest == wanted, nearest, -1)
-
-
 @helper
 def _assemble(source: NDArray[Any], spans: Spans, sample: int, window: Window, out: NDArray[Any]) -> None:
     """Put together a window that isn't one run of memory."""
@@ -116,17 +107,17 @@ def _assemble(source: NDArray[Any], spans: Spans, sample: int, window: Window, o
 
 
 @kernel
-def _copy_windows(
+def copy_windows(
     source: NDArray[Any],
     out: NDArray[Any],
     pitch: int,
     spans: Spans,
     window: Window,
     channels_first: bool,
-    dropout: tuple[int, Any, np.uint64, int],
+    dropout: Dropout,
 ) -> None:
     width, taps, first_tap, dilation, _ = window
-    threshold, scale, seed, epoch = dropout
+    threshold, scale, seed, epoch, first_element = dropout
     size = taps * width
     assembled, staged, transposed = np.empty(size, source.dtype), np.empty(size, out.dtype), np.empty(size, out.dtype)
     bits, highest_dropped = np.full(STRETCH, 0xFFFF, np.uint16), np.uint16(max(threshold - 1, 0))
@@ -161,7 +152,7 @@ def _copy_windows(
             if dilation == 1:
                 prefetch(source, coming * width + at, count)
             if threshold:
-                fill_dropout_bits(bits, at, count, seed, u64(epoch), u64(spans[sample, PLACE]))
+                fill_dropout_bits(bits, first_element + at, count, seed, u64(epoch), u64(spans[sample, PLACE]))
             if masked:
                 for i in range(count):
                     value = widen(values[at + i])
@@ -187,23 +178,30 @@ def _label(labels: NDArray[np.signedinteger], spans: Spans, sample: int, distanc
 
 
 @kernel
-def _write_indices(
-    labels: NDArray[np.signedinteger], out: NDArray[np.int64], pitch: int, spans: Spans, frames: int, first: int
+def write_indices(
+    labels: NDArray[np.signedinteger],
+    out: NDArray[np.int64],
+    pitch: int,
+    spans: Spans,
+    frames: int,
+    first: int,
+    dilation: int,
 ) -> None:
     for sample in range(len(spans)):
         at = spans[sample, BATCH] * pitch + spans[sample, ROW] * frames
         for frame in range(frames):
-            out[at + frame] = _label(labels, spans, sample, first + frame)
+            out[at + frame] = _label(labels, spans, sample, first + frame * dilation)
 
 
 @kernel
-def _write_one_hot(
+def write_one_hot(
     labels: NDArray[np.signedinteger],
     out: NDArray[Any],
     pitch: int,
     spans: Spans,
     frames: int,
     first: int,
+    dilation: int,
     classes: int,
     channels_first: bool,
 ) -> None:
@@ -211,7 +209,7 @@ def _write_one_hot(
     found = np.empty((len(spans), frames), np.int32)
     for sample in range(len(spans)):
         for frame in range(frames):
-            found[sample, frame] = _label(labels, spans, sample, first + frame)
+            found[sample, frame] = _label(labels, spans, sample, first + frame * dilation)
     staged = np.zeros(frames * classes, out.dtype)
     class_step, frame_step = (frames, 1) if channels_first else (1, classes)
     for sample in range(len(spans)):
@@ -223,33 +221,83 @@ def _write_one_hot(
             staged[max(found[sample, frame], 0) * class_step + frame * frame_step] = 0
 
 
-class CpuGather:
-    """Finds a run's samples once, then writes one output after another."""
+@helper
+def _drop(values: NDArray[Any], dropout: Dropout, place: int) -> None:
+    threshold, scale, seed, epoch, first_element = dropout
+    bits, highest_dropped = np.full(STRETCH, 0xFFFF, np.uint16), np.uint16(max(threshold - 1, 0))
+    for at in range(0, len(values) if threshold or scale != 1 else 0, STRETCH):
+        count = min(len(values) - at, STRETCH)
+        if threshold:
+            fill_dropout_bits(bits, first_element + at, count, seed, u64(epoch), u64(place))
+        for i in range(count):
+            values[u64(at + i)] = (values[u64(at + i)] if bits[i] > highest_dropped else np.float32(0)) * scale
 
-    def __init__(self, spec: GatherSpec, anchors: Anchors) -> None:
-        self._spec, self._anchors = spec, anchors
 
-    def fill(self, tracks: TrackArrays, epoch: int, run: BatchRun, destinations: Sequence[Destination]) -> None:
-        spans = locate(self._spec, self._anchors, epoch, run)
-        for output, (memory, pitch) in zip(self._spec.outputs, destinations, strict=True):
-            arrays = (flat_view(tracks[output.track]), flat_view(memory), pitch, spans)
-            if output.encoding == "index":
-                _write_indices(*arrays, output.taps, output.first_tap)
-            elif output.encoding == "one_hot":
-                _write_one_hot(*arrays, output.taps, output.first_tap, output.width, output.channels_first)
-            else:
-                window = (output.width, output.taps, output.first_tap, output.dilation, _PADDINGS[output.padding])
-                scale = (np.float64 if output.dtype == "float64" else np.float32)(output.dropout_scale)
-                dropout = (output.dropout_threshold, scale, u64(self._spec.seed), epoch)
-                _copy_windows(*arrays, window, output.channels_first, dropout)
+@helper
+def _load_rows(source: NDArray[Any], rows: NDArray[np.int64], pad: float, values: NDArray[Any]) -> None:
+    width = len(values) // len(rows)
+    for tap in range(len(rows)):
+        if rows[tap] < 0:
+            values[tap * width : (tap + 1) * width] = pad
+        else:
+            for i in range(width):
+                values[u64(tap * width + i)] = widen(source[u64(rows[tap] * width + i)])
 
-    def position_copies(self, rows: int) -> int:
-        return 1
 
-    def fill_next(
-        self, tracks: TrackArrays, position: Array, run: BatchRun, destinations: Sequence[Destination]
-    ) -> None:
-        epoch, place = position[0].tolist()
-        self.fill(tracks, epoch, run._replace(place=place + run.place), destinations)
-        more = place + 2 * run.step <= self._anchors.count
-        position[0] = (epoch, place + run.step) if more else ((epoch + 1) % EPOCH_LIMIT, 0)
+@kernel
+def window_moments(
+    source: NDArray[Any], spans: Spans, rows: NDArray[np.int64], width: int, dropout: Dropout
+) -> NDArray[np.float32]:
+    """(samples, 2, width): the mean and the inverse scale of the taps whose rows aren't -1."""
+    moments, values = np.empty((len(rows), 2, width), np.float32), np.empty(rows.shape[1] * width, np.float32)
+    for sample in range(len(rows)):
+        _load_rows(source, rows[sample], 0.0, values)
+        _drop(values, dropout, spans[sample, PLACE])
+        real, sums, squares = np.flatnonzero(rows[sample] >= 0), np.zeros(width), np.zeros(width)
+        for tap in real:
+            for i in range(width):
+                deviation = np.float64(values[u64(tap * width + i)]) - values[u64(real[0] * width + i)]
+                sums[i] += deviation
+                squares[i] += deviation * deviation
+        moments[sample, 0], moments[sample, 1] = 0, 1
+        for i in range(width if len(real) else 0):
+            shift = sums[i] / len(real)
+            moments[sample, 0, i] = values[real[0] * width + i] + shift
+            moments[sample, 1, i] = 1 / np.sqrt(max(squares[i] / len(real) - shift * shift, 0) + WINDOW_EPSILON)
+    return moments
+
+
+@kernel
+def copy_rows(
+    source: NDArray[Any],
+    out: NDArray[Any],
+    pitch: int,
+    spans: Spans,
+    rows: NDArray[np.int64],
+    pad: float,
+    channels_first: bool,
+    dropouts: tuple[Dropout, Dropout],
+    moments: NDArray[np.float32],
+) -> None:
+    """Any rows, or `pad` for -1. There is a dropout before the normalisation, which may be empty, and one after it."""
+    taps, width = rows.shape[1], moments.shape[2]
+    values, staged = np.empty(taps * width, np.float32), np.empty(taps * width, out.dtype)
+    wide = np.full(taps * width, dropouts[1][1])  # float64 if the batch is
+    for sample in range(len(rows)):
+        _load_rows(source, rows[sample], pad, values)
+        _drop(values, dropouts[0], spans[sample, PLACE])
+        for tap in range(taps):
+            for i in range(width):
+                value = values[u64(tap * width + i)]
+                wide[u64(tap * width + i)] = (
+                    (value - moments[sample, 0, i]) * moments[sample, 1, i] if len(moments) else value
+                )
+        _drop(wide, dropouts[1], spans[sample, PLACE])
+        if channels_first:
+            for column in range(width):
+                for tap in range(taps):
+                    staged[u64(column * taps + tap)] = narrow(wide[u64(tap * width + column)], out)
+        else:
+            for i in range(len(staged)):
+                staged[i] = narrow(wide[i], out)
+        stream_out(staged, 0, len(staged), out, spans[sample, BATCH] * pitch + spans[sample, ROW] * len(staged), True)

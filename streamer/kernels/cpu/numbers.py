@@ -45,13 +45,13 @@ def _from_float16(half: int) -> Any:
 
 @helper
 def _to_float16(value: float) -> Any:
-    """Rounds to nearest even. Stores are checked, so the value is NaN or fits."""
+    """Rounds to nearest even."""
     bits = bits_of(value)
     magnitude = np.uint32(bits & 0x7FFFFFFF)
     normal = np.uint32(np.uint32(magnitude - (112 << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13)
     # Adding a half shifts a tiny value's bits to the bottom, and the hardware rounds them.
     tiny = np.uint32(bits_of(float_from(magnitude) + np.float32(0.5)) - 0x3F000000)
-    half = tiny if magnitude < (113 << 23) else min(normal, np.uint32(0x7FFF))
+    half = tiny if magnitude < (113 << 23) else min(normal, np.uint32(0x7C00 if magnitude <= 0x7F800000 else 0x7FFF))
     return np.uint16(half | np.uint32(bits >> 16 & 0x8000))
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from streamer.device import Array
 from streamer.kernels.cuda.gather import CudaGather
 from streamer.kernels.cuda.source import COMPILER_OPTIONS, Launch, Runtime, specialise
-from streamer.kernels.interface import GatherSpec, Tiles, UnpackColumn
+from streamer.kernels.interface import GatherSpec, Lookups, Tiles, UnpackColumn
 from streamer.sampling import Anchors
 
 THREADS = 256
@@ -56,5 +56,5 @@ class CudaKernels:
     def cast(self, work: Array, tiles: Tiles, destination: Array) -> None:
         self._on_tiles(f"cast_{destination.dtype.name}", work, tiles, destination)
 
-    def gather(self, spec: GatherSpec, anchors: Anchors, transient: bool = False) -> CudaGather:
-        return CudaGather(self._runtime, spec, anchors, transient)
+    def gather(self, spec: GatherSpec, anchors: Anchors, lookups: Lookups, transient: bool = False) -> CudaGather:
+        return CudaGather(self._runtime, spec, anchors, lookups, transient)

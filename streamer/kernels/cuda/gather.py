@@ -1,11 +1,20 @@
-"""Specialises and launches gather.cu."""
+"""Specialises and launches gather.cu, and before it window_moments.cu if an output is normalised."""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from streamer.device import ITEM_BYTES, Array
 from streamer.kernels.cuda.source import COMPILER_OPTIONS, Runtime, specialise
-from streamer.kernels.interface import Destination, GatherSpec, OutputSpec, TrackArrays
+from streamer.kernels.interface import (
+    STREAM_COUNTERS,
+    WINDOW_EPSILON,
+    Destination,
+    GatherSpec,
+    Lookups,
+    OutputSpec,
+    TrackArrays,
+)
 from streamer.sampling import Anchors, BatchRun
 
 # Samples from this size up do better with twice the threads a block.
@@ -16,26 +25,33 @@ MAX_TILE = 1024
 # Samples above this are shared among blocks.
 SPLIT_BYTES = 64 << 10
 UNROLL = 8
+# The features that a block finds the moments of, and its threads.
+MOMENTS_STRIP, MOMENTS_THREADS = 32, 256
 
-_PADDINGS = {"repeat": "REPEAT", "zero": "ZERO", "nan": "NOT_A_NUMBER"}
-
-
-def _template_arguments(output: OutputSpec) -> str:
-    """Those of `Output` in gather.cu."""
-    widest = max(ITEM_BYTES[output.dtype], ITEM_BYTES[output.stored])
-    vector = math.gcd(output.width, 16 // widest) if output.encoding == "values" else 1
-    numbers = (output.width, output.taps, output.first_tap, output.dilation, vector)
-    switches = (int(output.channels_first), int(output.dropout > 0))
-    kinds = (output.stored, output.dtype, output.encoding.upper(), _PADDINGS[output.padding])
-    return ", ".join(map(str, kinds + numbers + switches))
+_PADDINGS = {"repeat": "REPEAT", "zero": "ZERO", "nan": "NOT_A_NUMBER", "wrap": "WRAP"}
 
 
-def gather_constants(spec: GatherSpec) -> dict[str, int | str]:
+def _arguments(number: int, output: OutputSpec) -> str:
+    """Those of the macros in outputs.cuh."""
+    vector = 1
+    if output.encoding == "values" and output.stored:
+        vector = math.gcd(output.width, 16 // max(ITEM_BYTES[output.dtype], ITEM_BYTES[output.stored]))
+    normalization = "UNCHANGED" if output.moments is None else "SCALED" if output.scales else "CENTRED"
+    numbers = (number, number if output.moments is None else output.moments)
+    types = (output.stored or "RowNumber", output.dtype)
+    kinds = (output.encoding.upper(), output.addressing.upper(), _PADDINGS[output.padding], normalization)
+    span = (output.width, output.taps, output.first_tap, output.dilation, output.every, vector)
+    switches = map(int, (output.channels_first, output.dropout > 0, output.drops_first))
+    return ", ".join(map(str, (*numbers, *types, *kinds, *span, f"{output.stream * STREAM_COUNTERS}u", *switches)))
+
+
+def gather_constants(spec: GatherSpec) -> dict[str, Any]:
     written = sum(output.size * ITEM_BYTES[output.dtype] for output in spec.outputs)
     copied = sum(output.size * ITEM_BYTES[output.dtype] for output in spec.outputs if output.encoding == "values")
     return {
-        "OUTPUTS(X)": " ".join(f"X({n}, {_template_arguments(output)})" for n, output in enumerate(spec.outputs)),
+        "OUTPUTS(X)": " ".join(f"X({_arguments(*each)})" for each in enumerate(spec.outputs)),
         "SHUFFLE": spec.shuffle,
+        "HAS_LOOKUPS": any(output.addressing != "frame" for output in spec.outputs),
         "THREADS": 256 if written >= LARGE_SAMPLE_BYTES else 128,
         "UNROLL": UNROLL,
         # A power of two, so that tiles divide the usual batch sizes.
@@ -44,30 +60,46 @@ def gather_constants(spec: GatherSpec) -> dict[str, int | str]:
     }
 
 
-class CudaGather:
-    """`gather.cu`, compiled for some outputs, with the table of its anchors on the device."""
+def moments_constants(spec: GatherSpec) -> dict[str, Any]:
+    """PARTS is 0 if no output is normalised."""
+    widest = max((output.width for output in spec.outputs if output.encoding == "moments"), default=0)
+    shape = {"THREADS": MOMENTS_THREADS, "TILE": 1, "PARTS": -(-widest // MOMENTS_STRIP), "STRIP": MOMENTS_STRIP}
+    return gather_constants(spec) | shape | {"EPSILON": WINDOW_EPSILON}
 
-    def __init__(self, runtime: Runtime, spec: GatherSpec, anchors: Anchors, transient: bool) -> None:
-        constants = gather_constants(spec)
+
+class CudaGather:
+    """The kernels, compiled for some outputs, with the tables of their anchors on the device."""
+
+    def __init__(self, runtime: Runtime, spec: GatherSpec, anchors: Anchors, lookups: Lookups, transient: bool) -> None:
+        constants, for_moments = gather_constants(spec), moments_constants(spec)
         self._launch = runtime.kernel(specialise("gather.cu", constants), COMPILER_OPTIONS, "streamer_gather")
-        self._address = runtime.address
-        self._tile, self._parts, self._threads = (int(constants[name]) for name in ("TILE", "PARTS", "THREADS"))
+        self._tile, self._parts, self._threads = (constants[name] for name in ("TILE", "PARTS", "THREADS"))
+        self._address, self._strips = runtime.address, for_moments["PARTS"]
+        if self._strips:
+            source = specialise("window_moments.cu", for_moments)
+            self._launch_moments = runtime.kernel(source, COMPILER_OPTIONS, "streamer_window_moments")
+
         upload = runtime.temporary if transient else runtime.resident
-        self._tables = [
-            None if table is None else upload(table) for table in (anchors.sequences, anchors.buckets, anchors.offsets)
-        ]
-        sequences, buckets, offsets = (0 if table is None else runtime.address(table) for table in self._tables)
+        tables = [anchors.sequences, anchors.buckets, anchors.offsets, *lookups]
+        self._tables = [None if table is None else upload(table) for table in tables]
+        sequences, buckets, offsets, *found = (0 if table is None else runtime.address(table) for table in self._tables)
         signed_seed = spec.seed - (spec.seed >> 63 << 64)
         order = (sequences, buckets, anchors.bucket_bits, offsets, anchors.stride, anchors.count, anchors.origin)
         self._order = (*order, *anchors.shuffle_domain, signed_seed)
-        self._outputs = [(output.track, output.dropout_threshold, output.dropout_scale) for output in spec.outputs]
+        self._outputs = [
+            (
+                output.stored and output.track,
+                (lookup, output.dropout_threshold, output.dropout_scale, float(output.pad)),
+            )
+            for output, lookup in zip(spec.outputs, found, strict=True)
+        ]
 
     def fill(self, tracks: TrackArrays, epoch: int, run: BatchRun, destinations: Sequence[Destination]) -> None:
         self._queue(tracks, epoch, run, destinations, 0)
 
     def position_copies(self, rows: int) -> int:
         """The blocks of one batch."""
-        return -(-rows // self._tile) * self._parts
+        return int(-(-rows // self._tile) * self._parts)
 
     def fill_next(
         self, tracks: TrackArrays, position: Array, run: BatchRun, destinations: Sequence[Destination]
@@ -78,6 +110,8 @@ class CudaGather:
         self, tracks: TrackArrays, epoch: int, run: BatchRun, destinations: Sequence[Destination], position: int
     ) -> None:
         arguments: tuple[int | float, ...] = (epoch, run.place, run.step, run.rows, position, *self._order)
-        for (track, threshold, scale), (memory, pitch) in zip(self._outputs, destinations, strict=True):
-            arguments += (self._address(tracks[track]), memory, pitch, threshold, scale)
+        for (track, constant), destination in zip(self._outputs, destinations, strict=True):
+            arguments += (0 if track is None else self._address(tracks[track]), *destination, *constant)
+        if self._strips:
+            self._launch_moments((run.batches * run.rows * self._strips,), (MOMENTS_THREADS,), arguments)
         self._launch((run.batches * self.position_copies(run.rows),), (self._threads,), arguments)

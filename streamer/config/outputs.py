@@ -1,0 +1,109 @@
+"""The options of one output of a batch, and of its transforms."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from streamer.config.options import BatchType
+from streamer.config.times import OR_TIME, is_time, to_frames
+from streamer.config.validation import Integer, Options, Real
+from streamer.errors import ConfigError
+
+# Kernels hold distances from the anchor in 32 bits.
+MAX_REACH = 1 << 24
+
+Edge = Literal["repeat", "zero", "wrap", "drop"]
+Layout = Literal["flat", "time", "channels", "columns"]
+Offset = Annotated[Integer, Field(ge=-MAX_REACH, le=MAX_REACH), *OR_TIME]
+TapCount = Annotated[Integer, Field(ge=1, le=MAX_REACH), *OR_TIME]
+
+
+def taps_in_frames(value: Any, dilation: int, rate: float | None, option: str) -> Any:
+    """For an option that counts taps, or is a pair of such counts."""
+    if isinstance(value, tuple):
+        return tuple(taps_in_frames(side, dilation, rate, option) for side in value)
+    if is_time(value) and dilation > 1:
+        raise ConfigError(
+            f"{option}: {value!r} is a time, but with a dilation of {dilation} this counts taps. Give their number."
+        )
+    return to_frames(value, rate, option)
+
+
+class WindowNormalize(Options):
+    """A transform of an output that normalises each feature by the sample's own statistics."""
+
+    by: Literal["window"] = "window"
+    """Always `window`: the mean and sqrt(variance + 1e-5) of the sample's taps that lie inside its sequence."""
+    variance: bool = True
+    """Whether to divide by that scale as well as removing the mean."""
+    like: str | None = None
+    """The key of another output, whose mean and scale are used instead."""
+    mean: str | None = None
+    """A key under which the batch also gets the mean, shaped to broadcast against the output."""
+    scale: str | None = None
+    """A key under which the batch also gets the scale, shaped like the mean."""
+
+
+class OutputTransform(Options):
+    """One entry of an output's `transforms`, such as `{dropout: 0.1}`."""
+
+    dropout: Annotated[Real, Field(ge=0, lt=1)] | None = None
+    normalize: WindowNormalize | None = None
+
+    @field_validator("normalize", mode="before")
+    @classmethod
+    def _expand_grouping(cls, value: Any) -> Any:
+        return value if isinstance(value, Mapping | WindowNormalize | None) else {"by": value}
+
+    @model_validator(mode="after")
+    def _need_exactly_one(self) -> Self:
+        if (self.dropout is None) == (self.normalize is None):
+            raise ValueError("each entry is one transform, as in [{normalize: window}, {dropout: 0.1}]")
+        return self
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str | Mapping):
+        raise ValueError(f"expected a list, as in [{{normalize: window}}], found {value!r}")
+    return () if value is None else value
+
+
+OutputTransforms = Annotated[tuple[OutputTransform, ...], BeforeValidator(_as_list)]
+
+
+class OutputOptions(Options):
+    """One array of a batch: a span of a track around each anchor."""
+
+    track: str = "frames"
+    """The track that it is taken from."""
+    offset: Offset = 0
+    """Its first frame minus the anchor."""
+    length: TapCount | None = None
+    """The number of taps. Without it, the output is one row and has no time axis."""
+    dilation: TapCount = 1
+    """The frames from one tap to the next."""
+    edge: Edge | None = None
+    """`repeat`, `zero`, `wrap` or `drop`, for taps outside the sequence. By default it is the loader's."""
+    encode: Literal["index", "one_hot"] = "index"
+    """How a track of classes is given: as int64 `index` or as `one_hot` floats."""
+    layout: Layout | None = None
+    """`time`, `channels`, `flat` or `columns`. By default it is the loader's if that is given, and otherwise `time`."""
+    dtype: BatchType | None = None
+    """The type of its floats. By default it is the loader's."""
+    mask: str | None = None
+    """A key under which the batch also gets a bool array that is true where a tap lies inside the sequence."""
+    lengths: str | None = None
+    """A key under which the batch also gets the number of those taps, for each sample."""
+    pad: Real | None = None
+    """What fills up a track of tokens to the batch's longest. By default it is 0, or -100 for an index."""
+    transforms: OutputTransforms = ()
+    """A list such as `[{normalize: window}, {dropout: 0.1}]`, applied in order for each batch."""
+
+    def in_frames(self, rate: float | None, place: str) -> Self:
+        values = self.given()
+        for name in values.keys() & {"offset", "dilation"}:
+            values[name] = to_frames(values[name], rate, f"{place}.{name}")
+        if "length" in values:
+            values["length"] = taps_in_frames(self.length, values.get("dilation", 1), rate, f"{place}.length")
+        return self if values == self.given() else self.checked(values, f"{place}, at {rate:g} frames a second")
