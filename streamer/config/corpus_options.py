@@ -3,19 +3,24 @@
 import os
 import reprlib
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, StrictInt, StrictStr, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, StrictInt, StrictStr, ValidationInfo, field_validator, model_validator
 
 from streamer.config.options import MAX_CLASSES, Count
-from streamer.config.validation import Options, Real, is_whole
+from streamer.config.times import OR_TIME
+from streamer.config.validation import Integer, Options, Real, is_whole
 from streamer.text import as_name
 
 Column = StrictStr | StrictInt
+Frames = Annotated[Count, *OR_TIME]
+Place = Annotated[Integer, Field(gt=-(1 << 60), lt=1 << 60), *OR_TIME]
+
+BUILT_IN_TRACKS = ("frames", "speaker", "sequence", "position", "event", "calendar")
 
 
-def _paths(value: Any) -> str | tuple[str, ...]:
+def _paths(value: Any, advice: str = "For data in memory, use Corpus.from_arrays") -> str | tuple[str, ...]:
     if isinstance(value, str | os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, Iterable) and not isinstance(value, Mapping | np.ndarray):
@@ -24,89 +29,65 @@ def _paths(value: Any) -> str | tuple[str, ...]:
             return tuple(map(os.fsdecode, entries))
         if not entries:
             raise ValueError("the list of paths is empty")
-    raise ValueError(
-        f"expected a file, folder, glob or list of them, found {type(value).__name__}. "
-        "For data in memory, use Corpus.from_arrays"
-    )
+    raise ValueError(f"expected a file, folder, glob or list of them, found {type(value).__name__}. {advice}")
 
 
-class JoinOptions(Options):
-    """What `Corpus.open` and `Corpus.from_arrays` have in common."""
-
-    classes: Any = None
-    """The classes, as a count such as `40`, a list of names such as `[sil, aa]`, or a file of names. `sorted` takes the
-    names that occur in the labels, in sorted order. By default the count is the highest class id plus 1."""
-    length_tolerance: Count = 0
-    """With `2`, a sequence of 100 frames and 98 labels is cut to 98. If the lengths differ by more than this number,
-    the sequence is faulty."""
-    label_trim: tuple[Count, Count] = (0, 0)
-    """`[1, 2]` drops the first label and the last two of each sequence. This happens before the lengths are
-    compared."""
-    on_error: Literal["raise", "skip"] = "raise"
-    """`raise` stops at the first faulty sequence. `skip` leaves such sequences out with a warning, whether `open` or
-    `load` finds them."""
-
-    missing: Literal["raise", "split"] = "raise"
-    """What to do with a frame that has an empty cell, a NaN or no label. `raise` treats its sequence as faulty. `split`
-    leaves the frame out and cuts the sequence there, for which `open` reads all the frames once more."""
-
-    @field_validator("classes")
-    @classmethod
-    def _check_classes(cls, value: Any) -> int | str | tuple[str, ...] | None:
-        if value is None:
-            return None
-        value = int(value) if isinstance(value, str) and value.isdecimal() else value
-        if isinstance(value, str | os.PathLike):
-            return os.fsdecode(value)
-        if is_whole(value):
-            if not 1 <= value <= MAX_CLASSES:
-                raise ValueError(f"expected a count from 1 to {MAX_CLASSES:,}, found {value}")
-            return int(value)
-        if isinstance(value, Iterable) and not isinstance(value, Mapping | set | frozenset | bytes):
-            names = tuple(value)
-            if any(name is None for name in names):
-                raise ValueError("a name is missing. In YAML, put the name null in quotes")
-            for name in names:
-                if np.iterable(name) and not isinstance(name, str | bytes):
-                    raise ValueError(
-                        f"expected a name, found {reprlib.repr(name)}. In YAML, put a name with : or [ in quotes"
-                    )
-            return tuple(map(as_name, names))
-        raise ValueError(f"expected a count, a list of names or a file of names, found {value!r}")
+def _classes(value: Any) -> int | str | tuple[str, ...] | None:
+    if value is None:
+        return None
+    value = int(value) if isinstance(value, str) and value.isdecimal() else value
+    if isinstance(value, str | os.PathLike):
+        return os.fsdecode(value)
+    if is_whole(value):
+        if not 1 <= value <= MAX_CLASSES:
+            raise ValueError(f"expected a count from 1 to {MAX_CLASSES:,}, found {value}")
+        return int(value)
+    if isinstance(value, Iterable) and not isinstance(value, Mapping | set | frozenset | bytes):
+        names = tuple(value)
+        if any(name is None for name in names):
+            raise ValueError("a name is missing. In YAML, put the name null in quotes")
+        for name in names:
+            if np.iterable(name) and not isinstance(name, str | bytes):
+                raise ValueError(
+                    f"expected a name, found {reprlib.repr(name)}. In YAML, put a name with : or [ in quotes"
+                )
+        return tuple(map(as_name, names))
+    raise ValueError(f"expected a count, a list of names or a file of names, found {value!r}")
 
 
-class CorpusOptions(JoinOptions):
-    """Where a corpus's frames, labels and speakers are, and how to read them."""
+ClassesOption = Annotated[Any, AfterValidator(_classes)]
 
-    frames: Any
-    """Where the frames are, such as `feats.scp` or `runs/*.npy`. Give a file, a folder, a glob, a URL or a list of
-    them. The format is detected from the content."""
-    labels: Any = None
-    """Where the labels are, given like `frames`, or a mapping from sequence id to labels. Each frame has a class id, a
-    class name or a row of floats. A sequence may instead have one class for all its frames."""
-    speakers: Any = None
-    """A `utt2spk` file, or a mapping from sequence id to speaker. If `frames` is a Kaldi data folder, its `utt2spk` is
-    the default."""
-    key: str | None = None
-    """The name of the dataset, group or array that holds the frames in an HDF5, MATLAB or npz file."""
-    label_key: str | None = None
-    """The name of the dataset, group or array that holds the labels in such a file."""
+
+def _as_tuple(value: Any) -> Any:
+    return tuple(value) if np.iterable(value) and not isinstance(value, str | bytes) else (value,)
+
+
+class ReadingOptions(Options):
+    """How files are read. A track has its own `key` and `columns`, and inherits the others unless it sets them."""
+
+    key: str | tuple[str, ...] | None = None
+    """The name of the dataset, group or array to read in an HDF5, MATLAB or npz file. A list such as
+    `[obs/position, obs/speed]` joins arrays side by side."""
     columns: tuple[Column, ...] | None = None
     """The columns of a table that are the features, such as `[x, y]` or `[0, 2]`, in that order. Numbers count from 0.
-    By default all numeric columns are used, except the id and the label."""
-    label_column: Column | tuple[Column, ...] | None = None
-    """The column that holds the labels. It is looked for in the tables of `labels`, or in those of `frames` if `labels`
-    isn't given. A list of several columns gives dense targets."""
+    By default all numeric columns are used, except the id, the label and those that a track names."""
     id_column: Column | None = None
     """The column that says which sequence each row belongs to. By default a whole table is one sequence."""
-    frame_period: Real | None = Field(None, ge=1e-9, le=1e9)
-    """The seconds from one frame to the next, which place labels that have times. By default the period comes from the
-    HTK header, or is 0.01 if there is none."""
     follow_links: bool = False
     """Whether to read HDF5 data that lies in other files, through external links, external storage or virtual
     datasets."""
 
-    @field_validator("columns", "label_column", "id_column", mode="before")
+    @field_validator("key", mode="before")
+    @classmethod
+    def _check_key(cls, value: Any) -> Any:
+        keys = _as_tuple(value)
+        if not keys or isinstance(value, Mapping | set) or (keys != (None,) and not all(map(_is_name, keys))):
+            raise ValueError(f"expected an array's name or a list of them, found {reprlib.repr(value)}")
+        if len(set(keys)) < len(keys):
+            raise ValueError("an array is named twice")
+        return keys if len(keys) > 1 else keys[0]
+
+    @field_validator("columns", "label_column", "id_column", mode="before", check_fields=False)
     @classmethod
     def _check_columns(cls, value: Any, info: ValidationInfo) -> Any:
         if value is None:
@@ -120,6 +101,191 @@ class CorpusOptions(JoinOptions):
             raise ValueError("a column is named twice")
         entries = tuple(str(entry) if isinstance(entry, str) else int(entry) for entry in entries)
         return entries if len(entries) > 1 or info.field_name == "columns" else entries[0]
+
+
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str | bytes | int | float) and not isinstance(value, bool)
+
+
+class TrackOptions(ReadingOptions):
+    """Where a track's values are, and how they go with the frames."""
+
+    files: Any = None
+    """Where the track is, given like `frames`. By default it is in the files of `frames`."""
+    values: Any = None
+    """In place of `files`, a mapping from sequence id to values. `from_arrays` also takes a list with an entry for each
+    sequence."""
+    classes: ClassesOption = None
+    """Makes it a track of classes. Give a count, a list of names, a file of names, `sorted` for the names that occur,
+    or `auto` for the highest class id plus 1. Without it, the track holds floats."""
+    per: Literal["frame", "sequence", "token"] = "frame"
+    """`frame` has a row or class for each frame, and `sequence` one for each sequence. `token` has a length of its own,
+    as a transcript has."""
+    tokens: Literal["words", "characters"] = "words"
+    """How a text is cut into tokens: into `words` or `characters`."""
+    reserved: tuple[str, ...] = ()
+    """Names that take the first class ids, such as `[<blank>]` for CTC."""
+    unknown: str | None = None
+    """The name that stands for any name that is not in `classes`. If it is no class yet, it becomes the last."""
+    every: Annotated[Count, Field(ge=1, lt=1 << 31), *OR_TIME] = 1
+    """With `10`, row r stands for frames 10r to 10r + 9. A time may stand for the count."""
+    length_tolerance: Frames | None = None
+    """The corpus's `length_tolerance`, for this track alone."""
+
+    @field_validator("files")
+    @classmethod
+    def _check_files(cls, value: Any) -> Any:
+        return None if value is None else _paths(value, "For data in memory, give `values`")
+
+    @field_validator("reserved", mode="before")
+    @classmethod
+    def _check_reserved(cls, value: Any) -> Any:
+        names = () if value is None else _as_tuple(value)
+        if len(set(map(str, names))) < len(names):
+            raise ValueError("a name is given twice")
+        return names
+
+    def meaningless_option(self, default_classes: Any) -> str | None:
+        """Says which option has no meaning beside the others."""
+        given = {name for name in self.model_fields_set if name != "values" and getattr(self, name) not in (None, ())}
+        classes = default_classes if self.classes is None else self.classes
+        has_names = isinstance(classes, tuple | str) and classes != "auto"
+        rules = [
+            (self.values is not None, {"files", *ReadingOptions.model_fields}, "beside `values`"),
+            (
+                self.per != "frame",
+                {"length_tolerance"} | ({"every"} if self.every != 1 else set()),
+                f"with per={self.per!r}",
+            ),
+            (self.per != "token", {"tokens"}, "without per='token'"),
+            (not has_names, {"reserved", "unknown"}, "unless `classes` has names: a list, a file or 'sorted'"),
+            (not has_names and self.tokens != "words", {"tokens"}, "unless `classes` has names, or is 'sorted'"),
+        ]
+        for applies, options, reason in rules:
+            if applies and given & options:
+                return f"`{min(given & options)}` has no meaning {reason}"
+        if classes is not None and (isinstance(self.key, tuple) or len(self.columns or ()) > 1):
+            return "a track of classes is one array or column, but `key` or `columns` names several"
+        return None
+
+
+class SubsetOptions(Options):
+    """Which sequences to keep, and which of their frames."""
+
+    ids: Any = None
+    """The ids of the sequences to keep."""
+    speakers: Any = None
+    """The speakers whose sequences are kept."""
+    start: Place | None = None
+    """The first frame to keep of each sequence, or a time. A negative one counts from the end, as in a Python slice."""
+    stop: Place | None = None
+    """The frame or time before which each sequence ends. Sequences that are left empty are dropped."""
+    min_length: Frames | None = None
+    """Sequences that are shorter than this, after `start` and `stop`, are dropped. Give frames or a time."""
+    max_length: Frames | None = None
+    """Sequences that are longer than this, after `start` and `stop`, are dropped."""
+
+
+class SplitOptions(Options):
+    """How to divide a corpus in two, and which part to keep."""
+
+    fraction: Real = Field(gt=0, lt=1)
+    """The share that is held out."""
+    by: Literal["sequence", "speaker", "recording", "time"] = "sequence"
+    """What is held out: whole sequences, speakers or recordings, or with `time` the end of each sequence."""
+    seed: Integer = 0
+    """Decides which sequences, speakers or recordings are held out."""
+    part: Literal["rest", "held_out"] = "rest"
+    """The part to keep: `rest` or `held_out`."""
+
+
+class JoinOptions(Options):
+    """What `Corpus.open` and `Corpus.from_arrays` have in common."""
+
+    # The option that a track stands for if it is no block.
+    BARE_TRACK: ClassVar[str] = "values"
+
+    classes: ClassesOption = None
+    """The classes, as a count such as `40`, a list of names such as `[sil, aa]`, or a file of names. `sorted` takes the
+    names that occur in the labels, in sorted order. By default the count is the highest class id plus 1."""
+    length_tolerance: Frames = 0
+    """With `2`, a sequence of 100 frames and 98 labels is cut to 98. If the lengths differ by more than this number
+    of frames, or this time, the sequence is faulty."""
+    label_trim: tuple[Frames, Frames] = (0, 0)
+    """`[1, 2]` drops the first label and the last two of each sequence. Times may stand for the counts. This
+    happens before the lengths are compared."""
+    on_error: Literal["raise", "skip"] = "raise"
+    """`raise` stops at the first faulty sequence. `skip` leaves such sequences out with a warning, whether `open` or
+    `load` finds them."""
+
+    missing: Literal["raise", "split"] = "raise"
+    """What to do with a frame that has an empty cell, a NaN or no label. `raise` treats its sequence as faulty. `split`
+    leaves the frame out and cuts the sequence there, for which `open` reads all the frames once more."""
+
+    rate: Real | None = Field(None, ge=1e-9, le=1e9)
+    """The frames a second. It lets times such as `2s` stand for counts of frames, and places labels that have times. By
+    default it comes from the files, if they say."""
+    tracks: dict[str, TrackOptions] = Field({})
+    """Further arrays by name, such as `{clean: clean/feats.scp, ivector: {files: ivectors.scp, every: 10}}`. Each is
+    given as its files or as a block of options, and is joined to the frames by id."""
+
+    @field_validator("tracks", mode="before")
+    @classmethod
+    def _expand_tracks(cls, tracks: Any) -> Any:
+        if not isinstance(tracks, Mapping):
+            return {} if tracks is None else tracks
+        for name in tracks:
+            if name in BUILT_IN_TRACKS:
+                raise ValueError(f"{name!r} is the name of a built-in track. Choose another")
+            if not isinstance(name, str) or not name:
+                raise ValueError(f"expected a track's name, found {name!r}")
+        return {
+            name: track if isinstance(track, Mapping | TrackOptions) else {cls.BARE_TRACK: track}
+            for name, track in tracks.items()
+        }
+
+    @model_validator(mode="after")
+    def _check_tracks(self) -> Self:
+        for name, track in self.tracks.items():
+            if name == "labels":
+                if track.per == "token" or track.every != 1 or isinstance(track.key, tuple):
+                    raise ValueError(
+                        "tracks.labels: labels are one array, with a row for each frame or sequence. For `per: token`, "
+                        "`every` or a list of keys, give the track another name"
+                    )
+                if track.classes is not None and self.classes is not None:
+                    raise ValueError("`classes` is given both for the corpus and in tracks.labels. Leave one out")
+            if problem := track.meaningless_option(self.classes if name == "labels" else None):
+                raise ValueError(f"tracks.{name}: {problem}")
+        return self
+
+
+class CorpusOptions(ReadingOptions, JoinOptions):
+    """Where a corpus's frames, labels and speakers are, and how to read them."""
+
+    BARE_TRACK: ClassVar[str] = "files"
+
+    frames: Any
+    """Where the frames are, such as `feats.scp` or `runs/*.npy`. Give a file, a folder, a glob, a URL or a list of
+    them. The format is detected from the content."""
+    labels: Any = None
+    """Where the labels are, given like `frames`, or a mapping from sequence id to labels. Each frame has a class id, a
+    class name or a row of floats. A sequence may instead have one class for all its frames."""
+    speakers: Any = None
+    """A `utt2spk` file, or a mapping from sequence id to speaker. If `frames` is a Kaldi data folder, its `utt2spk` is
+    the default."""
+    label_key: str | None = None
+    """The name of the dataset, group or array that holds the labels in such a file."""
+    label_column: Column | tuple[Column, ...] | None = None
+    """The column that holds the labels. It is looked for in the tables of `labels`, or in those of `frames` if `labels`
+    isn't given. A list of several columns gives dense targets."""
+    frame_period: Real | None = Field(None, ge=1e-9, le=1e9)
+    """The seconds from one frame to the next, which place labels that have times. By default the period comes from the
+    rate, or is 0.01 if that is unknown. It can't be given with `rate`."""
+    subset: SubsetOptions | None = None
+    """The part of the corpus to keep, such as `{stop: 8640}`. It has the options of `corpus.subset`."""
+    split: SplitOptions | None = None
+    """One side of a split, such as `{fraction: 0.1, by: speaker, part: held_out}`. It is made after `subset`."""
 
     @field_validator("frames")
     @classmethod
@@ -135,4 +301,12 @@ class CorpusOptions(JoinOptions):
     def _need_labels_for_their_key(self) -> Self:
         if self.label_key is not None and self.labels is None:
             raise ValueError("label_key needs `labels`, which may name the frames' own file")
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_doubles(self) -> Self:
+        if self.rate is not None and self.frame_period is not None:
+            raise ValueError("`rate` and `frame_period` say the same thing. Give one of them")
+        if "labels" in self.tracks and (self.labels is not None or self.label_column is not None):
+            raise ValueError("the labels are given both in `tracks` and with `labels` or `label_column`. Leave one out")
         return self

@@ -129,6 +129,8 @@ def _anchor_paths(values: dict[str, Any], folder: str) -> None:
             corpus[name] = anchored(corpus[name], folder)
         if names_class_file(corpus.get("classes")):
             corpus["classes"] = anchored(corpus["classes"], folder)
+        if isinstance(tracks := corpus.get("tracks"), dict):
+            corpus["tracks"] = {name: _anchored_track(track, folder) for name, track in tracks.items()}
     if isinstance(store, dict):
         if "like" in store:
             store["like"] = anchored(store["like"], folder)
@@ -137,6 +139,14 @@ def _anchor_paths(values: dict[str, Any], folder: str) -> None:
             normalize = transform.get("normalize") if isinstance(transform, Mapping) else None
             if isinstance(normalize, dict) and "stats" in normalize:
                 normalize["stats"] = anchored(normalize["stats"], folder)
+
+
+def _anchored_track(track: Any, folder: str) -> Any:
+    if not isinstance(track, dict):
+        return anchored(track, folder)
+    has_class_file = names_class_file(track.get("classes")) and track["classes"] != "auto"
+    paths = ("files", "classes") if has_class_file else ("files",)
+    return {name: anchored(value, folder) if name in paths else value for name, value in track.items()}
 
 
 def names_class_file(classes: object) -> bool:

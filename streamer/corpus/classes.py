@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.config.corpus_options import TrackOptions
 from streamer.config.options import MAX_CLASSES
 from streamer.corpus.tracks import IGNORED_LABEL
 from streamer.errors import ConfigError, DataError, examples, suggestion
@@ -78,9 +79,17 @@ class LabelEncoder:
     """
 
     def __init__(
-        self, labels: Collection[NDArray[Any]], classes: Classes, from_text: bool, new_ids: NDArray[np.int32] | None
+        self,
+        labels: Collection[NDArray[Any]],
+        classes: Classes,
+        from_text: bool,
+        new_ids: NDArray[np.int32] | None,
+        track: TrackOptions | None = None,
     ) -> None:
         self._new_ids = new_ids
+        self._row = "frame" if track is None else "token" if track.per == "token" else "row"
+        self._advice = "drop start and end markers with `label_trim`" if track is None else "give `unknown`"
+        added = (*track.reserved, *filter(None, [track.unknown])) if track else ()
         self.names = classes if isinstance(classes, tuple) else None
         self._declared = declared_names(classes)
         # Text has no types. Its numbers are names if the classes have such names.
@@ -88,7 +97,8 @@ class LabelEncoder:
         self._parses_numbers = from_text and not self._all_names
         typed = [self._typed(array) for array in labels]
         named = [array for array in typed if array.dtype.kind in "SU"]
-        if named and classes == "sorted":
+        is_transcript = from_text and track is not None and track.per == "token"
+        if classes == "sorted" and (named or added or is_transcript):
             self.names = tuple(sorted({word for array in labels for word in _distinct_words(array)}))
             self._all_names, self._parses_numbers = True, False
         elif self.names is None and 2 * len(named) > len(typed):
@@ -97,11 +107,22 @@ class LabelEncoder:
                 f"the labels hold names ({examples(words)}), so `classes` must list them: "
                 "give a list of names, a file of names, or 'sorted'."
             )
+        if track and added:
+            self._add_names(track)
         self._ids = {composed(name): number for number, name in enumerate(self.names or ())}
+        self._unknown = self._ids[composed(track.unknown)] if track and track.unknown else -1
         self.count = classes if isinstance(classes, int) else len(self._ids) or None
         floats = sum(array.dtype.kind not in "biuSU" for array in typed)
         self.dense = classes is None and 2 * floats >= len(typed) - len(named)
         self._width = Counter(array.shape[1] for array in labels).most_common(1)[0][0] if labels else 1
+
+    def _add_names(self, track: TrackOptions) -> None:
+        """Labels that are stored as ids count the names as they were given, so they move with them."""
+        given = self.names or ()
+        spellings = {composed(name): name for name in (*track.reserved, *given, *filter(None, [track.unknown]))}
+        ids = {name: number for number, name in enumerate(spellings)}
+        moved = np.array([ids[composed(name)] for name in given], np.int32)
+        self.names, self._new_ids = tuple(spellings.values()), moved if self._new_ids is None else moved[self._new_ids]
 
     def _typed(self, labels: NDArray[Any]) -> NDArray[Any]:
         if self._parses_numbers and labels.dtype.kind == "U":
@@ -119,12 +140,16 @@ class LabelEncoder:
             return self._encode(labels.by_frame(labels.values))  # fails again, and now knows the frame
 
     def _encode(self, labels: NDArray[Any]) -> NDArray[Any]:
+        if not len(labels):  # an empty transcript
+            return np.zeros(0, np.int32)
         labels = self._typed(labels)
         is_named = self._all_names or labels.dtype.kind in "SU"
         if is_named and self.names is None:
             words = list(map(as_name, labels[:, 0].tolist()))
             frame = next((frame for frame, word in enumerate(words) if not is_number(word)), 0)
-            raise DataError(f"expected numbers as in the other sequences, found {words[frame]!r} at frame {frame}")
+            raise DataError(
+                f"expected numbers as in the other sequences, found {words[frame]!r} at {self._row} {frame}"
+            )
         if self.dense:
             return self._encode_dense(labels)
         if labels.shape[1] != 1:
@@ -146,14 +171,14 @@ class LabelEncoder:
     def _encode_names(self, labels: NDArray[Any]) -> NDArray[np.int32]:
         distinct, places = np.unique(labels, return_inverse=True)
         words = [composed(as_name(word)) for word in distinct.tolist()]
-        unknown = [IGNORED_LABEL if word == str(IGNORED_LABEL) else -1 for word in words]
+        unknown = [IGNORED_LABEL if word == str(IGNORED_LABEL) else self._unknown for word in words]
         encoded = np.array(list(map(self._ids.get, words, unknown)), np.int32)[places]
         if (encoded == -1).any():
             frame = int(np.argmax(encoded == -1))
             name = words[places[frame]]
             raise DataError(
-                f"unknown class name {name!r} at frame {frame}; the classes are {examples(self._ids, 5)}."
-                f"{suggestion(name, self._ids)} Add it to `classes`, or drop start and end markers with `label_trim`"
+                f"unknown class name {name!r} at {self._row} {frame}; the classes are {examples(self._ids, 5)}."
+                f"{suggestion(name, self._ids)} Add it to `classes`, or {self._advice}"
             )
         return encoded
 
@@ -165,7 +190,7 @@ class LabelEncoder:
             if not valid.all():
                 frame = int(np.argmin(valid))
                 raise DataError(
-                    f"label {labels[frame]} at frame {frame} is out of range: expected a whole number from 0 to "
+                    f"label {labels[frame]} at {self._row} {frame} is out of range: expected a whole number from 0 to "
                     f"{limit - 1:,}, or {IGNORED_LABEL} to ignore the frame. Correct the labels or `classes`"
                 )
         ids = labels.astype(np.int32, copy=False)

@@ -1,12 +1,13 @@
 """The sequences of a corpus and their tracks, joined and checked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
 
-from streamer.corpus.tracks import FileTrack, HostTrack, Integers, Track
+from streamer.corpus.recordings import Recordings
+from streamer.corpus.tracks import FileTrack, HostTrack, Integers, Track, TrackInfo
 from streamer.formats import Records
 
 
@@ -23,6 +24,7 @@ class Contents:
     other_files: tuple[str, ...] = ()
     # Frames a second, if the files or the user say.
     rate: float | None = None
+    recordings: Recordings = field(default_factory=Recordings)
 
     @property
     def frames(self) -> FileTrack:
@@ -50,6 +52,14 @@ class Contents:
         numbers = {name: number for number, name in enumerate(sorted(set(self.speakers)))}
         values = np.array([numbers[name] for name in self.speakers], np.int32)
         return HostTrack(values, np.arange(len(values) + 1), len(numbers), tuple(numbers), per="sequence")
+
+    @cached_property
+    def track_infos(self) -> dict[str, TrackInfo]:
+        """Of the stored tracks and the built-in ones."""
+        tracks = self.tracks | ({"speaker": self.speaker_track} if self.speaker_track else {})
+        infos = {name: TrackInfo.of(track) for name, track in tracks.items()}
+        sequence = TrackInfo(1, "sequence", 1, len(self.records), list(self.records.ids))
+        return infos | {"sequence": sequence, "position": TrackInfo(1, "frame", 1, None, None)}
 
     @property
     def paths(self) -> list[str]:

@@ -3,19 +3,22 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config import CorpusOptions, takes_options
-from streamer.config.corpus_options import JoinOptions
+from streamer.config.corpus_options import JoinOptions, SubsetOptions
 from streamer.corpus import parts
 from streamer.corpus.contents import Contents
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.joining import join
 from streamer.corpus.opening import names_by_id, open_files, scan_label_mapping
-from streamer.errors import ConfigError, DataError, counted, suggestion
+from streamer.corpus.track_scanning import scan_values, with_long_labels
+from streamer.corpus.tracks import FileTrack, TrackInfo
+from streamer.errors import ConfigError, DataError, counted, examples, suggestion
 from streamer.formats import ScanReport, ScanRequest, as_float32, scan_arrays
 from streamer.io.files import FileSession
 from streamer.text import as_name
@@ -71,18 +74,44 @@ class BaseCorpus:
 
         request = ScanRequest("frames", keeps_missing=checked.missing == "split")
         records = scan_arrays(zip(names, sequences, strict=True), request)
+        values = {}
+        for name, track in checked.tracks.items():
+            if track.values is None:
+                raise ConfigError(f"tracks.{name}: from_arrays needs `values`. For files, use Corpus.open.")
+            values[name] = by_id(f"tracks.{name}", track.values)
+        if "labels" in values:
+            if labels is not None:
+                raise ConfigError("the labels are given both in `tracks` and with `labels`. Leave one out.")
+            labels, checked = values.pop("labels"), with_long_labels(checked)
         label_records = None if labels is None else scan_label_mapping(by_id("labels", labels), checked)
         speaker_names = None if speakers is None else names_by_id(by_id("speakers", speakers))
-        return cls(join(records, label_records, speaker_names, checked, ScanReport(), FaultLog(checked.on_error)))
+        tracks = [scan_values(name, checked.tracks[name], each, request) for name, each in values.items()]
+        return cls(
+            join(records, label_records, speaker_names, checked, ScanReport(), FaultLog(checked.on_error), tracks)
+        )
 
-    def subset(self, ids: Iterable[str] | None = None, speakers: Iterable[str] | None = None) -> Self:
-        """The sequences that have one of the ids and one of the speakers, in this corpus's order."""
-        return type(self)(parts.subset(self.contents, ids, speakers))
+    def subset(
+        self,
+        ids: Iterable[str] | None = None,
+        speakers: Iterable[str] | None = None,
+        *,
+        start: int | str | None = None,
+        stop: int | str | None = None,
+        min_length: int | str | None = None,
+        max_length: int | str | None = None,
+    ) -> Self:
+        """The sequences that have one of the ids and one of the speakers, in this corpus's order.
+
+        Each is cut to `[start:stop]`, and then dropped if it is empty or its length is outside the limits.
+        """
+        bounds = {"start": start, "stop": stop, "min_length": min_length, "max_length": max_length}
+        options = SubsetOptions.checked({"ids": ids, "speakers": speakers, **bounds})
+        return type(self)(parts.subset(self.contents, options))
 
     def split(
-        self, fraction: float, by: Literal["sequence", "speaker", "time"] = "sequence", seed: int = 0
+        self, fraction: float, by: Literal["sequence", "speaker", "recording", "time"] = "sequence", seed: int = 0
     ) -> tuple[Self, Self]:
-        """`(rest, held_out)`: that fraction of the sequences, of the speakers, or of each sequence's end."""
+        """`(rest, held_out)`: that fraction of the sequences, speakers or recordings, or of each sequence's end."""
         rest, held_out = parts.split(self.contents, fraction, by, seed)
         return type(self)(rest), type(self)(held_out)
 
@@ -98,6 +127,16 @@ class BaseCorpus:
     def speakers(self) -> list[str] | None:
         """The speaker of each sequence."""
         return self.contents.speakers and list(self.contents.speakers)
+
+    @property
+    def rate(self) -> float | None:
+        """Frames a second, if the files or the options say."""
+        return self.contents.rate
+
+    @property
+    def tracks(self) -> Mapping[str, TrackInfo]:
+        """Each track by its name, the built-in ones too."""
+        return MappingProxyType(self.contents.track_infos)
 
     @property
     def num_frames(self) -> int:
@@ -155,21 +194,42 @@ class BaseCorpus:
 
     def __getitem__(self, id: str) -> tuple[NDArray[np.float32], NDArray[Any] | None]:
         """Copies of a sequence's float32 frames, and of its class ids or dense labels."""
+        frames, labels = self.read(id), self.contents.labels
+        if labels is None:
+            return frames, None
+        start, stop = labels.starts[self._indices[id] : self._indices[id] + 2]
+        return frames, labels.values[start:stop].astype(np.int64 if self.num_classes else np.float32)
+
+    def read(self, id: str, track: str = "frames") -> NDArray[Any]:
+        """A copy of a sequence's rows of a track: float32 (rows, dim), or int64 (rows,) for classes and positions.
+
+        A track with one row for each sequence gives that row alone.
+        """
         contents = self.contents
         if id not in self:
             reason = contents.skipped.get(str(id))
             hint = f" It was left out: {reason}." if reason else suggestion(str(id), self._indices)
             raise UnknownIdError(f"the corpus has no sequence {id!r}.{hint}")
         index = self._indices[id]
-        with FileSession() as session:
-            try:
-                frames = np.array(as_float32(contents.records[index].read(session)), order="C")
-            except DataError as error:
-                raise DataError(contents.records.fault(index, error).message) from None
-        if contents.labels is None:
-            return frames, None
-        labels = contents.labels.values[contents.starts[index] : contents.starts[index + 1]]
-        return frames, labels.astype(np.int64 if self.num_classes else np.float32)
+        if track == "sequence":
+            return np.array(index, np.int64)
+        if track == "position":
+            return np.arange(contents.records.rows[index], dtype=np.int64)
+        stored = contents.speaker_track if track == "speaker" else contents.tracks.get(track)
+        if stored is None:
+            known = f"it has {examples(self.tracks, 12)}.{suggestion(str(track), self.tracks)}"
+            raise ConfigError(f"the corpus has no track {track!r}; {known}")
+        rows: NDArray[Any]
+        if isinstance(stored, FileTrack):
+            with FileSession() as session:
+                try:
+                    rows = np.array(as_float32(stored.records[index].read(session)), order="C")
+                except DataError as error:
+                    raise DataError(stored.records.fault(index, error).message) from None
+        else:
+            rows = stored.values[stored.starts[index] : stored.starts[index + 1]]
+            rows = rows.astype(np.int64 if stored.num_classes else np.float32)
+        return rows[0, ...] if self.tracks[track].per == "sequence" else rows
 
     def __repr__(self) -> str:
         classes = f", {self.num_classes} classes" if self.num_classes else ""

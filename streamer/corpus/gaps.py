@@ -1,29 +1,34 @@
-"""`missing="split"`: cuts sequences at the frames that lack a value or a label."""
+"""`missing="split"`: cuts sequences at the frames that lack a value or a label in any track."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamer.corpus.classes import Classes, declared_names
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.labelling import Labelled
-from streamer.errors import DataError
-from streamer.formats import Records
-from streamer.formats.sequential import pieces_of, runs_of
-from streamer.io.files import FileSession
+from streamer.corpus.track_joining import Pieces, TrackJoiner
+from streamer.formats.sequential import missing_rows
 
 
 def split(
-    records: Records, frames_indices: list[int], labelled: list[Labelled] | None, classes: Classes, fault_log: FaultLog
-) -> tuple[Records, list[int], list[Labelled] | None]:
-    """The first three arguments again, by run of whole frames. The runs of `a` are `a/0`, `a/1`, ..."""
+    sequences: Pieces,
+    labelled: list[Labelled] | None,
+    classes: Classes,
+    others: Iterable[TrackJoiner],
+    fault_log: FaultLog,
+) -> tuple[Pieces, list[Labelled] | None]:
+    """The first two arguments again, by run of whole frames. The runs of `a` are `a/0`, `a/1`, ..."""
     ids, runs, labels = [], [], []
-    class_names = declared_names(classes)
-    for place, missing in _missing_frames(records, fault_log):
-        id = records.ids[place]
+    class_names, records = declared_names(classes), sequences.records
+    in_tracks = [track.missing_frames(sequences) for track in others]
+    for place, missing in missing_rows(records, fault_log.report):
+        if (id := records.ids[place]) in fault_log.reasons:
+            continue
         if labelled:
             missing |= labelled[place].labels.missing(class_names)
+        for by_place in in_tracks:
+            missing |= by_place.get(place, False)
         edges = np.flatnonzero(np.diff(missing, prepend=True, append=True)).reshape(-1, 2).tolist()
         if not edges:
             fault_log.leave_out(id, "empty", "it is empty: every frame lacks a value or a label")
@@ -36,19 +41,4 @@ def split(
     pieces = records.take(places, starts, rows)
     pieces.ids = ids
     pieces.refuse_duplicates()
-    return pieces, [frames_indices[place] for place in places.tolist()], labelled and labels
-
-
-def _missing_frames(records: Records, fault_log: FaultLog) -> Iterator[tuple[int, NDArray[np.bool_]]]:
-    """The place of each record that can be read, and which of its frames lack a value."""
-    with FileSession() as session:
-        for run in runs_of(records):
-            missing = {place: np.zeros(records.rows[place], bool) for place in run}
-            try:
-                for place, frame, values in pieces_of(session, records, run):
-                    missing[place][frame : frame + len(values)] = np.isnan(values).any(1)
-            except DataError as error:
-                for place in run:
-                    fault_log.report(records.fault(place, error))
-            else:
-                yield from missing.items()
+    return Pieces(pieces, sequences.indices[places], starts), labelled and labels

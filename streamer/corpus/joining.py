@@ -1,16 +1,20 @@
-"""Joins frames, labels and speakers by id, and finds the sequences that don't fit."""
+"""Joins frames, labels, speakers and other tracks by id, and finds the sequences that don't fit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from streamer.config.corpus_options import JoinOptions
+from streamer.config.times import to_frames
 from streamer.corpus import gaps
-from streamer.corpus.classes import choose_classes, look_alikes
+from streamer.corpus.classes import Classes, choose_classes, look_alikes
 from streamer.corpus.contents import Contents
 from streamer.corpus.fault_log import FaultLog
-from streamer.corpus.labelling import align, encode, hidden_header, read_labels
-from streamer.corpus.matching import match_ids
+from streamer.corpus.labelling import Labelled, align, encode, hidden_header, read_labels
+from streamer.corpus.matching import commonest, match_ids
+from streamer.corpus.recordings import Recordings
+from streamer.corpus.track_joining import Pieces, ScannedTrack, joiner_for
 from streamer.corpus.tracks import FileTrack, HostTrack, Track
 from streamer.errors import ConfigError, counted, examples
 from streamer.formats import Fault, Records, ScanReport
@@ -23,6 +27,7 @@ def join(
     options: JoinOptions,
     report: ScanReport,
     fault_log: FaultLog,
+    scanned: Iterable[ScannedTrack] = (),
     frame_period: float | None = None,
 ) -> Contents:
     classes = choose_classes(options.classes, report.classes)
@@ -32,33 +37,98 @@ def join(
     kept = _usable_frames(frames, fault_log)
     speaker_of = {} if speakers is None else _speakers_by_index(frames, kept, speakers, fault_log)
     kept = kept if speakers is None else list(speaker_of)
+    rate = 1 / frame_period if frame_period else options.rate or _stored_rate(frames, kept) or report.rate
+    period = frame_period or (1 / rate if rate else None)
+    options = _in_frames(options, rate) if kept else options
 
-    labelled, rows = None, frames.rows[kept]
+    # Of the sequences that are still sound, by their index among the frames.
+    lengths = dict(zip(kept, frames.rows[kept].tolist(), strict=True))
+    labelled, is_repeated = None, False
     if labels is not None and kept:
-        found = read_labels(frames, kept, labels, classes, frame_period, sum(options.label_trim), fault_log)
-        labelled = align(frames, labels, found, options, fault_log)
-        head, tail = options.label_trim
-        if options.length_tolerance and not head and (note := hidden_header(frames, labels, found, tail)):
-            fault_log.notes.append(note)
-        kept = [each.frames_index for each in labelled]
-        rows = np.array([each.labels.rows for each in labelled], np.int64)
-    records = frames.take(np.array(kept, np.int64), 0, rows)
+        labelled, is_repeated = _aligned_labels(frames, kept, labels, classes, period, options, fault_log)
+        lengths = {each.frames_index: each.labels.rows for each in labelled}
+    others = [joiner_for(track, options.tracks[track.name], frames, period, fault_log) for track in scanned]
+    for other in others:
+        lengths = other.fit(lengths)
+    if labelled and others:
+        labelled = [Labelled(i, number, each.cut(0, lengths[i])) for i, number, each in labelled if i in lengths]
+    indices, rows = np.array(list(lengths), np.int64), np.array(list(lengths.values()), np.int64)
+    pieces = Pieces(frames.take(indices, 0, rows), indices, np.zeros_like(indices))
     if options.missing == "split":
-        records, kept, labelled = gaps.split(records, kept, labelled, classes, fault_log)
+        pieces, labelled = gaps.split(pieces, labelled, classes, others, fault_log)
 
-    joined, count, names = None, None, None
+    tracks: dict[str, Track] = {}
     if labels is not None and labelled:
-        survivors, joined, count, names = encode(records.ids, labels, labelled, classes, report.classes, fault_log)
-        records, kept = records.take(survivors, 0, records.rows[survivors]), [kept[i] for i in survivors.tolist()]
-    if classes == "sorted" and (alike := look_alikes(names or ())):
-        fault_log.notes.append(f"the classes {examples(alike)} differ only in spelling. Is one of them a typo?")
-    fault_log.conclude(len(kept))
+        survivors, joined, count, names = encode(
+            pieces.records.ids,
+            labels,
+            labelled,
+            classes,
+            report.classes,
+            fault_log.report,
+            options.tracks.get("labels"),
+        )
+        pieces = pieces.take(survivors)
+        if joined is not None:
+            tracks["labels"] = HostTrack(
+                joined, np.append(0, np.cumsum(pieces.records.rows)), count, names, is_repeated
+            )
+        if classes == "sorted" and (alike := look_alikes(names or ())):
+            fault_log.notes.append(f"the classes {examples(alike)} differ only in spelling. Is one of them a typo?")
+    tracks |= {other.name: other.track(pieces) for other in others if len(pieces.records)}
+    sound = fault_log.survivors(pieces.records.ids) if others else np.arange(len(pieces.records))
+    fault_log.conclude(len(sound))
 
-    by_sequence = None if speakers is None else [speaker_of[index] for index in kept]
-    tracks: dict[str, Track] = {"frames": FileTrack(records, report.columns, report.skipped_columns)}
-    if joined is not None:
-        tracks["labels"] = HostTrack(joined, tracks["frames"].starts, count, names)
-    return Contents(tracks, by_sequence, fault_log.reasons, options.on_error)
+    tracks = {"frames": FileTrack(pieces.records, report.columns, report.skipped_columns), **tracks}
+    by_sequence = None if speakers is None else [speaker_of[index] for index in pieces.indices.tolist()]
+    recordings = Recordings.of(frames, pieces.records.ids, pieces.indices)
+    contents = Contents(tracks, by_sequence, fault_log.reasons, options.on_error, rate=rate, recordings=recordings)
+    return contents if len(sound) == len(pieces.records) else contents.take(sound)
+
+
+def _stored_rate(frames: Records, kept: list[int]) -> float | None:
+    """That of the files' headers, if they agree."""
+    periods = {frames.codecs[codec].period for codec in np.unique(frames.table["codec"][kept]).tolist()}
+    return 1 / period if len(periods) == 1 and (period := periods.pop()) else None
+
+
+def _in_frames(options: JoinOptions, rate: float | None) -> JoinOptions:
+    """The options with frames in place of times, and with each track's own tolerance."""
+
+    def frames(value: Any, option: str, least: int = 0) -> int:
+        if (count := int(to_frames(value, rate, option))) < least:
+            raise ConfigError(f"{option}: expected at least {counted(least, 'frame')}, but {value!r} is {count}.")
+        return count
+
+    tolerance, tracks = frames(options.length_tolerance, "length_tolerance"), {}
+    for name, track in options.tracks.items():
+        own = tolerance if track.length_tolerance is None else track.length_tolerance
+        tracks[name] = track.model_copy(
+            update={
+                "every": frames(track.every, f"tracks.{name}.every", 1),
+                "length_tolerance": frames(own, f"tracks.{name}.length_tolerance"),
+            }
+        )
+    trim = tuple(frames(count, "label_trim") for count in options.label_trim)
+    for_labels = tracks["labels"].length_tolerance if "labels" in tracks else tolerance
+    return options.model_copy(update={"length_tolerance": for_labels, "label_trim": trim, "tracks": tracks})
+
+
+def _aligned_labels(
+    frames: Records,
+    kept: list[int],
+    labels: Records,
+    classes: Classes,
+    period: float | None,
+    options: JoinOptions,
+    fault_log: FaultLog,
+) -> tuple[list[Labelled], bool]:
+    head, tail = options.label_trim
+    found = read_labels(frames, kept, labels, classes, period, head + tail, fault_log)
+    aligned = align(frames, labels, found, options, fault_log)
+    if options.length_tolerance and not head and (note := hidden_header(frames, labels, found, tail)):
+        fault_log.notes.append(note)
+    return aligned
 
 
 def _notes(report: ScanReport) -> list[str]:
@@ -79,9 +149,7 @@ def _usable_frames(frames: Records, fault_log: FaultLog) -> list[int]:
         fault_log.leave_out(frames.ids[index], "empty", "it is empty: it has no frames")
     if not filled.any():
         return []
-    # The commonest width counts, so that one odd sequence is the fault even when it comes first.
-    _, firsts, counts = np.unique(widths[filled], return_index=True, return_counts=True)
-    model = np.flatnonzero(filled)[firsts[counts == counts.max()].min()]
+    model = np.flatnonzero(filled)[commonest(widths[filled])]
     for index in np.flatnonzero(filled & (widths != widths[model])).tolist():
         problem = (
             f"expected width {widths[model]} like {frames.ids[model]!r}, found {widths[index]} features a frame. "

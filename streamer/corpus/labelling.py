@@ -1,12 +1,12 @@
 """Reads the labels of each sequence, fits them to its frames, and encodes them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.config.corpus_options import JoinOptions
+from streamer.config.corpus_options import JoinOptions, TrackOptions
 from streamer.corpus.classes import Classes, LabelEncoder, declared_names, renumbering
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.matching import match_ids
@@ -115,19 +115,40 @@ def _as_empty_posteriors(labels: Labels, width: int) -> Labels:
     return Labels(np.zeros((labels.rows, width), np.float32))
 
 
+def only_label(labels: Labels, frames: int) -> Labels:
+    """The one row of a sequence. A table repeats it for each frame, and dense labels may be a vector."""
+    if labels.rows == 1:
+        return labels
+    values = labels.by_frame(labels.values)
+    if len(values) == frames and (values == values[0]).all():
+        return labels.cut(0, 1)
+    found = f"{counted(labels.rows, 'row')} for its {counted(frames, 'frame')}"
+    raise DataError(f"expected one row, as per='sequence' says, found {found}")
+
+
 def align(
     frames: Records, labels: Records, found: list[Labelled], options: JoinOptions, fault_log: FaultLog
-) -> list[Labelled]:
-    """Trim the labels, so that each sequence has as many as it will have frames."""
+) -> tuple[list[Labelled], bool]:
+    """Trim the labels, so that each sequence has as many as it will have frames. Also says if each was given one."""
     lengths = frames.rows.tolist()
     single = [each.labels.is_single for each in found if lengths[each.frames_index] > 1]
-    one_a_sequence = 2 * sum(single) > len(single)
+    is_declared = "labels" in options.tracks and options.tracks["labels"].per == "sequence"
+    one_a_sequence = is_declared or 2 * sum(single) > len(single)
 
-    aligned = []
+    aligned, repeated = [], 0
     head, tail = options.label_trim
     for index, number, values in found:
-        if one_a_sequence and values.is_single:
-            aligned.append(Labelled(index, number, Labels(values.values, np.broadcast_to(0, lengths[index]))))
+        if is_declared:
+            try:
+                values = only_label(values, lengths[index])
+            except DataError as error:
+                fault_log.report(Fault.at(labels[number].file.path, frames.ids[index], error))
+                continue
+        if is_declared or (one_a_sequence and values.is_single):
+            repeated += 1
+            aligned.append(
+                Labelled(index, number, Labels(values.by_frame(values.values), np.broadcast_to(0, lengths[index])))
+            )
             continue
         count = max(values.rows - head - tail, 0)
         if abs(count - lengths[index]) > options.length_tolerance:
@@ -141,7 +162,7 @@ def align(
             aligned.append(Labelled(index, number, values.cut(head, head + length)))
         else:
             fault_log.leave_out(frames.ids[index], "without labels", "it has no labels left after label_trim")
-    return aligned
+    return aligned, repeated == len(aligned)
 
 
 class EncodedLabels(NamedTuple):
@@ -155,26 +176,34 @@ class EncodedLabels(NamedTuple):
 
 
 def encode(
-    ids: list[str], labels: Records, aligned: list[Labelled], classes: Classes, stored: Classes, fault_log: FaultLog
+    ids: list[str],
+    labels: Records,
+    aligned: list[Labelled],
+    classes: Classes,
+    stored: Classes,
+    report: Callable[[Fault], None],
+    track: TrackOptions | None,
 ) -> EncodedLabels:
     """`stored` are the classes that the labels' file declares."""
     # For posteriors, `classes` has given the width.
     classes = None if _are_sparse(labels, [each.labels_index for each in aligned]).any() else classes
     from_text = all(codec.is_text for codec in {labels.codecs[i] for i in set(labels.table["codec"][labels.rows > 0])})
-    encoder = LabelEncoder([each.labels.values for each in aligned], classes, from_text, renumbering(stored, classes))
+    arrays = [each.labels.values for each in aligned if each.labels.rows]
+    encoder = LabelEncoder(arrays, classes, from_text, renumbering(stored, classes), track)
     encoded = {}
     for place, (id, (_, number, values)) in enumerate(zip(ids, aligned, strict=True)):
         try:
             encoded[place] = encoder.encode(values)
         except DataError as error:
-            fault_log.report(Fault.at(labels[number].file.path, id, error))
+            report(Fault.at(labels[number].file.path, id, error))
     survivors = np.array(list(encoded), np.int64)
     joined = np.concatenate(list(encoded.values())) if encoded else None
     if joined is None or encoder.dense:
         return EncodedLabels(survivors, joined, None, None)
-    if (count := encoder.count or int(joined.max()) + 1) < 1:
+    if (count := encoder.count or int(joined.max(initial=-1)) + 1) < 1:
         raise DataError("every label is -100, so the number of classes is unknown. Give `classes`.")
-    return EncodedLabels(survivors, joined.astype(np.int16) if joined.max() < 1 << 15 else joined, count, encoder.names)
+    narrow = joined.astype(np.int16) if joined.max(initial=0) < 1 << 15 else joined
+    return EncodedLabels(survivors, narrow, count, encoder.names)
 
 
 def hidden_header(frames: Records, labels: Records, found: Sequence[Labelled], tail: int) -> str | None:

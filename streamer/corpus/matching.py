@@ -4,6 +4,9 @@ import fnmatch
 from collections.abc import Callable, Collection
 from itertools import chain
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streamer.errors import DataError, examples
 from streamer.formats import Records
 from streamer.text import composed
@@ -26,6 +29,12 @@ def match_ids(
             f"{examples(frames.ids)}; the {noun}{source} have {examples(others) or 'none'}."
         )
     return matches
+
+
+def commonest(widths: NDArray[np.int64]) -> int:
+    """The first place of the commonest width, so that one odd sequence is the fault even when it comes first."""
+    _, firsts, counts = np.unique(widths, return_index=True, return_counts=True)
+    return int(firsts[counts == counts.max()].min())
 
 
 def _pattern_finder(patterns: Collection[str]) -> Callable[[str], str | None]:

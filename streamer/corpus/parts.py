@@ -1,27 +1,57 @@
 """Subsets and splits of a corpus."""
 
 import hashlib
+import reprlib
 from collections.abc import Iterable
 from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.config.corpus_options import CorpusOptions, SubsetOptions
+from streamer.config.times import to_frames
 from streamer.corpus.contents import Contents
 from streamer.errors import ConfigError, DataError, counted, examples, suggestion
 
 
-def subset(contents: Contents, ids: Iterable[str] | None, speakers: Iterable[str] | None) -> Contents:
-    if ids is None and speakers is None:
-        raise ConfigError("subset needs `ids`, `speakers` or both.")
-    chosen = np.ones(len(contents.records), bool)
-    if ids is not None:
-        chosen &= _members(contents.records.ids, ids, "id", contents.skipped)
-    if speakers is not None:
-        chosen &= _members(_speakers(contents), speakers, "speaker", {})
+def subset(contents: Contents, options: SubsetOptions) -> Contents:
+    given = [name for name, value in options if value is not None]
+    if not given:
+        raise ConfigError("subset needs `ids`, `speakers`, `start`, `stop`, `min_length` or `max_length`.")
+    start, stop, least, most = (
+        to_frames(getattr(options, name), contents.rate, name) for name in ("start", "stop", "min_length", "max_length")
+    )
+    lengths = contents.records.rows
+    first = _places(start or 0, lengths)
+    rows = (lengths if stop is None else _places(stop, lengths)) - first
+    chosen = (rows >= max(least or 0, 1)) & (most is None or rows <= most)
+    if options.ids is not None:
+        chosen &= _members(contents.records.ids, options.ids, "id", contents.skipped)
+    if options.speakers is not None:
+        chosen &= _members(_speakers(contents), options.speakers, "speaker", {})
     if not chosen.any():
-        raise DataError("the subset is empty: no sequence has the ids and speakers asked for.")
-    return contents.take(np.flatnonzero(chosen))
+        if {"ids", "speakers"}.issuperset(given):
+            raise DataError("the subset is empty: no sequence has the ids and speakers asked for.")
+        asked = ", ".join(f"{name}={reprlib.repr(getattr(options, name))}" for name in given)
+        raise DataError(
+            f"the subset is empty: {asked} leaves none of sequences of {lengths.min():,} to {lengths.max():,} frames."
+        )
+    return contents.take(np.flatnonzero(chosen), first[chosen], rows[chosen])
+
+
+def _places(bound: int, lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where a slice's bound lies in each sequence."""
+    distance = np.minimum(lengths, min(abs(bound), int(lengths.max())))
+    return lengths - distance if bound < 0 else distance
+
+
+def chosen_part(contents: Contents, options: CorpusOptions) -> Contents:
+    """What the options `subset` and `split` leave."""
+    if options.subset is not None:
+        contents = subset(contents, options.subset)
+    if (how := options.split) is not None:
+        contents = split(contents, how.fraction, how.by, how.seed)[how.part == "held_out"]
+    return contents
 
 
 def split(contents: Contents, fraction: float, by: str, seed: int) -> tuple[Contents, Contents]:
@@ -31,10 +61,11 @@ def split(contents: Contents, fraction: float, by: str, seed: int) -> tuple[Cont
         raise ConfigError(f"seed: expected a whole number, found {seed!r}.")
     if by == "time":
         return _split_by_time(contents, fraction)
-    if by not in ("sequence", "speaker"):
-        raise ConfigError(f"by: expected 'sequence', 'speaker' or 'time', found {by!r}.")
+    if by not in ("sequence", "speaker", "recording"):
+        raise ConfigError(f"by: expected 'sequence', 'speaker', 'recording' or 'time', found {by!r}.")
 
-    names = contents.records.ids if by == "sequence" else _speakers(contents)
+    names = _speakers(contents) if by == "speaker" else contents.records.ids
+    names = contents.recordings.names(names) if by == "recording" else names
     # A hash, unlike a random generator, ranks a name the same whatever the file order or NumPy version.
     ranked = sorted(set(names), key=lambda name: hashlib.blake2b(ascii((int(seed), name)).encode()).digest())
     if len(ranked) < 2:

@@ -106,3 +106,20 @@ class HostTrack(TrackLayout):
 
 
 Track = FileTrack | HostTrack
+
+
+@dataclass(frozen=True)
+class TrackInfo:
+    """What `corpus.tracks` tells of a track. `dim` is 1 for classes."""
+
+    dim: int
+    per: Literal["frame", "sequence", "token"]
+    every: int
+    num_classes: int | None
+    class_names: list[str] | None = field(repr=False)
+
+    @classmethod
+    def of(cls, track: Track) -> Self:
+        per = "sequence" if isinstance(track, HostTrack) and track.is_repeated else track.per
+        names = None if track.class_names is None else list(track.class_names)
+        return cls(track.dim, per, track.every, track.num_classes, names)

@@ -1,6 +1,7 @@
 """File formats. Each lists the records of a file, and gives them a codec that reads their rows."""
 
 from streamer.formats.arrays import as_float32, scan_arrays
+from streamer.formats.combined import as_rows, scan_keys
 from streamer.formats.labels import LabelContext, Labels
 from streamer.formats.lists import read_class_names, read_speakers
 from streamer.formats.plugins import Reader, Source
@@ -18,8 +19,10 @@ __all__ = [
     "ScanRequest",
     "Source",
     "as_float32",
+    "as_rows",
     "read_class_names",
     "read_speakers",
     "scan_arrays",
     "scan_files",
+    "scan_keys",
 ]

@@ -74,7 +74,7 @@ class InMemory(Codec):
 
 def scan_arrays(arrays: Iterable[tuple[str, Any]], request: ScanRequest) -> Records:
     """Records for (id, array) pairs. The arrays aren't copied."""
-    file, codec = File(f"the {request.role} in memory", 0, 0), InMemory()
+    file, codec = File(f"the {'values' if request.track else request.role} in memory", 0, 0), InMemory()
 
     def entries() -> Iterator[Record | Fault]:
         for id, values in arrays:
@@ -92,7 +92,7 @@ def scan_arrays(arrays: Iterable[tuple[str, Any]], request: ScanRequest) -> Reco
 
 def checked_array(values: Any, request: ScanRequest) -> NDArray[Any]:
     array = _to_array(values, request.keeps_missing)
-    if array.ndim == 0 and request.role == "frames":
+    if array.ndim == 0 and request.role == "frames" and request.track is None:
         raise DataError(f"expected frames by features, found the single value {values!r}")
     check_type(array.dtype, request)
     return array

@@ -93,7 +93,7 @@ def split(member: Member, index: SequenceBounds, request: ScanRequest, place: st
     with reporting(place):
         whole = member.record("", request)
     bounds, ids = index.bounds, index.ids
-    may_be_one_a_sequence = request.role == "labels"
+    may_be_one_a_sequence = request.role == "labels" or request.per == "sequence"
     if index.from_offsets:
         ends_here = bounds[-1] == whole.rows or (may_be_one_a_sequence and whole.rows == len(bounds) - 1)
         if not (len(bounds) == len(ids) + 1 if ids else ends_here):

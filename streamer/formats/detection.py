@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from streamer.errors import DataError
-from streamer.formats import hdf5, label_files, npy, npz, plugins, tables
+from streamer.formats import hdf5, label_files, npy, npz, plugins, tables, transcripts
 from streamer.formats.hdf5 import matlab
 from streamer.formats.htk import mlf, parameters
 from streamer.formats.htk import scp as htk_scp
-from streamer.formats.kaldi import ark, scp
+from streamer.formats.kaldi import ark, number_lines, scp
 from streamer.formats.records import Fault, Format, Record, ScanListed, ScanRequest, SignedFormat
 from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.text import decode_head, is_text
@@ -118,6 +118,10 @@ def _kind_of_text(session: FileSession, file: File, head: bytes, request: ScanRe
         return ark
     if suffix == ".scp":
         return _kind_of_scp(session, file, head)
+    if suffix not in tables.TEXT_SUFFIXES and request.label_column is None and transcripts.matches(file, head, request):
+        return transcripts
+    if suffix not in tables.TEXT_SUFFIXES and number_lines.matches(head, request):
+        return number_lines
     if suffix not in tables.TEXT_SUFFIXES and scp.matches(head):
         return _KALDI_SCP
     if not for_labels:

@@ -56,6 +56,8 @@ def _count_named(names: list[str], request: ScanRequest) -> int:
 
 
 def _in_kaldi_folder(request: ScanRequest, prefix: str, names: list[str]) -> str:
+    if request.per == "token" and "text" in names:
+        return "text"
     if request.role == "labels":
         raise DataError(f"{prefix} is a Kaldi data folder. For `labels`, name the alignments or the posteriors.")
     wanted = ("cmvn.scp", "cmvn.ark") if request.role == "stats" else ("feats.scp",)

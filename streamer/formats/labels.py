@@ -27,6 +27,8 @@ class LabelContext(NamedTuple):
     # Whether `classes` has, or infers, names.
     has_names: bool
     class_names: frozenset[str]
+    # Whether segments give a label each, whatever their times.
+    as_tokens: bool = False
 
 
 class Labels(NamedTuple):

@@ -53,6 +53,16 @@ def read_speakers(paths: str | Sequence[str]) -> dict[str, str]:
     return speakers
 
 
+def read_recordings(path: str) -> list[tuple[str, str]]:
+    """Each id with its recording or its original, from Kaldi's `segments` or `utt2uniq`."""
+    pairs = []
+    for number, line in _read_lines(path):
+        if len(words := line.split()) < 2:
+            raise DataError(f"{path}, line {number}: expected an id and its recording, found {line[:80]!r}.")
+        pairs.append((words[0], words[1]))
+    return pairs
+
+
 def read_class_names(path: str) -> tuple[str, ...]:
     """One name a line, or a symbol table whose lines are a name and its id, either way round."""
     lines = [line for found in list_files(path) for _, line in _read_lines(found)]

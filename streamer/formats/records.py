@@ -42,6 +42,8 @@ class ScanReport:
     other_files: list[str] = field(default_factory=list)
     # A file's only array may go by its own name or by the file's. This is the one that it didn't get.
     other_ids: dict[str, str] = field(default_factory=dict)
+    # Frames a second, if the files say.
+    rate: float | None = None
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,19 @@ class ScanRequest:
     among_files: bool = False
     # Whether some of the label files are named after sequences.
     file_a_sequence: bool = False
+    # Of a track other than the frames and the labels: its name, and what its rows go with. Its role is `labels` if it
+    # has classes.
+    track: str | None = None
+    per: Literal["frame", "sequence", "token"] = "frame"
+    # The columns that tracks name, which are no features by default.
+    track_columns: tuple[Column, ...] = ()
     report: ScanReport = field(default_factory=ScanReport)
     # The text tables that gave frames, by path, so that their labels come from the same rows.
     tables: dict[str, Any] = field(default_factory=dict)
 
     @property
     def key_option(self) -> str:
-        return "label_key" if self.role == "labels" else "key"
+        return "label_key" if self.role == "labels" and self.track is None else "key"
 
 
 # What `Codec.blocks` decodes at a time.

@@ -1,12 +1,13 @@
 """Reads records from first to last, a piece at a time, so that their size doesn't matter."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.formats.records import Records
+from streamer.errors import DataError
+from streamer.formats.records import Fault, Records
 from streamer.io.files import FileSession
 
 PIECE_VALUES = 1 << 18
@@ -39,3 +40,18 @@ def pieces_of(session: FileSession, records: Records, run: range) -> Iterator[Re
             values = block[first - top : stops[number] - top, column : column + record.width]
             yield run.start + number, first - int(starts[number]), values
         top += len(block)
+
+
+def missing_rows(records: Records, report: Callable[[Fault], None]) -> Iterator[tuple[int, NDArray[np.bool_]]]:
+    """The place of each record that can be read, and which of its rows lack a value."""
+    with FileSession() as session:
+        for run in runs_of(records):
+            missing = {place: np.zeros(records.rows[place], bool) for place in run}
+            try:
+                for place, row, values in pieces_of(session, records, run):
+                    missing[place][row : row + len(values)] = np.isnan(values).any(1)
+            except DataError as error:
+                for place in run:
+                    report(records.fault(place, error))
+            else:
+                yield from missing.items()

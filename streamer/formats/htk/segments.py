@@ -29,6 +29,9 @@ def to_labels(lines: Sequence[Line], context: LabelContext) -> Labels:
     if not is_timed:
         return Labels.of_words([unquoted(words[0]) for _, words in lines])
 
+    if context.as_tokens:
+        return Labels.of_words([unquoted(words[2]) for _, words in lines])
+
     starts, ends = _frames(np.array([words[:2] for _, words in lines], np.float64), context).T
     expected = np.concatenate([[0], ends[:-1]])
     for place in np.flatnonzero((starts != expected) | (ends < starts))[:1].tolist():

@@ -58,7 +58,8 @@ def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) 
             )
     else:
         columns = finder.option(request, "columns", may_lack=False)
-        columns = columns or default_features(session, table, ids + labels, request)
+        in_tracks = [found for name in request.track_columns if (found := finder.find(name, "columns")) is not None]
+        columns = columns or default_features(session, table, ids + labels + in_tracks, request)
     selection = ColumnSelection(table, columns, ids[0] if ids else None, request.keeps_missing)
     if for_labels and len(columns) == 1:
         return scan_labels(session, file, selection, request)

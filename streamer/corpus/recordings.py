@@ -1,0 +1,65 @@
+"""Which sequences come from one recording."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from streamer.corpus.tracks import Integers
+from streamer.formats import Records
+from streamer.formats.htk import scp as htk_scp
+from streamer.formats.kaldi import scp as kaldi_scp
+from streamer.formats.lists import read_recordings
+from streamer.io.locations import is_file
+
+# Whether it is a recording's name, and the name. An utterance may be called as an unrelated recording is.
+_Node = tuple[bool, str]
+
+
+@dataclass(frozen=True)
+class Recordings:
+    """The links between the ids of one recording."""
+
+    links: list[tuple[str, str]] = field(default_factory=list)
+    # Kaldi's `segments` and `utt2uniq`. They are read only for a split, so that their faults stop nothing else.
+    lists: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, frames: Records, ids: list[str], indices: Integers) -> Self:
+        """Links runs to the `frames` at `indices` that they were cut from, and an scp's ranges of one matrix."""
+        links = [(id, frames.ids[i]) for id, i in zip(ids, indices.tolist(), strict=True) if id != frames.ids[i]]
+        if {kaldi_scp.NAME, htk_scp.NAME} & set(frames.formats):
+            table = frames.table
+            order = np.lexsort((table["offset"], table["codec"], table["file"]))
+            places = table[["file", "codec", "offset"]][order]
+            links += [
+                (frames.ids[order[i]], frames.ids[order[i + 1]]) for i in np.flatnonzero(places[1:] == places[:-1])
+            ]
+        return cls(links)
+
+    def with_lists_beside(self, paths: Iterable[str]) -> Self:
+        """Adds the lists of each Kaldi data folder whose `feats.scp` is among `paths`."""
+        folders = dict.fromkeys(
+            path.removesuffix("feats.scp") for path in paths if os.path.basename(path) == "feats.scp"
+        )
+        lists = (folder + name for folder in folders for name in ("segments", "utt2uniq"))
+        return replace(self, lists=tuple(filter(is_file, lists)))
+
+    def names(self, ids: list[str]) -> list[str]:
+        """A name for each id's recording: the least of the ids that are linked to it."""
+        parents: dict[_Node, _Node] = {}
+
+        def root(node: _Node) -> _Node:
+            while (parent := parents.get(node, node)) != node:
+                parents[node] = parents.get(parent, parent)
+                node = parents[node]
+            return node
+
+        sources = [(False, self.links), *((path.endswith("segments"), read_recordings(path)) for path in self.lists)]
+        for are_recordings, links in sources:
+            for id, other in links:
+                least, most = sorted([root((False, id)), root((are_recordings, other))])
+                parents[most] = least
+        return [root((False, id))[1] for id in ids]

@@ -1,0 +1,35 @@
+"""Lines of an id and bare numbers, such as `utt2dur`, for a track of floats."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamer.formats.arrays import InMemory
+from streamer.formats.records import Fault, Record, ScanRequest
+from streamer.io.files import File, FileSession
+from streamer.io.texts import read_text
+from streamer.text import decode_head, is_number, numbered_lines
+
+NAME = "Kaldi text"
+
+
+def matches(head: bytes, request: ScanRequest) -> bool:
+    if request.track is None or request.role != "frames" or request.columns or request.among_files:
+        return False
+    rows = [line.split(None, 2) for _, line in numbered_lines(decode_head(head))]
+    if not rows or len(rows[0]) < 2 or not is_number(rows[0][1]):
+        return False
+    return not is_number(rows[0][0]) or all(row[0] in request.lengths for row in rows[:-1] or rows)
+
+
+def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
+    codec = InMemory()
+    for number, line in numbered_lines(read_text(session, file)):
+        id, *words = line.split()
+        try:
+            codec.arrays.append(np.array(words, np.float64))
+        except ValueError:
+            word = next(word for word in words if not is_number(word))
+            yield Fault.at(f"{file.path}, line {number}", id, f"expected a number, found {word[:40]!r}")
+        else:
+            yield Record.or_fault(id, file, codec, len(codec.arrays) - 1, (len(words),))
