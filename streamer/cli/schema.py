@@ -75,6 +75,7 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (CorpusOptions, "columns"): [_NAME, _list_of(_NAME, minItems=1), _NULL],
     (CorpusOptions, "label_column"): [_NAME, _list_of(_NAME, minItems=1), _NULL],
     (CorpusOptions, "id_column"): [_NAME, _NULL],
+    (CorpusOptions, "time_column"): [_NAME, _NULL],
     (StoreBlock, "device"): [{"enum": ["auto", "cpu", "cuda"]}, _text(r"cuda:[0-9]{1,4}")],
     (StoreBlock, "transforms"): lambda typed: [typed, _NULL],
     (StoreBlock, "dtype"): _with_torch_names,

@@ -73,6 +73,12 @@ class ReadingOptions(Options):
     By default all numeric columns are used, except the id, the label and those that a track names."""
     id_column: Column | None = None
     """The column that says which sequence each row belongs to. By default a whole table is one sequence."""
+    time_column: Column | None = None
+    """The column of a table's dates or times, which is then no feature. It puts each sequence's rows in time order and
+    gives the rate. Dates also give the track `calendar`."""
+    time_gaps: Literal["raise", "ignore"] = "raise"
+    """With `raise`, a repeated time in `time_column` is a fault, and a gap of 1.5 steps or more is a missing value.
+    `ignore` allows both, as for trading days or clock changes."""
     follow_links: bool = False
     """Whether to read HDF5 data that lies in other files, through external links, external storage or virtual
     datasets."""
@@ -87,13 +93,13 @@ class ReadingOptions(Options):
             raise ValueError("an array is named twice")
         return keys if len(keys) > 1 else keys[0]
 
-    @field_validator("columns", "label_column", "id_column", mode="before", check_fields=False)
+    @field_validator("columns", "label_column", "id_column", "time_column", mode="before", check_fields=False)
     @classmethod
     def _check_columns(cls, value: Any, info: ValidationInfo) -> Any:
         if value is None:
             return None
         is_list = np.iterable(value) and not isinstance(value, str | bytes | Mapping | set | frozenset)
-        entries = tuple(value) if is_list and info.field_name != "id_column" else (value,)
+        entries = tuple(value) if is_list and info.field_name in ("columns", "label_column") else (value,)
         for entry in entries or [value]:
             if not (isinstance(entry, str) or (is_whole(entry) and entry >= 0)):
                 raise ValueError(f"expected a column's name, or its place counted from 0, found {reprlib.repr(entry)}")
@@ -301,6 +307,9 @@ class CorpusOptions(ReadingOptions, JoinOptions):
     def _need_labels_for_their_key(self) -> Self:
         if self.label_key is not None and self.labels is None:
             raise ValueError("label_key needs `labels`, which may name the frames' own file")
+        time_columns = {self.time_column, *(track.time_column for track in self.tracks.values())}
+        if self.time_gaps == "ignore" and time_columns == {None}:
+            raise ValueError("time_gaps needs `time_column`")
         return self
 
     @model_validator(mode="after")

@@ -8,7 +8,9 @@ from streamer.corpus.classes import Classes, declared_names
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.labelling import Labelled
 from streamer.corpus.track_joining import Pieces, TrackJoiner
+from streamer.formats import ScanReport
 from streamer.formats.sequential import missing_rows
+from streamer.formats.tables.steps import gaps_in
 
 
 def split(
@@ -16,6 +18,7 @@ def split(
     labelled: list[Labelled] | None,
     classes: Classes,
     others: Iterable[TrackJoiner],
+    report: ScanReport,
     fault_log: FaultLog,
 ) -> tuple[Pieces, list[Labelled] | None]:
     """The first two arguments again, by run of whole frames. The runs of `a` are `a/0`, `a/1`, ..."""
@@ -29,7 +32,11 @@ def split(
             missing |= labelled[place].labels.missing(class_names)
         for by_place in in_tracks:
             missing |= by_place.get(place, False)
-        edges = np.flatnonzero(np.diff(missing, prepend=True, append=True)).reshape(-1, 2).tolist()
+        bounds = np.flatnonzero(np.diff(missing, prepend=True, append=True))
+        if report.timelines:  # a gap in time between two whole frames ends one run and starts the next
+            cuts = gaps_in(records[place], report)
+            bounds = np.sort(np.append(bounds, cuts[~missing[cuts] & ~missing[cuts - 1]].repeat(2)))
+        edges = bounds.reshape(-1, 2).tolist()
         if not edges:
             fault_log.leave_out(id, "empty", "it is empty: every frame lacks a value or a label")
         for number, (start, stop) in enumerate(edges):

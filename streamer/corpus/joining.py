@@ -8,6 +8,7 @@ import numpy as np
 from streamer.config.corpus_options import JoinOptions
 from streamer.config.times import to_frames
 from streamer.corpus import gaps
+from streamer.corpus.calendar import calendar_track
 from streamer.corpus.classes import Classes, choose_classes, look_alikes
 from streamer.corpus.contents import Contents
 from streamer.corpus.fault_log import FaultLog
@@ -55,7 +56,7 @@ def join(
     indices, rows = np.array(list(lengths), np.int64), np.array(list(lengths.values()), np.int64)
     pieces = Pieces(frames.take(indices, 0, rows), indices, np.zeros_like(indices))
     if options.missing == "split":
-        pieces, labelled = gaps.split(pieces, labelled, classes, others, fault_log)
+        pieces, labelled = gaps.split(pieces, labelled, classes, others, report, fault_log)
 
     tracks: dict[str, Track] = {}
     if labels is not None and labelled:
@@ -80,6 +81,8 @@ def join(
     fault_log.conclude(len(sound))
 
     tracks = {"frames": FileTrack(pieces.records, report.columns, report.skipped_columns), **tracks}
+    if calendar := calendar_track(pieces.records, report):
+        tracks["calendar"] = calendar
     by_sequence = None if speakers is None else [speaker_of[index] for index in pieces.indices.tolist()]
     recordings = Recordings.of(frames, pieces.records.ids, pieces.indices)
     contents = Contents(tracks, by_sequence, fault_log.reasons, options.on_error, rate=rate, recordings=recordings)

@@ -15,6 +15,7 @@ from streamer.corpus.parts import chosen_part
 from streamer.corpus.track_scanning import columns_of_tracks, scan_tracks, with_long_labels, with_own_options
 from streamer.errors import DataError
 from streamer.formats import Records, ScanReport, ScanRequest, read_speakers, scan_arrays, scan_files, scan_keys
+from streamer.formats.tables.steps import note_reordering
 from streamer.io.paths import list_files
 from streamer.text import as_name
 
@@ -38,6 +39,8 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
         options.columns,
         options.label_column,
         options.id_column,
+        time_column=options.time_column,
+        time_gaps=options.time_gaps,
         labels_apart=options.labels not in (None, options.frames),
         follow_links=options.follow_links,
         keeps_missing=options.missing == "split",
@@ -45,7 +48,7 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
         track_columns=columns_of_tracks(options),
     )
     frames, report = scan_keys(options.frames, options.key, request), request.report
-    require_use(options, ("key", "columns"), frames, report.used)
+    require_use(options, ("key", "columns", "time_column"), frames, report.used)
     if len(frames) == 1 and not names_one_file(options.frames):  # as it would be named among others
         rename(frames, report, [frames.files[0].stem])
 
@@ -91,6 +94,7 @@ def _scan_labels(frames: Records, request: ScanRequest, options: CorpusOptions) 
             request = with_own_options(request, options.tracks["labels"])
         labels = scan_files(source, beside_frames(request, frames, report))
     require_use(options, ("label_key", "label_column"), labels, own.used)
+    note_reordering(report, labels, own, "the labels")
     report.used |= own.used
     report.other_files += own.other_files + [file.path for file in labels.files]
     report.classes = own.classes

@@ -17,6 +17,7 @@ _USES = {
     "columns": "columns of a table",
     "label_column": "a column of a table",
     "id_column": "a column of a table",
+    "time_column": "a column of a table",
 }
 
 

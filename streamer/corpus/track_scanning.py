@@ -13,6 +13,7 @@ from streamer.corpus.track_joining import ScannedTrack, naming_track
 from streamer.errors import ConfigError, DataError
 from streamer.formats import Records, ScanReport, ScanRequest, scan_arrays, scan_keys
 from streamer.formats.records import Column
+from streamer.formats.tables.steps import note_reordering
 from streamer.io.paths import list_files
 from streamer.text import as_name
 
@@ -55,6 +56,8 @@ def scan_tracks(frames: Records, request: ScanRequest, options: CorpusOptions) -
         else:
             scanned.append(scan_values(name, track, _by_id(name, track), request))
         own = scanned[-1].report
+        if track.per == "frame":
+            note_reordering(report, scanned[-1].records, own, f"the rows of track {name!r}")
         report.other_files += own.other_files
         report.used |= own.used & _INHERITED
         # The ids have to match those of the frames, which settles the doubt about parts.
@@ -96,7 +99,7 @@ def _scan_files(
         records = scan_keys(files, track.key, request)
         own.other_files += [file.path for file in records.files]
         used = own.used | ({"columns"} if classes is not None and "label_column" in own.used else set())
-        require_use(track, ("key", "columns", "id_column"), records, used)
+        require_use(track, ("key", "columns", "id_column", "time_column"), records, used)
         if classes not in (None, "auto") or own.classes is not None:
             classes = classes and choose_classes(None if classes == "auto" else classes, own.classes)
         records = named_as_frames(

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from streamer.errors import DataError
 from streamer.formats.labels import LabelContext, Labels, checked_text
 from streamer.formats.limits import check_shape
+from streamer.formats.timeline import Timeline
 from streamer.io.files import File, FileSession
 
 # A name in the header, or a place counted from 0.
@@ -44,6 +45,9 @@ class ScanReport:
     other_ids: dict[str, str] = field(default_factory=dict)
     # Frames a second, if the files say.
     rate: float | None = None
+    # With `time_column`: the times of each table, and the seconds from which an interval is a gap, if any is.
+    timelines: dict[File, Timeline] = field(default_factory=dict)
+    least_gap: float | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class ScanRequest:
     columns: tuple[Column, ...] | None = None
     label_column: Column | tuple[Column, ...] | None = None
     id_column: Column | None = None
+    time_column: Column | None = None
+    time_gaps: Literal["raise", "ignore"] = "raise"
     # If the labels lie in other files, a table may lack the columns that are meant for those.
     labels_apart: bool = False
     follow_links: bool = False

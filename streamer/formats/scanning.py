@@ -10,6 +10,7 @@ from streamer.errors import DataError
 from streamer.formats import folders
 from streamer.formats.detection import CONTAINERS, detect, is_binary_data
 from streamer.formats.records import Fault, Record, Records, ScanReport, ScanRequest
+from streamer.formats.tables.steps import check_times
 from streamer.io.files import FileSession
 from streamer.io.locations import stem_of
 from streamer.io.paths import expand_paths
@@ -36,7 +37,8 @@ def scan_files(paths: str | Sequence[str], request: ScanRequest) -> Records:
     holders = {file.path for file in records.files}
     request.report.other_files = [path for path in request.report.other_files if path not in holders]
     records.refuse_duplicates()
-    return records
+    has_steps = request.report.timelines and request.role == "frames" and request.per == "frame"
+    return check_times(records, request) if has_steps else records
 
 
 def _common_key(session: FileSession, files: Files, request: ScanRequest) -> str | None:

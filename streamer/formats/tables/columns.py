@@ -1,17 +1,21 @@
 """Finds the columns that options name, and picks the features by default."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from streamer.errors import DataError, examples, suggestion
 from streamer.formats.records import Column, ScanRequest
+from streamer.formats.tables.numbers import is_missing
 from streamer.formats.tables.table import RowBlock, Table
 from streamer.io.files import FileSession
 from streamer.text import folded
 
 # Spreadsheets may save a date as a count of days.
-_DATES = ("date", "datetime")
+DATE_NAMES = ("date", "datetime")
+# The reasons to skip a column that show it to hold dates.
+_DATED = re.compile(r"type '(timestamp|date)|such as '(\d{4}[-/]\d\d|\d\d?[-/. ]\w+[-/. ]\d\d|\w+ \d\d?, \d{4})")
 
 
 def as_tuple(columns: Column | tuple[Column, ...] | None) -> tuple[Column, ...]:
@@ -29,18 +33,22 @@ class ColumnSelection(NamedTuple):
     columns: list[int]
     id_column: int | None
     keeps_missing: bool
+    time_column: int | None
 
     def blocks(self, session: FileSession, notes: dict[str, str], path: str) -> Iterator[RowBlock]:
-        """A blank row is a gap if missing values are wanted, and otherwise no row at all."""
-        wanted = list(dict.fromkeys([*self.columns, *([] if self.id_column is None else [self.id_column])]))
+        """A blank row is a gap if missing values are wanted, and otherwise no row at all. Times show their own gaps."""
+        wanted = [each for each in dict.fromkeys([*self.columns, self.id_column, self.time_column]) if each is not None]
         for block in self.table.blocks(session, wanted, notes):
             if block.blank is not None and not self.keeps_missing:
                 place = f"{path}, line {block.places[block.blank.argmax()]:,}"
                 notes.setdefault("blank", f"{place}: left out an empty row. If it is a gap, use missing='split'.")
-                kept = ~block.blank
-                block = RowBlock(
-                    {number: cells.filter(kept) for number, cells in block.columns.items()}, block.places[kept]
-                )
+                block = block.without(block.blank)
+            elif self.keeps_missing and self.time_column is not None:
+                timeless = is_missing(block.columns[self.time_column])
+                if timeless.any():
+                    place = f"{path}, {self.table.row_noun} {block.places[timeless.argmax()]:,}"
+                    notes.setdefault("timeless", f"{place}: left out a row that has no time.")
+                    block = block.without(timeless)
             if len(block.places):
                 yield block
 
@@ -103,8 +111,13 @@ def default_features(session: FileSession, table: Table, taken: Sequence[int], r
     skipped = {title(table, column): reason for column, reason in reasons.items() if reason and column not in features}
     if not features:
         found_text = "; ".join(f"{name!r}: {reason}" for name, reason in list(skipped.items())[:3])
-        raise DataError(f"it has no column of numbers for frames ({found_text or 'it has no rows'})")
+        lack = "it has no rows" if candidates else "other options name all of its columns"
+        raise DataError(f"it has no column of numbers for frames ({found_text or lack})")
     report.skipped_columns |= skipped
-    for name in (table.names[column] for column in features if folded(table.names[column]) in _DATES):
+    dated = [name for name, reason in skipped.items() if _DATED.search(reason)]
+    if dated and request.time_column is None:
+        advice = f"time_column={dated[0]!r} puts the rows in time order, and gives the rate and the calendar."
+        report.notes.setdefault("time_column", advice)
+    for name in (table.names[column] for column in features if folded(table.names[column]) in DATE_NAMES):
         report.notes.setdefault("date", f"column {name!r} holds numbers, so it is a feature. `columns` chooses.")
     return features

@@ -45,7 +45,8 @@ class Sniffer:
     """Works out a dialect. A guess that may cost data goes into `notes`, by kind, with its line counted from 1."""
 
     def __init__(self, lines: list[str], request: ScanRequest) -> None:
-        named = (*as_tuple(request.columns), *as_tuple(request.label_column), *as_tuple(request.id_column))
+        options = (request.columns, request.label_column, request.id_column, request.time_column)
+        named = [name for option in options for name in as_tuple(option)]
         self._request, classes = request, request.class_names
         # Behind a space, which is no part of its cell, `#` starts no comment.
         lines = [f" {line}" if line[:1] == "#" and starts_with_class(line, classes) else line for line in lines]

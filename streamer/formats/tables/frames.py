@@ -13,14 +13,19 @@ from numpy.typing import NDArray
 from streamer.errors import DataError
 from streamer.formats.arrays import as_float32, raw_codec
 from streamer.formats.limits import check_shape
-from streamer.formats.records import Fault, Record
+from streamer.formats.records import Fault, Record, ScanReport
 from streamer.formats.tables.columns import ColumnSelection, title
 from streamer.formats.tables.grouping import Grouping
 from streamer.formats.tables.numbers import ParsedNumbers, as_mask, marks_of, parse_numbers, parse_plain
+from streamer.formats.tables.ordering import RowSorter
 from streamer.formats.tables.table import Cells, RowBlock, Table
+from streamer.formats.timeline import Timeline
 from streamer.io.files import File, FileSession
 
 _REGROUPED_BYTES = 4 << 20
+
+# Each block, the sequence of each of its rows, and the rows as numbers.
+_ParsedBlocks = Iterator[tuple[RowBlock, NDArray[np.int32], NDArray[np.float32]]]
 
 
 @dataclass
@@ -32,6 +37,7 @@ class _ParseResult:
     # The first of each sequence, by its number.
     problems: dict[int, str] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
+    timeline: Timeline | None = None
 
 
 @dataclass(eq=False)
@@ -46,9 +52,9 @@ class _TableConversion:
         outcome = _ParseResult(Grouping(self.selection.table, self.selection.id_column, file.stem))
         blocks = self._parse(session, file, outcome)
         if self.regroups:
-            _write_regrouped(blocks, out)
+            self._write_regrouped(blocks, out, outcome, file.path)
         else:
-            for _, rows in blocks:
+            for _, _, rows in blocks:
                 if outcome.grouping.is_interleaved:
                     break  # the caller starts again, and regroups
                 out.write(rows.data)
@@ -57,15 +63,28 @@ class _TableConversion:
     def __reduce__(self) -> tuple[Any, ...]:
         return _TableConversion, (self.selection, self.regroups)
 
-    def _parse(
-        self, session: FileSession, file: File, outcome: _ParseResult
-    ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-        """The sequence of each row, and the rows."""
+    def _write_regrouped(self, blocks: _ParsedBlocks, out: BinaryIO, outcome: _ParseResult, path: str) -> None:
+        sorter = RowSorter(self.selection)
+        with tempfile.TemporaryFile(prefix="streamer-") as scratch:
+            for block, sequences, rows in blocks:
+                sorter.add(block, sequences)
+                scratch.write(rows.data)
+            if not scratch.tell():
+                return
+            scratch.flush()
+            order, outcome.timeline, problems = sorter.sort(outcome.notes, path)
+            outcome.problems |= problems
+            unsorted = np.memmap(scratch, np.float32, "r").reshape(len(order), -1)
+            step = max(_REGROUPED_BYTES // unsorted.strides[0], 1)
+            for first in range(0, len(order), step):
+                out.write(unsorted[order[first : first + step]].tobytes())
+
+    def _parse(self, session: FileSession, file: File, outcome: _ParseResult) -> _ParsedBlocks:
         for block in self.selection.blocks(session, outcome.notes, file.path):
             sequences, by_column = outcome.grouping.add(block), self._all_at_once(block)
             if by_column is None:
                 by_column = self._column_by_column(block, sequences, outcome)
-            yield sequences, np.ascontiguousarray(by_column.T)
+            yield block, sequences, np.ascontiguousarray(by_column.T)
 
     def _all_at_once(self, block: RowBlock) -> NDArray[np.float32] | None:
         """Text that is all finite numbers needs no call for each column."""
@@ -131,29 +150,17 @@ def _describe(scalar: Any, place: str) -> str:
     return f"expected finite values that fit float32, found {word[:40]!r} at {place}"
 
 
-def _write_regrouped(blocks: Iterator[tuple[NDArray[Any], NDArray[Any]]], out: BinaryIO) -> None:
-    with tempfile.TemporaryFile(prefix="streamer-") as scratch:
-        sequences = []
-        for numbers, rows in blocks:
-            sequences.append(numbers)
-            scratch.write(rows.data)
-        scratch.flush()
-        order = np.argsort(np.concatenate(sequences), kind="stable")
-        unsorted = np.memmap(scratch, np.float32, "r").reshape(len(order), -1)
-        step = max(_REGROUPED_BYTES // unsorted.strides[0], 1)
-        for first in range(0, len(order), step):
-            out.write(unsorted[order[first : first + step]].tobytes())
-
-
 def scan_frames(
-    session: FileSession, file: File, selection: ColumnSelection, notes: dict[str, str]
+    session: FileSession, file: File, selection: ColumnSelection, report: ScanReport
 ) -> list[Record | Fault]:
-    spooled = session.convert(file, conversion := _TableConversion(selection, regroups=False))
-    if conversion.outcome and conversion.outcome.grouping.is_interleaved:
+    spooled = session.convert(file, conversion := _TableConversion(selection, selection.time_column is not None))
+    if not conversion.regroups and conversion.outcome and conversion.outcome.grouping.is_interleaved:
         spooled = session.convert(file, conversion := _TableConversion(selection, regroups=True))
     outcome, conversion.outcome = conversion.outcome, None
     assert outcome is not None
-    notes |= outcome.notes | notes
+    report.notes |= outcome.notes | report.notes
+    if outcome.timeline:
+        report.timelines[spooled] = outcome.timeline
     codec, width = raw_codec(np.dtype(np.float32)), sum(outcome.widths.get(column, 1) for column in selection.columns)
     return [
         Fault.at(file.path, id, outcome.problems[number])

@@ -12,6 +12,7 @@ from streamer.formats.records import Codec, Fault, Record, ScanRequest
 from streamer.formats.tables.columns import ColumnSelection
 from streamer.formats.tables.grouping import Grouping, Vocabulary, as_text
 from streamer.formats.tables.numbers import as_mask, parse_numbers, trimmed
+from streamer.formats.tables.ordering import RowSorter
 from streamer.formats.tables.table import Cells
 from streamer.io.files import File, FileSession
 
@@ -57,10 +58,10 @@ def scan_labels(
 ) -> list[Record | Fault]:
     table, (column,) = selection.table, selection.columns
     grouping = Grouping(table, selection.id_column, file.stem)
-    blocks = [
-        (grouping.add(b), b.columns[column], b.places)
-        for b in selection.blocks(session, request.report.notes, file.path)
-    ]
+    sorter, blocks = RowSorter(selection), []
+    for rows_read in selection.blocks(session, request.report.notes, file.path):
+        blocks.append((grouping.add(rows_read), rows_read.columns[column], rows_read.places))
+        sorter.add(rows_read, blocks[-1][0])
     if not blocks:
         return []
     sequences = np.concatenate([block[0] for block in blocks])
@@ -70,15 +71,17 @@ def scan_labels(
     if not selection.keeps_missing and len(rows := np.flatnonzero(labels.missing(request.class_names))):
         places = np.concatenate([block[2] for block in blocks])
         numbers, firsts = np.unique(sequences[rows], return_index=True)
-        problems = dict(zip(numbers.tolist(), places[rows[firsts]].tolist(), strict=True))
-    if grouping.is_interleaved:
-        order = np.argsort(sequences, kind="stable")
+        advice = "found an empty cell or NaN. missing='split' cuts the sequence at such rows"
+        for number, place in zip(numbers.tolist(), places[rows[firsts]].tolist(), strict=True):
+            problems[number] = f"expected a label at {selection.name(place, column)}, {advice}"
+    if grouping.is_interleaved or selection.time_column is not None:
+        order, _, wrong_times = sorter.sort(request.report.notes, file.path)
+        problems |= wrong_times
         labels = Labels(labels.values[order]) if labels.places is None else Labels(labels.values, labels.places[order])
 
     codec = _LabelColumn(labels)
-    advice = "found an empty cell or NaN. missing='split' cuts the sequence at such rows"
     return [
-        Fault.at(file.path, id, f"expected a label at {selection.name(problems[number], column)}, {advice}")
+        Fault.at(file.path, id, problems[number])
         if number in problems
         else Record.whole(id, file, codec, first, (rows,))
         for number, (id, first, rows) in enumerate(grouping.spans())

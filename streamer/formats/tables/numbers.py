@@ -79,6 +79,12 @@ def trimmed(cells: Cells) -> Cells:
     return pc.utf8_trim(cells.fill_null(""), " \t\0")
 
 
+def is_missing(cells: Cells) -> NDArray[np.bool_]:
+    if pa.types.is_string(cells.type):
+        return as_mask(pc.is_in(pc.utf8_lower(trimmed(cells)), pa.array([*MISSING, "nat"])))
+    return as_mask(cells.is_null(nan_is_null=True))
+
+
 def parse_plain(cells: Cells, decimal_mark: str | None) -> NDArray[np.float64] | None:
     """The quick way, for text in which every cell is a bare number."""
     with suppress(pa.ArrowInvalid):

@@ -12,6 +12,8 @@ import pyarrow.parquet
 
 from streamer.errors import DataError
 from streamer.formats.limits import check_name_length, check_shape
+from streamer.formats.records import Column
+from streamer.formats.tables.columns import ColumnFinder
 from streamer.formats.tables.table import RowBlock
 from streamer.io.files import File, FileSession
 from streamer.io.limits import Allowance
@@ -41,6 +43,11 @@ def _reason_to_skip(field: Any, index: list[Any]) -> str | None:
     return f"it has the type {str(kind)[:40]!r}"
 
 
+def _holds_periods(field: Any) -> bool:
+    """The type is pandas' own once pandas has registered it, and until then integers with a mark."""
+    return "pandas.period" in f"{field.type} {field.metadata}"
+
+
 @dataclass(frozen=True)
 class Parquet:
     """A table in a Parquet file."""
@@ -54,12 +61,16 @@ class Parquet:
     decimal_mark = None
 
     @classmethod
-    def open(cls, session: FileSession, file: File) -> Self:
+    def open(cls, session: FileSession, file: File, time_column: Column | None) -> Self:
         with _opened(session, file) as parquet:
             schema, has_rows = parquet.schema_arrow, parquet.metadata.num_rows != 0
             names, texts = tuple(schema.names), frozenset(field.name for field in schema if field.type in _TEXT_TYPES)
         check_shape(0, len(names))
-        return cls(file, names, has_rows, texts)
+        table = cls(file, names, has_rows, texts)
+        times = None if time_column is None else ColumnFinder(table).find(time_column, "time_column")
+        if times is not None and _holds_periods(schema[times]):
+            raise DataError(f"column {names[times]!r} holds pandas' periods. Save it as dates, with `to_timestamp()`")
+        return table
 
     def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[RowBlock]:
         names, first, allowance = [self.names[column] for column in wanted], 0, Allowance(self.file.size)

@@ -33,7 +33,7 @@ def _open(session: FileSession, file: File, request: ScanRequest, is_parquet: bo
     if is_parquet:
         from streamer.formats.tables.parquet import Parquet  # slow to import
 
-        return Parquet.open(session, file)
+        return Parquet.open(session, file, request.time_column)
     if request.role == "labels" and not request.labels_apart and file.path in request.tables:
         known: Table = request.tables.pop(file.path)
         return known
@@ -48,8 +48,9 @@ def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) 
     finder, report, for_labels = ColumnFinder(table), request.report, request.role == "labels"
     ids = finder.option(request, "id_column", may_lack=request.labels_apart)
     labels = finder.option(request, "label_column", may_lack=request.labels_apart and not for_labels)
+    times = finder.option(request, "time_column", may_lack=request.labels_apart and (for_labels or bool(request.track)))
     if for_labels:
-        columns = labels or [column for column in range(len(table.names)) if column not in ids]
+        columns = labels or [column for column in range(len(table.names)) if column not in ids + times]
         if not labels and len(columns) != 1:
             names = [title(table, column) for column in range(len(table.names))]
             raise DataError(
@@ -59,10 +60,12 @@ def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) 
     else:
         columns = finder.option(request, "columns", may_lack=False)
         in_tracks = [found for name in request.track_columns if (found := finder.find(name, "columns")) is not None]
-        columns = columns or default_features(session, table, ids + labels + in_tracks, request)
-    selection = ColumnSelection(table, columns, ids[0] if ids else None, request.keeps_missing)
+        columns = columns or default_features(session, table, ids + labels + times + in_tracks, request)
+    selection = ColumnSelection(
+        table, columns, ids[0] if ids else None, request.keeps_missing, times[0] if times else None
+    )
     if for_labels and len(columns) == 1:
         return scan_labels(session, file, selection, request)
-    entries = scan_frames(session, file, selection, report.notes)
+    entries = scan_frames(session, file, selection, report)
     report.columns = report.columns or tuple(title(table, column) for column in columns)
     return entries

@@ -21,6 +21,10 @@ class RowBlock(NamedTuple):
     # The rows that have nothing at all, if there are any.
     blank: NDArray[np.bool_] | None = None
 
+    def without(self, rows: NDArray[np.bool_]) -> "RowBlock":
+        """`rows` include the blank ones."""
+        return RowBlock({number: cells.filter(~rows) for number, cells in self.columns.items()}, self.places[~rows])
+
 
 class Table(Protocol):
     """A text table or a Parquet file. It is small and pickles, since a corpus keeps it to parse the file again."""
