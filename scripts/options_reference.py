@@ -3,6 +3,7 @@
 import json
 
 from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize
+from streamer.config.corpus_options import SplitOptions, SubsetOptions, TrackOptions
 from streamer.config.job import StoreBlock
 
 INTRODUCTION = """\
@@ -26,6 +27,9 @@ false still accepts `yes` and `no`.
 SECTIONS = {
     "A YAML file": Job,
     "`corpus`, or `Corpus.open`": CorpusOptions,
+    "A track in `corpus.tracks`": TrackOptions,
+    "`corpus.subset`": SubsetOptions,
+    "`corpus.split`": SplitOptions,
     "`store`, or `corpus.load`": StoreBlock,
     "The transform `{deltas: ...}`, where a number is the `order`": Deltas,
     "The transform `{normalize: ...}`, where a word is `by`": Normalize,

@@ -11,8 +11,10 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
 from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, Transform
+from streamer.config.corpus_options import SubsetOptions, TrackOptions
 from streamer.config.job import StoreBlock
 from streamer.config.options import MAX_CLASSES
+from streamer.config.times import TIME_PATTERN
 
 Schema = dict[str, Any]
 
@@ -50,6 +52,10 @@ def _whole(minimum: int) -> Schema:
     return _either({"type": "integer", "minimum": minimum}, _NUMBER_AS_TEXT)
 
 
+def _or_time(typed: Schema) -> list[Schema]:
+    return [typed, _text(TIME_PATTERN)]
+
+
 def _with_torch_names(typed: Schema) -> list[Schema]:
     return [typed, _text(rf"torch\.(?:{'|'.join(typed['enum'])})")]
 
@@ -76,6 +82,18 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (CorpusOptions, "label_column"): [_NAME, _list_of(_NAME, minItems=1), _NULL],
     (CorpusOptions, "id_column"): [_NAME, _NULL],
     (CorpusOptions, "time_column"): [_NAME, _NULL],
+    (CorpusOptions, "key"): [_NAME, _list_of(_NAME, minItems=1), _NULL],
+    (CorpusOptions, "length_tolerance"): _or_time,
+    (CorpusOptions, "label_trim"): [_list_of(_either(*_or_time(_whole(0))), minItems=2, maxItems=2)],
+    (CorpusOptions, "tracks"): lambda typed: [
+        {"type": "object", "additionalProperties": _either(*_PATHS, typed["additionalProperties"])},
+        _NULL,
+    ],
+    (TrackOptions, "files"): [*_PATHS, _NULL],
+    (TrackOptions, "reserved"): [_NAME, _list_of(_NAME), _NULL],
+    (TrackOptions, "every"): _or_time,
+    (TrackOptions, "length_tolerance"): _or_time,
+    **{(SubsetOptions, name): _or_time for name in ("start", "stop", "min_length", "max_length")},
     (StoreBlock, "device"): [{"enum": ["auto", "cpu", "cuda"]}, _text(r"cuda:[0-9]{1,4}")],
     (StoreBlock, "transforms"): lambda typed: [typed, _NULL],
     (StoreBlock, "dtype"): _with_torch_names,
@@ -88,6 +106,7 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (LoaderOptions, "targets"): lambda typed: [typed, _NULL],
     (LoaderOptions, "dtype"): _with_torch_names,
 }
+_HINTS |= {(TrackOptions, name): _HINTS[CorpusOptions, name] for name in ("classes", "key", "columns", "id_column")}
 
 
 class _SchemaGenerator(GenerateJsonSchema):

@@ -1,6 +1,6 @@
 """Joins frames, labels, speakers and other tracks by id, and finds the sequences that don't fit."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,13 +28,15 @@ def join(
     options: JoinOptions,
     report: ScanReport,
     fault_log: FaultLog,
-    scanned: Iterable[ScannedTrack] = (),
+    scanned: Sequence[ScannedTrack] = (),
     frame_period: float | None = None,
 ) -> Contents:
     classes = choose_classes(options.classes, report.classes)
     if labels is None and classes is not None:
         raise ConfigError("`classes` is given, but there are no `labels`.")
     fault_log.notes += _notes(report)
+    for track in scanned:
+        fault_log.notes += [f"track {track.name!r}: {n}" for n in _notes(track.report) if n not in fault_log.notes]
     kept = _usable_frames(frames, fault_log)
     speaker_of = {} if speakers is None else _speakers_by_index(frames, kept, speakers, fault_log)
     kept = kept if speakers is None else list(speaker_of)
@@ -48,7 +50,7 @@ def join(
     if labels is not None and kept:
         labelled, is_repeated = _aligned_labels(frames, kept, labels, classes, period, options, fault_log)
         lengths = {each.frames_index: each.labels.rows for each in labelled}
-    others = [joiner_for(track, options.tracks[track.name], frames, period, fault_log) for track in scanned]
+    others = [joiner_for(track, options.tracks[track.name], frames, period, fault_log) for track in scanned if kept]
     for other in others:
         lengths = other.fit(lengths)
     if labelled and others:

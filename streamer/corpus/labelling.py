@@ -122,6 +122,8 @@ def only_label(labels: Labels, frames: int) -> Labels:
     values = labels.by_frame(labels.values)
     if len(values) == frames and (values == values[0]).all():
         return labels.cut(0, 1)
+    if values.dtype.kind == "f" and values.shape[1] == 1 and 0 < len(values) != frames:
+        return Labels(values.T)
     found = f"{counted(labels.rows, 'row')} for its {counted(frames, 'frame')}"
     raise DataError(f"expected one row, as per='sequence' says, found {found}")
 
@@ -185,6 +187,7 @@ def encode(
     track: TrackOptions | None,
 ) -> EncodedLabels:
     """`stored` are the classes that the labels' file declares."""
+    classes = "auto" if classes is None and track and track.classes == "auto" else classes
     # For posteriors, `classes` has given the width.
     classes = None if _are_sparse(labels, [each.labels_index for each in aligned]).any() else classes
     from_text = all(codec.is_text for codec in {labels.codecs[i] for i in set(labels.table["codec"][labels.rows > 0])})

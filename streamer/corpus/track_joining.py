@@ -277,13 +277,11 @@ class _ClassJoiner(TrackJoiner):
 
     def _missing_rows(self, sequences: Pieces) -> Iterator[tuple[int, Mask]]:
         for place, index in enumerate(sequences.indices.tolist()):
-            # In a transcript, `nan` is a word.
-            names = (
-                self._names | set(self._labels[index].values.ravel().tolist()) - {NO_NAME}
-                if self._options.per == "token"
-                else self._names
-            )
-            yield place, self._labels[index].missing(names)
+            labels = self._labels[index]
+            if self._options.per == "token" and labels.values.dtype.kind == "U":  # there, `nan` is a word
+                yield place, labels.values == NO_NAME
+            else:
+                yield place, labels.missing(self._names)
 
     def track(self, pieces: Pieces) -> HostTrack:
         options, labelled = self._options, []

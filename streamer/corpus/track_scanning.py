@@ -46,7 +46,7 @@ def columns_of_tracks(options: CorpusOptions) -> tuple[Column, ...]:
 
 
 def scan_tracks(frames: Records, request: ScanRequest, options: CorpusOptions) -> list[ScannedTrack]:
-    """All but the labels. `request` is that of the frames, and its report is told of the tracks' files and notes."""
+    """All but the labels. `request` is that of the frames, and its report is told of the tracks' files."""
     scanned, report = [], request.report
     for name, track in options.tracks.items():
         if name == "labels":
@@ -60,9 +60,7 @@ def scan_tracks(frames: Records, request: ScanRequest, options: CorpusOptions) -
             note_reordering(report, scanned[-1].records, own, f"the rows of track {name!r}")
         report.other_files += own.other_files
         report.used |= own.used & _INHERITED
-        # The ids have to match those of the frames, which settles the doubt about parts.
-        notes = {kind: note for kind, note in own.notes.items() if kind != "parts" and note != report.notes.get(kind)}
-        report.notes |= {f"{name}/{kind}": f"track {name!r}: {note}" for kind, note in notes.items()}
+        own.notes.pop("parts", None)  # the ids have to match those of the frames, which settles the doubt
     return scanned
 
 
@@ -100,8 +98,8 @@ def _scan_files(
         own.other_files += [file.path for file in records.files]
         used = own.used | ({"columns"} if classes is not None and "label_column" in own.used else set())
         require_use(track, ("key", "columns", "id_column", "time_column"), records, used)
-        if classes not in (None, "auto") or own.classes is not None:
-            classes = classes and choose_classes(None if classes == "auto" else classes, own.classes)
+        if classes is not None:  # the file may declare them
+            classes = choose_classes(None if classes == "auto" else classes, own.classes) or "auto"
         records = named_as_frames(
             records, own, frames, report, names_one_file(options.frames) and names_one_file(files)
         )

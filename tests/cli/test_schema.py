@@ -87,7 +87,11 @@ def test_what_the_program_accepts_is_accepted(model):
         "corpus: {}",
         "corpus: f.npz",
         *(f"corpus: {{frames: {frames}}}" for frames in ["3", "[]", "null", "f, lables: l", "f, classes: 0"]),
-        *(f"corpus: {{frames: f, {option}}}" for option in ["label_trim: [1]", "label_trim: [1, -1]", "key: [a]"]),
+        *(f"corpus: {{frames: f, {option}}}" for option in ["label_trim: [1]", "label_trim: [1, -1]", "key: {a: b}"]),
+        *(
+            f"corpus: {{frames: f, tracks: {{a: {track}}}}}"
+            for track in ["3", "{per: row}", "{every: soon}", "{file: b}"]
+        ),
         *(CORPUS + text for text in ["epoch: 3", "version: 2", "epochs: many", "store: 3"]),
         *(CORPUS + f"store: {{{option}}}" for option in ["device: gpu", "budget: lots", "dtype: int8", "like: 3"]),
         *(

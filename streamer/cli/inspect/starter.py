@@ -15,7 +15,7 @@ from streamer.corpus import Contents
 from streamer.errors import counted
 from streamer.io.writing import replacing
 
-_PATH_OPTIONS = ("frames", "labels", "speakers", "classes", "like", "stats")
+_PATH_OPTIONS = ("frames", "labels", "speakers", "classes", "like", "stats", "files")
 
 
 def write_starter(path: Path, job: Job, contents: Contents, faults: int, overwrite: bool) -> None:
@@ -54,6 +54,10 @@ def _block(name: str, options: dict[str, Any]) -> list[str]:
 def _relocated(value: Any, folder: str, option: str = "") -> Any:
     """The options with their paths as seen from `folder`."""
     is_path = option in _PATH_OPTIONS and (option != "classes" or names_class_file(value))
+    if option == "tracks":
+        return {name: _relocated_track(track, folder) for name, track in value.items()}
+    if option == "subset":  # its speakers are names
+        return value
     if isinstance(value, dict) and option not in _PATH_OPTIONS:
         return {name: _relocated(inner, folder, name) for name, inner in value.items()}
     if isinstance(value, tuple | list) and option != "classes":
@@ -64,6 +68,11 @@ def _relocated(value: Any, folder: str, option: str = "") -> Any:
     return prefix + _relative(path, folder)
 
 
+def _relocated_track(track: dict[str, Any], folder: str) -> dict[str, Any]:
+    no_paths = ("values", "classes") if track.get("classes") == "auto" else ("values",)
+    return {name: value if name in no_paths else _relocated(value, folder, name) for name, value in track.items()}
+
+
 def _relative(path: str, folder: str) -> str:
     if not os.path.exists(path) and (magic := re.search(r"[^/]*[*?[]", path)):
         base = _relative(path[: magic.start()] or ".", folder)
@@ -72,7 +81,7 @@ def _relative(path: str, folder: str) -> str:
     # From a folder that is a link, `..` leads somewhere else.
     if os.path.realpath(os.path.join(folder, relative)) != os.path.realpath(path):
         return os.path.abspath(path)
-    could_mislead = relative.startswith("~") or ":" in relative or not names_class_file(relative)
+    could_mislead = relative.startswith("~") or ":" in relative or not names_class_file(relative) or relative == "auto"
     return os.path.join(".", relative) if could_mislead else relative
 
 
