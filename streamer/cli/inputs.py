@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from streamer.config import Job, like_chain
@@ -46,7 +47,7 @@ def _like_files(job: Job) -> Iterator[str]:
 
 
 def _statistics_files(job: Job) -> Iterator[str]:
-    for transform in job.store.transforms:
+    for transform in chain(*job.store.track_transforms.values()):
         if transform.normalize and isinstance(transform.normalize.stats, str):
             request = ScanRequest("stats")
             with suppress(DataError):  # the report still lists the files that the scan reached

@@ -95,7 +95,11 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (TrackOptions, "length_tolerance"): _or_time,
     **{(SubsetOptions, name): _or_time for name in ("start", "stop", "min_length", "max_length")},
     (StoreBlock, "device"): [{"enum": ["auto", "cpu", "cuda"]}, _text(r"cuda:[0-9]{1,4}")],
-    (StoreBlock, "transforms"): lambda typed: [typed, _NULL],
+    (StoreBlock, "transforms"): lambda typed: [
+        typed,
+        {"type": "object", "additionalProperties": _either(*typed["anyOf"][:1], _NULL)},
+        _NULL,
+    ],
     (StoreBlock, "dtype"): _with_torch_names,
     (StoreBlock, "budget"): [{"type": "number", "minimum": 1}, _SIZE, _NULL],
     (StoreBlock, "like"): [_PATH, _NULL],

@@ -135,10 +135,11 @@ def _anchor_paths(values: dict[str, Any], folder: str) -> None:
         if "like" in store:
             store["like"] = anchored(store["like"], folder)
         transforms = store.get("transforms")
-        for transform in transforms if isinstance(transforms, list) else ():
-            normalize = transform.get("normalize") if isinstance(transform, Mapping) else None
-            if isinstance(normalize, dict) and "stats" in normalize:
-                normalize["stats"] = anchored(normalize["stats"], folder)
+        for steps in transforms.values() if isinstance(transforms, dict) else [transforms]:
+            for transform in steps if isinstance(steps, list) else ():
+                normalize = transform.get("normalize") if isinstance(transform, Mapping) else None
+                if isinstance(normalize, dict) and "stats" in normalize:
+                    normalize["stats"] = anchored(normalize["stats"], folder)
 
 
 def _anchored_track(track: Any, folder: str) -> Any:

@@ -1,13 +1,15 @@
 """The options of the transforms that `Corpus.load` applies."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from streamer.config.validation import Integer, Options
+from streamer.config.validation import Integer, Options, Real
 
 Grouping = Literal["global", "speaker", "sequence"]
+# The transforms run in float32.
+_RangeEnd = Annotated[Real, Field(ge=-1e38, le=1e38)]
 
 
 class Deltas(Options):
@@ -23,7 +25,7 @@ class Deltas(Options):
 
 
 class Normalize(Options):
-    """A transform that removes each feature's mean, and by default scales it to unit variance."""
+    """A transform that brings each feature to zero mean and unit variance, or into a range."""
 
     by: Grouping | None = None
     """Which frames share a mean and a variance: `global`, `speaker` or `sequence`. By default it is the grouping of
@@ -33,6 +35,17 @@ class Normalize(Options):
     stats: Any = None
     """Statistics to use instead of fitting new ones. Give `store.stats`, a file from `stats.save(path)`, or Kaldi cmvn
     statistics."""
+    range: tuple[_RangeEnd, _RangeEnd] | None = None
+    """With `[-1, 1]`, each feature's least value becomes -1 and its greatest 1, and the mean and the variance play no
+    part. A constant feature goes to the middle of the range."""
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError(f"range: expected a low end and then a higher one, found {list(self.range)}")
+        if self.range and not self.variance:
+            raise ValueError("`range` decides the scale, so leave `variance` out")
+        return self
 
 
 class Transform(Options):
@@ -62,3 +75,7 @@ class Transform(Options):
         step = self.deltas or self.normalize
         assert step is not None
         return step
+
+
+# By the track's name.
+TrackTransforms = dict[str, tuple[Transform, ...]]

@@ -28,6 +28,11 @@ class TrackLayout:
         """Whether it has a row for each frame."""
         return self.per == "frame" and self.every == 1
 
+    @property
+    def row_noun(self) -> str:
+        """What a message calls one of its rows."""
+        return "frame" if self.is_aligned else "row"
+
     def phases_of(self, sequences: Integers) -> Integers:
         return np.zeros(len(sequences), np.int64) if self.phases is None else self.phases[sequences]
 
@@ -83,6 +88,8 @@ class HostTrack(TrackLayout):
     class_names: tuple[str, ...] | None = None
     # Of `labels`: whether each sequence was given one label, which is held once for each of its frames.
     is_repeated: bool = False
+    # The class that stands for every name that isn't one.
+    unknown: str | None = None
 
     @property
     def dim(self) -> int:

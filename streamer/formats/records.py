@@ -259,6 +259,8 @@ class Records:
     faults: dict[str, str] = field(default_factory=dict)
     # The names of the formats that were detected.
     formats: tuple[str, ...] = ()
+    # Faults name it, unless it is the frames.
+    track: str = "frames"
 
     @classmethod
     def collect(cls, entries: Iterable[Record | Fault]) -> Self:
@@ -291,6 +293,7 @@ class Records:
         return np.take(np.array([codec.byte_layout for codec in self.codecs], np.int64), self.table["codec"])
 
     def fault(self, index: int, problem: object) -> Fault:
+        problem = problem if self.track == "frames" else f"track {self.track!r}: {problem}"
         return Fault.at(self[index].file.path, self.ids[index], problem)
 
     def take(self, indices: NDArray[np.int64], start: NDArray[np.int64] | int, rows: NDArray[np.int64]) -> Self:

@@ -162,11 +162,11 @@ class Kernels(Protocol):
     ) -> None:
         """Filter `width` columns along time into other columns. The taps must sum to zero."""
 
-    def moments(self, work: Array, tiles: Tiles, width: int) -> NDArray[np.float64]:
-        """(tiles, 2, width): each column's mean, and the sum of its squared deviations."""
+    def moments(self, work: Array, tiles: Tiles, width: int, with_extremes: bool) -> NDArray[np.float64]:
+        """(tiles, 2 or 4, width): each column's mean and summed squared deviations, then its minimum and maximum."""
 
     def normalize(self, work: Array, tiles: Tiles, coefficients: NDArray[np.float64]) -> None:
-        """`coefficients` is (groups, 2, width): what to subtract, then what to multiply by."""
+        """`coefficients` is (groups, 3, width): what to subtract, then to multiply by, then to add."""
 
     def cast(self, work: Array, tiles: Tiles, destination: Array) -> None: ...
 

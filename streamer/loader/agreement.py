@@ -21,7 +21,8 @@ def compare_with_other_ranks(identity: Mapping[str, object], rank: int, world_si
     group = process_group()
     if world_size == 1 or not group or (group.get_rank(), group.get_world_size()) != (rank, world_size):
         return
-    message, exact = json.dumps(identity).encode(), json.dumps({**identity, SKETCH: None}, sort_keys=True).encode()
+    message = json.dumps(identity).encode()
+    exact = json.dumps(json.loads(message, object_hook=lambda part: part | {SKETCH: None}), sort_keys=True).encode()
     alike = MessageBoard(f"loader/{hashlib.sha256(exact).hexdigest()}")
     in_turn = MessageBoard(f"turn/{next(_loaders_so_far)}")
     alike.post(message)

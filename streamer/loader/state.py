@@ -119,6 +119,10 @@ def differences(theirs: Mapping[str, Any], ours: Mapping[str, object], wording: 
         other = theirs.get(name)
         if name == SKETCH:
             found += ["the normalisations have other statistics"] * (not is_same_sketch(other, value))
+        elif name == "tracks" and isinstance(value, Mapping):
+            for track, entries in value.items():
+                if isinstance(other, Mapping) and isinstance(other.get(track), Mapping):
+                    found += [f"in the track {track!r}, {text}" for text in differences(other[track], entries, wording)]
         # Some checkpoint formats bring lists back as tuples.
         elif (list(other) if isinstance(other, tuple) else other) != value:
             change = wording.format(repr(other), repr(value))

@@ -93,7 +93,8 @@ def _build(name: str, connection: Connection) -> Store:
         arrays = {"frames": as_array(mapped.memory, (summary.frames, summary.dim), numpy_type(summary.dtype))}
         arrays |= {"labels": contents.labels.values} if contents.labels else {}
     data = StoreData(contents, device, forms, Chunk(arrays), peaks, fingerprint)
-    return AttachedStore(Corpus(contents), tuple(transforms), stats, summary.bytes, data, name)
+    transforms = {track: tuple(steps) for track, steps in transforms.items()}
+    return AttachedStore(Corpus(contents), transforms, stats, summary.bytes, data, name)
 
 
 def _on_gpu(

@@ -77,12 +77,21 @@ def describe(store: Store) -> SharedFile:
         if isinstance(value, np.ndarray | os.PathLike):
             return set_aside(value) if isinstance(value, np.ndarray) else os.fspath(value)
         kind, fields = type(value).__name__, asdict(value) if isinstance(value, File) else vars(value)
+        if kind in _PLAIN_CLASSES:
+            return {_KIND: kind, **fields}
         late = {name: set_aside(field) for name, field in fields.items() if type(field) in (list, tuple, dict)}
         return {_KIND: kind, **fields, **late}
 
     data, tracks = store.data, {name: _unreadable(track) for name, track in store.data.contents.tracks.items()}
     root = set_aside(
-        [replace(data.contents, tracks=tracks), data.forms, store.transforms, store.stats, data.peaks, data.fingerprint]
+        [
+            replace(data.contents, tracks=tracks),
+            data.forms,
+            store.track_transforms,
+            store.stats,
+            data.peaks,
+            data.fingerprint,
+        ]
     )
     parts[0][1][:] = root["at"], *root["shape"]
     file = SharedFile(root["at"] + root["shape"][0])

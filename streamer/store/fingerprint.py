@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamer.corpus import Contents
+from streamer.corpus import Contents, HostTrack
 from streamer.sampling.chunks import split_mix
 from streamer.store.fitting import TrackChecks
 from streamer.store.plan import LoadPlan
@@ -19,25 +19,39 @@ SKETCH_TOLERANCE = 1e-6
 PROJECTIONS = 4
 
 
-def fingerprint_of(plan: LoadPlan, checks: Mapping[str, TrackChecks], labels: str | None) -> dict[str, object]:
-    contents, frames = plan.contents, plan.from_files["frames"]
-    normalizations = frames.normalizations.values()
+def fingerprint_of(plan: LoadPlan, checks: Mapping[str, TrackChecks], on_host: Mapping[str, str]) -> dict[str, object]:
+    """`on_host` is from `host_checksums`. The frames' entries are at the top, where 0.1.0 has them."""
+    contents, tracks = plan.contents, {}
+    for name, track in contents.tracks.items():
+        stages = plan.from_files[name].stages if name in plan.from_files else []
+        normalizations = [stage for stage in stages if isinstance(stage, NormalizeStage)]
+        phases = track.phases.tobytes() if track.phases is not None and track.phases.any() else b""
+        tracks[name] = {
+            "features": track.dim,
+            "transforms": [stage.describe() for stage in stages],
+            "statistics": [stage.summary() for stage in normalizations],
+            "lengths": _digest(track.starts.tobytes() + phases),
+            "values": on_host.get(name) or _digest(checks[name].checksums.tobytes()),
+            SKETCH: [number for stage in normalizations for number in _sketch(stage)],
+        } | ({} if name == "frames" else {"per": track.per, "every": track.every})
+    if contents.labels and contents.labels.num_classes:  # which can't be transformed, so their checksum says all
+        del tracks["labels"]
     return {
         "sequences": len(contents.records),
         "frames": int(contents.starts[-1]),
-        "features": frames.widths[0],
-        "transforms": [stage.describe() for stage in frames.stages],
-        "statistics": [stage.summary() for stage in normalizations],
         "ids": _digest("\n".join(contents.records.ids).encode(errors="replace")),
-        "lengths": _digest(contents.starts.tobytes()),
-        "values": _digest(checks["frames"].checksums.tobytes()),
-        "labels": labels,
-        SKETCH: [number for stage in normalizations for number in _sketch(stage)],
+        **tracks.pop("frames"),
+        "labels": on_host.get("labels"),
+        **({"tracks": tracks} if tracks else {}),
     }
 
 
-def label_checksum(contents: Contents) -> str | None:
-    return None if contents.labels is None else f"{zlib.crc32(np.ascontiguousarray(contents.labels.values).data):08x}"
+def host_checksums(contents: Contents) -> dict[str, str]:
+    return {
+        name: f"{zlib.crc32(np.ascontiguousarray(track.values).data):08x}"
+        for name, track in contents.tracks.items()
+        if isinstance(track, HostTrack)
+    }
 
 
 def _digest(data: bytes) -> str:
@@ -45,13 +59,12 @@ def _digest(data: bytes) -> str:
 
 
 def _sketch(stage: NormalizeStage) -> list[float]:
-    """Random projections, which change if any sequence gets another mean or deviation in any column."""
-    assert stage.moments is not None
-    mean, deviation = stage.moments.mean, np.sqrt(stage.moments.variance)
-    size = np.maximum(np.abs(mean) + deviation, np.finfo(float).tiny)
-    by_group = np.hstack([mean / size, np.log(size)]) @ _signs(2 * mean.shape[1], 0)
+    """Random projections, which change if any sequence gets another centre or spread in any column."""
+    centre, spread = stage.centres_and_spreads()
+    size = np.maximum(np.abs(centre) + spread, np.finfo(float).tiny)
+    by_group = np.hstack([centre / size, np.log(size)]) @ _signs(2 * centre.shape[1], 0)
     sums = (by_group[stage.groups] * _signs(len(stage.groups), 1 << 62)).sum(axis=0)
-    sketch: list[float] = (sums / np.sqrt(len(stage.groups) * mean.shape[1])).tolist()
+    sketch: list[float] = (sums / np.sqrt(len(stage.groups) * centre.shape[1])).tolist()
     return sketch
 
 

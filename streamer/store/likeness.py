@@ -1,63 +1,113 @@
 """What a validation or test store takes from the training store that it is `like`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamer.config import Normalize, Transform
-from streamer.corpus import Contents, FaultLog
+from streamer.config.transforms import TrackTransforms
+from streamer.corpus import Contents, FaultLog, HostTrack, Track
 from streamer.errors import ConfigError, DataError, examples
+from streamer.text import composed
 from streamer.transforms import Statistics
 
 
 def _bare(transforms: tuple[Transform, ...]) -> list[object]:
-    return [t.deltas if t.normalize is None else (t.normalize.by or "global", t.normalize.variance) for t in transforms]
+    steps = (transform.step for transform in transforms)
+    return [(s.by or "global", s.variance, s.range) if isinstance(s, Normalize) else s for s in steps]
 
 
 def inherited_transforms(
-    own: tuple[Transform, ...], theirs: tuple[Transform, ...], their_stats: Statistics | None
-) -> tuple[Transform, ...]:
-    """With the other store's global statistics. Those of speakers and sequences are fitted afresh."""
-    if own and _bare(own) != _bare(theirs):
-        raise ConfigError("`like` brings its store's transforms. Leave `transforms` out.")
-    fitted, transforms = iter(their_stats.stages if their_stats else ()), []
-    for transform in theirs:
-        if transform.normalize is not None:
-            moments = next(fitted)
-            stats = Statistics([moments]) if moments.by == "global" else None
-            transform = Transform(
-                normalize=Normalize(by=moments.by, variance=transform.normalize.variance, stats=stats)
-            )
-        transforms.append(transform)
-    return tuple(transforms)
+    contents: Contents, own: TrackTransforms, model: Contents, theirs: TrackTransforms, their_stats: Statistics | None
+) -> TrackTransforms:
+    """For the tracks that both have, the model's with its global statistics. Other statistics are fitted afresh."""
+    inherited = dict(own)
+    for name in filter(model.tracks.__contains__, contents.tracks):
+        if own.get(name) and _bare(own[name]) != _bare(theirs.get(name, ())):
+            raise ConfigError(f"`like` brings its store's transforms for the track {name!r}. Leave `transforms` out.")
+        fitted, steps = iter(their_stats.by_track.get(name, ()) if their_stats else ()), []
+        for transform in theirs.get(name, ()):
+            if transform.normalize is not None:
+                moments = next(fitted)
+                stats = Statistics([moments], chosen=name) if moments.by == "global" else None
+                transform = Transform(
+                    normalize=transform.normalize.model_copy(update={"by": moments.by, "stats": stats})
+                )
+            steps.append(transform)
+        inherited[name] = tuple(steps)
+    return inherited
 
 
 def made_like(contents: Contents, model: Contents, fault_log: FaultLog) -> Contents:
-    """With the model's classes, if its frames and labels fit the model's."""
+    """With the model's classes, if the tracks that both have fit the model's."""
     if (width := contents.frames.dim) != (wanted := model.frames.dim):
         raise DataError(f"expected {wanted} features a frame as in the `like` store, found {width}.")
-    ours, theirs = contents.labels, model.labels
-    if ours is None or theirs is None:
-        return contents
-    if ours.values.shape[1:] != theirs.values.shape[1:]:
-        kinds = ["classes" if side.num_classes else f"{side.dim} floats" for side in (theirs, ours)]
-        raise DataError(f"the `like` store's labels are {kinds[0]}, but this corpus's are {kinds[1]}.")
-    if (count := theirs.num_classes) is None:
-        return contents
-    names, their_names = ours.class_names, theirs.class_names
+    tracks = dict(contents.tracks)
+    for name, ours in contents.tracks.items():
+        if (theirs := model.tracks.get(name)) is None:
+            continue
+        if _kind(ours) != _kind(theirs):
+            subject = "labels" if name == "labels" else f"rows of the track {name!r}"
+            raise DataError(f"the `like` store's {subject} are {_kind(theirs)}, but this corpus's are {_kind(ours)}.")
+        if isinstance(ours, HostTrack) and isinstance(theirs, HostTrack) and theirs.num_classes:
+            by_name = ours.class_names and theirs.class_names and not (name == "labels" and ours.is_aligned)
+            tracks[name] = (_renumbered if by_name else _with_same_ids)(contents, name, ours, theirs, fault_log)
+    return replace(contents, tracks=tracks)
+
+
+def _kind(track: Track) -> str:
+    return "classes" if track.num_classes else f"{track.dim} floats"
+
+
+def _with_same_ids(contents: Contents, name: str, ours: HostTrack, theirs: HostTrack, fault_log: FaultLog) -> HostTrack:
+    names, their_names, count = ours.class_names, theirs.class_names, theirs.num_classes or 0
     if names is not None and (names != their_names if their_names else len(names) != count):
         expected = examples(their_names, 5) if their_names else f"{count} unnamed ones"
+        subject = "this corpus" if name == "labels" else f"the track {name!r}"
         raise DataError(
-            f"this corpus has other class names ({examples(names, 5)}) than the `like` store ({expected}). "
+            f"{subject} has other class names ({examples(names, 5)}) than the `like` store ({expected}). "
             "Open both corpora with the same `classes`."
         )
-    places = np.flatnonzero(ours.values >= count)
-    sequences, firsts = np.unique(np.searchsorted(ours.starts, places, side="right") - 1, return_index=True)
-    for sequence, place in zip(sequences.tolist(), places[firsts].tolist(), strict=True):
-        problem = (
-            f"label {ours.values[place]} at frame {place - ours.starts[sequence]} is out of range: the "
-            f"`like` store has {count} classes. Open both corpora with the same `classes`"
+
+    def problem(label: int, place: str) -> str:
+        return (
+            f"label {label} {place} is out of range: the `like` store has {count} classes. "
+            "Open both corpora with the same `classes`"
         )
-        fault_log.report(contents.records.fault(sequence, problem))
-    labels = replace(ours, num_classes=count, class_names=their_names or names)
-    return replace(contents, tracks=contents.tracks | {"labels": labels})
+
+    _report_first(contents, name, ours, ours.values >= count, problem, fault_log)
+    return replace(ours, num_classes=count, class_names=their_names or names, unknown=theirs.unknown)
+
+
+def _renumbered(contents: Contents, name: str, ours: HostTrack, theirs: HostTrack, fault_log: FaultLog) -> HostTrack:
+    """Each name gets the id that it has in the model, since a sorted vocabulary depends on the words that occur."""
+    names, ids = ours.class_names or (), {composed(word): id for id, word in enumerate(theirs.class_names or ())}
+    fallback = -1 if theirs.unknown is None else ids[composed(theirs.unknown)]
+    new_ids = np.array([ids.get(composed(word), fallback) for word in names], theirs.values.dtype)
+    values = np.where(ours.values < 0, ours.values, new_ids[ours.values.clip(0)]).astype(new_ids.dtype)
+
+    def problem(label: int, place: str) -> str:
+        return f"{names[label]!r} {place} is no class of the `like` store. Give that store's track an `unknown`"
+
+    _report_first(contents, name, ours, values == -1, problem, fault_log)
+    return replace(
+        ours, values=values, num_classes=theirs.num_classes, class_names=theirs.class_names, unknown=theirs.unknown
+    )
+
+
+def _report_first(
+    contents: Contents,
+    name: str,
+    track: HostTrack,
+    is_faulty: NDArray[np.bool_],
+    problem: Callable[[int, str], str],
+    fault_log: FaultLog,
+) -> None:
+    """The first faulty row of each sequence."""
+    places, records = np.flatnonzero(is_faulty), replace(contents.records, track="frames" if name == "labels" else name)
+    sequences, firsts = np.unique(np.searchsorted(track.starts, places, side="right") - 1, return_index=True)
+    for sequence, place in zip(sequences.tolist(), places[firsts].tolist(), strict=True):
+        where = f"at {track.row_noun} {place - track.starts[sequence]}"
+        fault_log.report(records.fault(sequence, problem(int(track.values[place]), where)))

@@ -12,7 +12,7 @@ from streamer.kernels import kernels_for
 from streamer.sampling.chunks import least_rows
 from streamer.store.chunks import Chunk, allocate, upload
 from streamer.store.data import StoreData
-from streamer.store.fingerprint import fingerprint_of, label_checksum
+from streamer.store.fingerprint import fingerprint_of, host_checksums
 from streamer.store.fitting import TrackChecks, check_and_fit, stops_of
 from streamer.store.packs import PackChecksums, adopt_statistics
 from streamer.store.plan import WORKSPACE_BYTES, LoadPlan, TrackPlan, default_budget
@@ -56,7 +56,7 @@ class _LoadAttempts:
         """None if a sequence was left out as faulty."""
         stream = self._stream_plan(plan) if plan.nbytes > self._budget else None
         arrays = {} if stream else self._resident_arrays(plan)
-        labels = self._pool.submit(label_checksum, plan.contents)
+        host_sums = self._pool.submit(host_checksums, plan.contents)
         packs, checks, shapes = {}, {}, {}
         for name, track in plan.from_files.items():
             packs[name], ends_scaled = PackChecksums.of(track.records), track.ends_scaled
@@ -78,7 +78,7 @@ class _LoadAttempts:
         self._device.fence().wait()
         contents = replace(plan.contents, skipped=plan.contents.skipped | self._fault_log.reasons)
         peaks = {name: found.peak for name, found in checks.items()}
-        fingerprint = fingerprint_of(plan, checks, labels.result())
+        fingerprint = fingerprint_of(plan, checks, host_sums.result())
         return StoreData(
             contents, self._device, plan.forms, stream or Chunk(arrays), peaks, fingerprint, self._bytes_read
         )

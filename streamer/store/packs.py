@@ -68,7 +68,7 @@ def adopt_statistics(plan: TrackPlan, contents: Contents) -> None:
         has_other_speakers = (
             stage.by == "speaker" and crc_of_names(contents.speakers or ()) != codec.checks.speakers_crc
         )
-        if stage.moments or not fitted or has_other_speakers:
+        if stage.moments or stage.options.range or not fitted or has_other_speakers:
             return
         if (fitted.names, fitted.moments[1].shape[1]) != (stage.names, stage.width):
             return

@@ -13,7 +13,7 @@ from streamer.device import ITEM_BYTES, Device
 from streamer.formats import Records, ScanRequest, scan_arrays
 from streamer.io.files import File
 from streamer.kernels.tiles import Integers, RowRanges, group
-from streamer.transforms import NormalizeStage, Stage, plan_stages
+from streamer.transforms import NormalizeStage, Stage, check_transformed_tracks, plan_stages
 
 TILE_VALUES = 1 << 15
 # Bounds the float32 matrix that rows pass through, unless they are transformed in place.
@@ -57,6 +57,8 @@ class TrackPlan:
     dtype: str
     # The rows on each side of a range that are read with it: at least those that its transformed rows depend on.
     reach: int
+    # What a fault calls one of its rows.
+    row_noun: str
 
     @cached_property
     def widths(self) -> list[int]:
@@ -103,6 +105,7 @@ class LoadPlan:
     """A plan for each track that is read from files or transformed. The others are uploaded as they are."""
 
     def __init__(self, contents: Contents, transforms: Mapping[str, Sequence[Transform]], dtype: str) -> None:
+        check_transformed_tracks(transforms, contents)
         self.contents, self.transforms, self._dtype = contents, transforms, dtype
         self.from_files: dict[str, TrackPlan] = {}
         self.from_host: dict[str, HostTrack] = {}
@@ -111,13 +114,14 @@ class LoadPlan:
             if isinstance(track, HostTrack) and not transforms.get(name):
                 self.from_host[name], self.forms[name] = track, StoredForm(track.values.dtype.name, track.dim)
                 continue
-            stages = plan_stages(transforms.get(name, ()), contents, track.dim)
+            stages = plan_stages(transforms.get(name, ()), contents, name)
             records, held_as = (
                 (track.records, dtype)
                 if isinstance(track, FileTrack)
                 else (_records_of(name, track, contents), "float32")
             )
-            self.from_files[name] = TrackPlan(records, records, stages, held_as, sum(stage.reach for stage in stages))
+            records, reach = replace(records, track=name), sum(stage.reach for stage in stages)
+            self.from_files[name] = TrackPlan(records, records, stages, held_as, reach, track.row_noun)
             self.forms[name] = StoredForm(held_as, self.from_files[name].widths[-1])
         # Tracks with a row for each frame have the same margins, so that a frame has one row number in a chunk.
         aligned = [plan for name, plan in self.from_files.items() if contents.tracks[name].is_aligned]

@@ -132,7 +132,7 @@ class TransformRunner:
         return sums
 
     def _report_value(self, sequence: int, frame: int, column: int, value: float) -> None:
-        records, place = self._plan.records, f"at frame {frame}, column {column}"
+        records, place = self._plan.records, f"at {self._plan.row_noun} {frame}, column {column}"
         if self._applied:
             place += f" after {self._plan.stages[self._applied - 1].describe()}"
         else:

@@ -74,11 +74,11 @@ def _topic(plan: TrackPlan, purpose: object) -> str:
     """Equal only where ranks would find the same, so it includes each file's path, size and time."""
     files = [(os.path.realpath(file.path), file.size, file.modified) for file in plan.records.files]
     stages = [stage.describe() for stage in plan.stages]
-    digest = hashlib.sha256(ascii((files, plan.records.ids, plan.dtype, stages, purpose)).encode())
+    digest = hashlib.sha256(ascii((files, plan.records.track, plan.records.ids, plan.dtype, stages, purpose)).encode())
     digest.update(plan.records.table.tobytes())
     for stage in plan.normalizations.values():
         digest.update(stage.groups.tobytes())
-        digest.update(stage.moments.mean.tobytes() + stage.moments.variance.tobytes() if stage.moments else b"")
+        digest.update(b"".join(array.tobytes() for array in stage.moments.arrays.values()) if stage.moments else b"")
     # Columns of a table, or arrays of a file, may lie at the same offsets of different spools.
     with FileSession() as session, suppress(DataError):
         digest.update(plan.readable[0].read(session, 0, 1).tobytes())

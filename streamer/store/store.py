@@ -1,9 +1,11 @@
 """The public classes `Store` and `Corpus`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from streamer.config import StoreOptions, Transform, takes_options
+from streamer.config.transforms import TrackTransforms
 from streamer.corpus import BaseCorpus, FaultLog
 from streamer.device import Device, select_device
 from streamer.errors import ConfigError, format_bytes
@@ -13,6 +15,9 @@ from streamer.store.likeness import inherited_transforms, made_like
 from streamer.store.loading import ProgressCallback, load_tracks
 from streamer.store.plan import LoadPlan
 from streamer.transforms import Statistics
+from streamer.transforms.denormalize import denormalized, undoing_coefficients
+
+FrameworkArray = TypeVar("FrameworkArray")
 
 
 class Corpus(BaseCorpus):
@@ -20,7 +25,7 @@ class Corpus(BaseCorpus):
 
     @takes_options(StoreOptions)
     def load(self, *, progress: ProgressCallback | None = None, **options: Any) -> "Store":
-        """Read, check and transform the frames into device memory.
+        """Read, check and transform the tracks into device memory.
 
         `progress(done, total)` is called with counts of frames as they are read.
         """
@@ -29,17 +34,28 @@ class Corpus(BaseCorpus):
 
 @dataclass(eq=False, repr=False)
 class Store:
-    """Checked and transformed frames, in device memory or streamed through it. `corpus.load` makes one."""
+    """Checked and transformed tracks, in device memory or streamed through it. `corpus.load` makes one."""
 
     # The sequences that survived loading.
     corpus: Corpus
-    transforms: tuple[Transform, ...]
+    # Of each track that has any.
+    track_transforms: TrackTransforms
     # What the normalisations used, or None if there are none.
     stats: Statistics | None
-    # Device memory that the frames and labels take; if they are streamed, at most this for each loader.
+    # Device memory that the tracks take; if they are streamed, at most this for each loader.
     nbytes: int
     # For the library's other packages. It is no part of the public interface.
     data: StoreData
+
+    @property
+    def transforms(self) -> tuple[Transform, ...]:
+        """Those of the frames."""
+        return self.track_transforms.get("frames", ())
+
+    @property
+    def rate(self) -> float | None:
+        """Frames a second, if the corpus knows."""
+        return self.data.contents.rate
 
     @property
     def dim(self) -> int:
@@ -77,6 +93,21 @@ class Store:
     def closed(self) -> bool:
         return self.data.closed
 
+    def denormalize(
+        self,
+        array: FrameworkArray,
+        track: str = "frames",
+        axis: int = -1,
+        columns: int | str | Sequence[int | str] | None = None,
+    ) -> FrameworkArray:
+        """Undo the global normalisation that was a track's last transform, in the array's framework and on its device.
+
+        `axis` has the features. If those are only some of the track's, `columns` gives their places or names.
+        """
+        table = undoing_coefficients(self.data.contents, self.track_transforms, self.stats, track, columns)
+        result: FrameworkArray = denormalized(array, table, axis)
+        return result
+
     def close(self) -> None:
         """Free the memory. Batches already delivered stay valid."""
         self.data.close()
@@ -95,13 +126,13 @@ class Store:
 
 def plan_load(corpus: Corpus, options: StoreOptions, fault_log: FaultLog) -> LoadPlan:
     """With the classes and the transforms that `like` brings."""
-    contents, transforms, like = corpus.contents, options.transforms, options.like
+    contents, transforms, like = corpus.contents, options.track_transforms, options.like
     if like is not None:
         if not isinstance(like, Store):
             raise ConfigError(f"like: expected a Store from corpus.load(), found {type(like).__name__}.")
-        transforms = inherited_transforms(transforms, like.transforms, like.stats)
+        transforms = inherited_transforms(contents, transforms, like.corpus.contents, like.track_transforms, like.stats)
         contents = made_like(contents, like.corpus.contents, fault_log)
-    return LoadPlan(contents, {"frames": transforms}, options.dtype)
+    return LoadPlan(contents, transforms, options.dtype)
 
 
 def load_store(
@@ -113,7 +144,11 @@ def load_store(
     fault_log = FaultLog(corpus.contents.on_error)
     plan = plan_load(corpus, options, fault_log)
     plan, data = load_tracks(plan, device or select_device(options.device), options.budget, fault_log, progress)
-    moments = [stage.moments for stage in plan.from_files["frames"].normalizations.values() if stage.moments]
+    moments = {
+        name: [stage.moments for stage in track.normalizations.values() if stage.moments]
+        for name, track in plan.from_files.items()
+    }
+    stats = Statistics((), others=moments) if any(moments.values()) else None
     corpus = type(corpus)(data.contents)
     nbytes = plan.nbytes if isinstance(data.rows, Chunk) else data.rows.budget
-    return Store(corpus, tuple(plan.transforms["frames"]), Statistics(moments) if moments else None, nbytes, data)
+    return Store(corpus, {name: tuple(steps) for name, steps in plan.transforms.items() if steps}, stats, nbytes, data)

@@ -13,6 +13,7 @@ class StageInput(NamedTuple):
     """What a transform is applied to."""
 
     contents: Contents
+    track: str
     # Features a frame, after the transforms before it.
     width: int
     # Its place among the transforms of its own kind, and how many of those there are.

@@ -8,7 +8,7 @@ import numpy as np
 from streamer.config import Normalize
 from streamer.config.transforms import Grouping
 from streamer.corpus import Contents
-from streamer.errors import ConfigError, DataError
+from streamer.errors import ConfigError, DataError, examples
 from streamer.formats import ScanRequest, scan_files
 from streamer.io.files import FileSession
 from streamer.transforms.base import StageInput
@@ -16,21 +16,31 @@ from streamer.transforms.statistics import Moments, Statistics
 
 
 def given_moments(options: Normalize, input: StageInput) -> Moments:
-    (contents, width, number, total), stats = input, options.stats
+    (contents, track, width, number, total), stats = input, options.stats
     if isinstance(stats, str | os.PathLike):
         path = os.path.expanduser(stats)
         is_ours = os.path.isfile(path) and (path.endswith(".npz") or zipfile.is_zipfile(path))
-        stats = Statistics.load(path) if is_ours else Statistics([_read_cmvn(path, options.by, contents)])
+        stats = Statistics.load(path) if is_ours else Statistics([_read_cmvn(path, options.by, contents)], chosen=track)
     if not isinstance(stats, Statistics):
         raise ConfigError(f"normalize.stats: expected `store.stats` or a path, found {type(stats).__name__}.")
 
-    stages = stats.stages[number : number + 1] if len(stats.stages) == total else stats.stages
+    if not (stages := stats.by_track.get(stats.chosen or track)):
+        raise ConfigError(
+            f"normalize.stats has no statistics for the track {track!r}, only for {examples(stats.by_track, 10)}. "
+            "Leave `stats` out to fit them, or give another track's as `store.stats[name]`."
+        )
+    stages = stages[number : number + 1] if len(stages) == total else stages
     fitting = [stage for stage in stages if options.by in (None, stage.by) and stage.mean.shape[1] == width]
     if len(fitting) != 1:
         found = " and ".join(f"{stage.by} statistics of {stage.mean.shape[1]} columns" for stage in stages)
         raise ConfigError(
             f"normalize.stats: expected one set of {options.by or 'any'} statistics of {width} columns, found "
-            f"{found}. Use the transforms, in the order, that the statistics were made with."
+            f"{found}. Give the track {track!r} the transforms, in the order, that the statistics were made with."
+        )
+    if options.range and fitting[0].minimum is None:
+        raise ConfigError(
+            f"normalize.stats: `range` needs the least and the greatest values of the track {track!r}, but these "
+            "statistics have only means and variances. Give those of a store that was normalised with `range`."
         )
     return fitting[0]
 

@@ -1,4 +1,4 @@
-"""`normalize`: removes a mean and scales, with statistics that are given or fitted on the corpus."""
+"""`normalize`: shifts and scales each feature, with statistics that are given or fitted on the corpus."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,6 +25,8 @@ class Sums(NamedTuple):
     counts: NDArray[np.float64]
     means: NDArray[np.float64]
     squares: NDArray[np.float64]
+    # (rows, 2, width) of the least and the greatest values for a `range`, and otherwise (rows, 0, width).
+    extremes: NDArray[np.float64]
 
 
 class NormalizeStage:
@@ -49,23 +51,30 @@ class NormalizeStage:
         self._count = np.zeros(len(rows))
         # Sums are taken around each group's first mean, so that a constant column has no variance at all.
         self._pivot, self._sum, self._squares = (np.zeros((0 if given else len(rows), self.width)) for _ in range(3))
+        self._extremes = np.zeros((len(self._sum), 2 if options.range else 0, self.width))
 
     def accumulate(self, kernels: Kernels, work: Array, tile_sets: Sequence[TileSet]) -> None:
         for tiles in tile_sets:
-            means, squares = kernels.moments(work, tiles.table(), self.width).transpose(1, 0, 2)
-            self._add(Sums(self.groups[tiles.ranges.sequence], tiles.ranges.rows.astype(float), means, squares))
+            found = kernels.moments(work, tiles.table(), self.width, self.options.range is not None)
+            groups, counts = self.groups[tiles.ranges.sequence], tiles.ranges.rows.astype(float)
+            self._add(Sums(groups, counts, found[:, 0], found[:, 1], found[:, 2:]))
 
     def _add(self, sums: Sums) -> None:
         """One row after another, so that the result doesn't depend on how many come at a time."""
-        groups, counts, means, squares = sums
+        groups, counts, means, squares, extremes = sums
         present, first = np.unique(groups, return_index=True)
         new = self._count[present] == 0
         self._pivot[present[new]] = means[first[new]]
+        self._extremes[present[new]] = extremes[first[new]]
         cells = (groups[:, None] * self.width + np.arange(self.width)).ravel()  # `at` is quick only on one axis
         with np.errstate(invalid="ignore"):  # from faulty frames, and then the sums go unused
             deviation = means - self._pivot[groups]
             np.add.at(self._sum.reshape(-1), cells, (counts[:, None] * deviation).ravel())
             np.add.at(self._squares.reshape(-1), cells, (squares + counts[:, None] * deviation**2).ravel())
+            if self.options.range:
+                least = cells + np.repeat(groups * self.width, self.width)
+                np.minimum.at(self._extremes.reshape(-1), least, extremes[:, 0].ravel())
+                np.maximum.at(self._extremes.reshape(-1), least + self.width, extremes[:, 1].ravel())
         np.add.at(self._count, groups, counts)
 
     def take_sums(self) -> Sums:
@@ -76,36 +85,61 @@ class NormalizeStage:
             shift = self._sum[groups] / counts[:, None]
             squares = np.maximum(self._squares[groups] - counts[:, None] * shift**2, 0)
         self._count[groups] = self._sum[groups] = self._squares[groups] = 0
-        return Sums(groups, counts, self._pivot[groups] + shift, squares)
+        return Sums(groups, counts, self._pivot[groups] + shift, squares, self._extremes[groups])
 
     def fit(self, parts: Sequence[Sums]) -> None:
         for sums in parts:
             self._add(sums)
-        _, counts, means, squares = self.take_sums()
-        self.adopt(Moments(self.by, self.names, counts, means, squares / counts[:, None]))
+        _, counts, means, squares, extremes = self.take_sums()
+        self.adopt(Moments(self.by, self.names, counts, means, squares / counts[:, None], *extremes.swapaxes(0, 1)))
 
     def adopt(self, moments: Moments) -> None:
         """In place of fitting. They have a row for each of `names`."""
         self.moments = moments
-        self._pivot = self._sum = self._squares = np.zeros((0, self.width))
+        self._pivot = self._sum = self._squares = self._extremes = np.zeros((0, self.width))
 
     def apply(self, kernels: Kernels, work: Array, tile_sets: Sequence[TileSet]) -> None:
         assert self.moments is not None
         for tiles in tile_sets:
             present, rows = np.unique(self.groups[tiles.ranges.sequence], return_inverse=True)
-            variance = self.moments.variance[present]
-            scale = 1 / np.sqrt(np.where((variance > 0) & self.options.variance, variance, 1))
-            kernels.normalize(work, tiles.table(rows), np.stack([self.moments.mean[present], scale], axis=1))
+            kernels.normalize(work, tiles.table(rows), coefficients(self.options, self.moments, present))
+
+    def centres_and_spreads(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Of each group and column: the mean and the deviation, or for a `range` the middle and half the span."""
+        assert self.moments is not None
+        least, greatest = self.moments.minimum, self.moments.maximum
+        if self.options.range and least is not None and greatest is not None:
+            return (least + greatest) / 2, (greatest - least) / 2
+        return self.moments.mean, np.sqrt(self.moments.variance)
 
     def summary(self) -> str:
         """The statistics in a few words, coarsely enough that rounding doesn't show."""
-        assert self.moments is not None
-        spread = float(np.sqrt(self.moments.variance).mean(axis=1)[self.groups].mean())
-        centre = float(np.abs(self.moments.mean).mean(axis=1)[self.groups].mean())
+        centres, spreads = self.centres_and_spreads()
+        spread = float(spreads.mean(axis=1)[self.groups].mean())
+        centre = float(np.abs(centres).mean(axis=1)[self.groups].mean())
         return f"spread {spread:.5g}, size {spread + centre:.5g}"
 
     def describe(self) -> str:
+        if self.options.range:
+            return f"normalize(by={self.by}, range={list(self.options.range)})"
         return f"normalize(by={self.by}, variance={self.options.variance})"
+
+
+def coefficients(options: Normalize, moments: Moments, groups: Integers) -> NDArray[np.float64]:
+    """(groups, 3, width) of an origin, a scale and an offset. A value x becomes (x - origin) * scale + offset."""
+    if options.range is None:
+        variance = moments.variance[groups]
+        scale = 1 / np.sqrt(np.where((variance > 0) & options.variance, variance, 1))
+        # Adding -0.0 changes no bit, not even a zero's sign.
+        return np.stack([moments.mean[groups], scale, np.full_like(scale, -0.0)], axis=1)
+    assert moments.minimum is not None
+    assert moments.maximum is not None
+    (low, high), least, greatest = options.range, moments.minimum[groups], moments.maximum[groups]
+    varies = greatest > least
+    scale = np.where(varies, high - low, 1) / np.where(varies, greatest - least, 1)
+    # From the end that is nearer to zero. The other end's error is then far below what float32 resolves there.
+    origin, end = (least, low) if abs(low) <= abs(high) else (greatest, high)
+    return np.stack([origin, scale, np.where(varies, end, (low + high) / 2)], axis=1)
 
 
 def _group_names(by: Grouping, contents: Contents) -> list[str]:

@@ -106,13 +106,13 @@ def test_statistics_that_do_not_fit(here):
     with pytest.raises(ConfigError, match=r"4 columns, found .* 2 columns"):
         TEST.load(device="cpu", transforms=[{"deltas": 1}, {"normalize": {"stats": by_speaker}}])
 
-    header = json.dumps({"format": "streamer-statistics", "version": 2, "stages": [{}]})
+    header = json.dumps({"format": "streamer-statistics", "version": 3, "stages": [{}]})
     np.savez("newer.npz", header=np.frombuffer(header.encode(), np.uint8))
     np.savez("other.npz", mean=[1])
     write_ark(here / "frames.ark", {"t": np.ones((3, 3))})
     write_ark(here / "uncounted.ark", {"t": np.zeros((2, 3))})
     problems = {
-        "newer.npz": "version 2",
+        "newer.npz": "version 3",
         "other.npz": "stats.save",
         "frames.ark": "expected cmvn",
         "uncounted.ark": "count no frames",

@@ -37,7 +37,7 @@ def examine(job: Job) -> Inspection:
                 raise
             return _entries_of(fault_log)
 
-        transforms = job.store.transforms
+        transforms = job.store.track_transforms.get("frames", ())
         if job.store.like is not None:
             contents, transforms = _inherit(job, contents, fault_log)
         records, plan = contents.records, LoadPlan(contents, {"frames": transforms}, job.store.dtype)
@@ -74,6 +74,6 @@ def _inherit(job: Job, contents: Contents, fault_log: FaultLog) -> tuple[Content
     # Statistics that were given for the other corpus don't apply to this one.
     transforms = tuple(
         Transform(normalize=Normalize(by=transform.normalize.by)) if transform.normalize else transform
-        for transform in job.store.transforms
+        for transform in job.store.track_transforms.get("frames", ())
     )
     return made_like(contents, model, fault_log), transforms

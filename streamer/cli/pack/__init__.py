@@ -29,7 +29,7 @@ def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
         task = bars.add_task("opening", total=None, rate="")
         contents = Corpus.open(**job.corpus_options()).contents
         refuse_input(output, job, contents, config)
-        plan_stages(_fitted_transforms(job), contents, contents.frames.dim)  # finds a wrong option before the long part
+        plan_stages(_fitted_transforms(job), contents, "frames")  # finds a wrong option before the long part
 
         def stage(title: str) -> Callable[[int], None]:
             bars.reset(task, description=title, total=int(contents.starts[-1]))
@@ -57,7 +57,8 @@ def _sound_part(contents: Contents, advance: Callable[[int], None]) -> Contents:
 
 def _fitted_transforms(job: Job) -> tuple[Transform, ...]:
     """The config's, as far as the last normalisation whose statistics depend on this corpus alone."""
-    own = list(takewhile(lambda step: step.normalize is None or step.normalize.stats is None, job.store.transforms))
+    steps = job.store.track_transforms.get("frames", ())
+    own = list(takewhile(lambda step: step.normalize is None or step.normalize.stats is None, steps))
     while own and own[-1].normalize is None:
         own.pop()
     return tuple(own)
@@ -72,7 +73,7 @@ def _fit(path: str, job: Job, progress: Callable[[int, int], object]) -> list[Pa
         options = {"device": job.store.device, "budget": job.store.budget or DEFAULT_BUDGET, "transforms": transforms}
         with corpus.load(progress=progress, **options) as store:
             assert store.stats is not None
-            descriptions = [stage.describe() for stage in plan_stages(transforms, corpus.contents, corpus.dim)]
+            descriptions = [stage.describe() for stage in plan_stages(transforms, corpus.contents, "frames")]
             places = [number for number, transform in enumerate(transforms) if transform.normalize]
             for number, moments in zip(places, store.stats.stages, strict=True):
                 after, arrays = tuple(descriptions[:number]), (moments.count, moments.mean, moments.variance)

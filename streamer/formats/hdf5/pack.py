@@ -22,6 +22,7 @@ FORMAT = "streamer-pack"
 FORMAT_VERSION = 1
 
 MOMENTS = ("count", "mean", "variance")
+EXTREMES = ("minimum", "maximum")
 
 
 class PackStatistics(NamedTuple):

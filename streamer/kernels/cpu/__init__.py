@@ -41,8 +41,8 @@ class CpuKernels:
     ) -> None:
         _on_threads(loading.filter_columns, work, tiles, source, destination, width, taps)
 
-    def moments(self, work: Array, tiles: Tiles, width: int) -> NDArray[np.float64]:
-        return np.concatenate(_on_threads(loading.moments, work, tiles, width))
+    def moments(self, work: Array, tiles: Tiles, width: int, with_extremes: bool) -> NDArray[np.float64]:
+        return np.concatenate(_on_threads(loading.moments, work, tiles, width, with_extremes))
 
     def normalize(self, work: Array, tiles: Tiles, coefficients: NDArray[np.float64]) -> None:
         _on_threads(loading.normalize, work, tiles, coefficients)

@@ -112,8 +112,8 @@ def filter_columns(
 
 
 @kernel
-def moments(work: Matrix, tiles: Tiles, width: int) -> NDArray[np.float64]:
-    results = np.zeros((len(tiles), 2, width))
+def moments(work: Matrix, tiles: Tiles, width: int, with_extremes: bool) -> NDArray[np.float64]:
+    results = np.zeros((len(tiles), 4 if with_extremes else 2, width))
     for tile in range(len(tiles)):
         start, rows = u64(tiles[tile, 0]), tiles[tile, 1]
         sums, squares = results[tile, 0], results[tile, 1]
@@ -125,6 +125,13 @@ def moments(work: Matrix, tiles: Tiles, width: int) -> NDArray[np.float64]:
         for column in range(width):
             squares[column] -= sums[column] * sums[column] / rows
             sums[column] = work[start, column] + sums[column] / rows
+        if with_extremes:
+            least, greatest = results[tile, 2], results[tile, 3]
+            least[:], greatest[:] = np.inf, -np.inf
+            for row in range(rows):
+                for column in range(width):
+                    value = work[start + u64(row), column]
+                    least[column], greatest[column] = min(least[column], value), max(greatest[column], value)
     return results
 
 
@@ -132,10 +139,10 @@ def moments(work: Matrix, tiles: Tiles, width: int) -> NDArray[np.float64]:
 def normalize(work: Matrix, tiles: Tiles, coefficients: NDArray[np.float64]) -> None:
     for tile in tiles:
         start, rows, _, _, group = tile
-        means, scales = coefficients[group, 0], coefficients[group, 1]
+        origins, scales, offsets = coefficients[group, 0], coefficients[group, 1], coefficients[group, 2]
         for row in range(start, start + rows):
-            for column in range(len(means)):
-                work[u64(row), column] = (work[u64(row), column] - means[column]) * scales[column]
+            for column in range(len(origins)):
+                work[u64(row), column] = (work[u64(row), column] - origins[column]) * scales[column] + offsets[column]
 
 
 @kernel

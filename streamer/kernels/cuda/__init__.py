@@ -45,9 +45,10 @@ class CudaKernels:
     ) -> None:
         self._on_tiles("filter", work, tiles, source, destination, width, self._runtime.temporary(taps), len(taps) // 2)
 
-    def moments(self, work: Array, tiles: Tiles, width: int) -> NDArray[np.float64]:
-        results = self._runtime.scratch((len(tiles), 2, width), np.float64)
-        self._on_tiles("moments", work, tiles, len(tiles), width, results, blocks=-(-len(tiles) * width // THREADS))
+    def moments(self, work: Array, tiles: Tiles, width: int, with_extremes: bool) -> NDArray[np.float64]:
+        rows, blocks = 4 if with_extremes else 2, -(-len(tiles) * width // THREADS)
+        results = self._runtime.scratch((len(tiles), rows, width), np.float64)
+        self._on_tiles("moments", work, tiles, len(tiles), width, rows, results, blocks=blocks)
         return self._runtime.download(results)
 
     def normalize(self, work: Array, tiles: Tiles, coefficients: NDArray[np.float64]) -> None:

@@ -94,31 +94,35 @@ extern "C" __global__ void streamer_filter(float* work, int64 pitch, const Tile*
 
 // A thread a column, adding in the CPU's order and with no atomics, so that results repeat exactly.
 extern "C" __global__ void streamer_moments(const float* work, int64 pitch, const Tile* tiles, int64 count,
-                                            int64 width, double* results) {
+                                            int64 width, int64 result_rows, double* results) {
     const int64 item = int64(blockIdx.x) * THREADS + threadIdx.x;
     if (item >= count * width) return;
     const Tile tile = tiles[item / width];
     const float* column = work + tile.start * pitch + item % width;
     const double pivot = column[0];
     double sum = 0, squares = 0;
+    float least = column[0], greatest = column[0];
     for (int row = 0; row < tile.rows; ++row) {
-        const double deviation = column[row * pitch] - pivot;
+        const float value = column[row * pitch];
+        const double deviation = value - pivot;
+        least = min(least, value), greatest = max(greatest, value);
         sum += deviation;
         squares += deviation * deviation;
     }
-    double* result = results + item / width * 2 * width + item % width;
+    double* result = results + item / width * result_rows * width + item % width;
     result[0] = pivot + sum / tile.rows;
     result[width] = squares - sum * sum / tile.rows;
+    if (result_rows == 4) result[2 * width] = least, result[3 * width] = greatest;
 }
 
 extern "C" __global__ void streamer_normalize(float* work, int64 pitch, const Tile* tiles, int64 width,
                                               const double* coefficients) {
     const Tile tile = tiles[blockIdx.x];
-    const double* means = coefficients + tile.argument * 2 * width;
+    const double* origins = coefficients + tile.argument * 3 * width;
     for (uint32 i = threadIdx.x; i < tile.rows * width; i += THREADS) {
         const uint32 column = i % uint32(width);
         float& value = work[(tile.start + i / uint32(width)) * pitch + column];
-        value = float((value - means[column]) * means[width + column]);
+        value = float((value - origins[column]) * origins[width + column] + origins[2 * width + column]);
     }
 }
 
