@@ -90,10 +90,8 @@ class StreamedChunks:
     ) -> None:
         self.samples, self.read_ahead = anchors.count, read_ahead
         self._store, self._stream, self._spec, plan = store, stream, spec, stream.plan
-        margin = piece_margin(spec, plan.reach)
-        margin = self._margin = min(
-            margin, int(plan.contents.records.rows.max()) * 2 - 2
-        )  # margins stop at a sequence's ends
+        # Margins stop at a sequence's ends.
+        margin = self._margin = min(piece_margin(spec, plan.reach), int(plan.contents.records.rows.max()) * 2 - 2)
         if stream.chunk_rows < (rows := least_rows(margin)):
             raise ConfigError(
                 f"a budget of {format_bytes(stream.budget)} can't hold two well-mixed chunks of samples that span "

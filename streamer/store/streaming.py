@@ -107,9 +107,8 @@ class ChunkReader:
             if (rows := int(held.rows.sum())) > len(arrays.get(name, ())):
                 is_usual = track.is_aligned and rows <= self._stream.chunk_rows
                 arrays.pop(name, None)  # freed before the next is made
-                arrays[name] = allocate(
-                    plan, self._device, name, self._stream.chunk_rows if is_usual else rows * 5 // 4
-                )
+                room = self._stream.chunk_rows if is_usual else rows * 5 // 4
+                arrays[name] = allocate(plan, self._device, name, room)
             if name in self._from_files:
                 destinations = layout.first_rows[name] + wanted.start
                 layout.peaks[name] = self._read(name, wanted, arrays[name], destinations, workspace, pool, advance)

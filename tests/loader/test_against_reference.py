@@ -31,7 +31,7 @@ def cases(draw):
         "batch_size": choice(1, 3, 8, 16, 37, 256),
         "window": draw(st.integers(1, 9) | st.tuples(st.integers(0, 5), st.integers(0, 5))),
         "dilation": choice(1, 1, 2, 3),
-        "edge": choice("repeat", "zero", "drop"),
+        "edge": choice("repeat", "zero", "wrap", "drop"),
         "stride": choice(1, 1, 2, 5),
         "trim": choice(0, 0, 1, 3),
         "select": choice("all", "all", "boundaries") if kind == "classes" else "all",

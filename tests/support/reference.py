@@ -36,10 +36,10 @@ def shuffled(place, count, seed, epoch):
             return place
 
 
-def kept(size, rate, seed, epoch, place):
+def kept(size, rate, seed, epoch, place, stream=0):
     bits = []
     for group in range(-(-size // 8)):
-        for word in philox((group, epoch, place & WORD, place >> 32), seed):
+        for word in philox((stream * 2**25 + group, epoch, place & WORD, place >> 32), seed):
             bits += [word & 0xFFFF, word >> 16]
     return np.array(bits[:size]) >= round(rate * 65536)
 
@@ -67,6 +67,11 @@ def normalized(sequences, groups, variance=True):
         deviation = np.where((pool.std(0) > 1e-12) & variance, pool.std(0), 1)
         result.append((sequence - pool.mean(0)) / deviation)
     return result
+
+
+def frame_at(frame, inside, edge):
+    """The frame that a tap reads, of those `inside` the sequence."""
+    return inside[(frame - inside[0]) % len(inside)] if edge == "wrap" else min(max(frame, inside[0]), inside[-1])
 
 
 class Reference:
@@ -109,7 +114,7 @@ class Reference:
         return [
             -1
             if self.edge == "zero" and anchor + tap not in inside
-            else start + min(max(anchor + tap, inside[0]), inside[-1])
+            else start + frame_at(anchor + tap, inside, self.edge)
             for tap in self.taps
         ]
 
@@ -125,7 +130,8 @@ class Reference:
                 source = (self.labels if self.targets == "dense" else self.frames)[sequence].astype(np.float32)
                 rows.append(source[frame] if frame in inside else np.full(source.shape[1], np.nan))
             else:
-                label = self.labels[sequence][frame] if frame in inside else -100
+                is_read = frame in inside or self.edge == "wrap"
+                label = self.labels[sequence][frame_at(frame, inside, self.edge)] if is_read else -100
                 rows.append(label if self.targets == "index" else np.arange(self.classes) == label)
         return np.array(rows).astype(np.int64 if self.targets == "index" else self.dtype)
 
