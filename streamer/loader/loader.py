@@ -31,7 +31,7 @@ from streamer.loader.pairs import plan_pair
 from streamer.loader.providers import ChunkProvider, RankEpoch, provider_for
 from streamer.loader.samples import anchor_rule, sample_anchors
 from streamer.loader.slab_pool import SlabPool
-from streamer.loader.state import StateFormat, Streaming, require_same_order
+from streamer.loader.state import StateFormat, Streaming, require_same_order, saved_margin
 from streamer.sampling import AnchorRule, Anchors, BatchRun, Cursor, Schedule, find_anchors
 from streamer.sampling.cursor import EPOCH_LIMIT, PassState
 from streamer.store import Corpus, Store
@@ -158,7 +158,7 @@ class Loader:
         torch_data = sys.modules.get("torch.utils.data")
         if torch_data is not None and torch_data.get_worker_info() is not None:
             raise ConfigError(_NO_DATALOADER)
-        options, order = self.options, self._provider.order(self.options)
+        options, order = self.options, self._order()
         rank, world_size = self._provider.ranks(options)
         if world_size > 1 and not self._has_compared:
             data, sampling = self._state_format.identity.values()
@@ -182,7 +182,13 @@ class Loader:
         return progress
 
     def _pass(self) -> RankEpoch:
-        return RankEpoch(self.epoch, *self._provider.ranks(self.options))
+        return RankEpoch(self.epoch, *self._provider.ranks(self.options), self._restored_margin())
+
+    def _restored_margin(self) -> int | None:
+        return self._restored_order.get("margin") if self._restored_order and self._cursor.is_resumed else None
+
+    def _order(self) -> Streaming:
+        return self._provider.order(self.options, self._restored_margin())
 
     def _view(self) -> EpochView:
         return EpochView(self.store.data.contents, self._spec, self._maker, self._provider, self._pass())
@@ -204,16 +210,21 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches delivered so far, as a small JSON-safe dict."""
-        return self._state_format.write(*self._cursor.resume_point(), self._provider.order(self.options))
+        return self._state_format.write(*self._cursor.resume_point(), self._order())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass start where `state` was saved.
 
         The batch size may have changed, and so may the number of ranks, except within a streamed epoch.
         """
-        order = self._provider.order(self.options)
+        own, order = self._provider.order(self.options), self._provider.order(self.options, saved_margin(state))
         self._cursor.move(*self._state_format.read(state, order))
         self._restored_order, self._loans = order, {}
+        if own and (margin := self._restored_margin()) is not None and margin < own["margin"]:
+            warn(
+                f"the rest of epoch {self.epoch} keeps the chunks of the loader that saved the state. This one's spans "
+                f"need {own['margin']:,} more frames for each piece, not {margin:,}, so they may exceed the budget."
+            )
 
     def batch(self, k: int) -> Batch:
         """Batch k of the current epoch. The loader's position doesn't change."""

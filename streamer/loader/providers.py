@@ -14,6 +14,7 @@ from streamer.kernels.interface import Lookups
 from streamer.loader.lookups import piece_margin, resident_lookups
 from streamer.loader.maker import LoadedChunk
 from streamer.loader.read_ahead import ChunkRequest, ReadAhead
+from streamer.loader.state import FURTHER_BYTES
 from streamer.sampling import Anchors, Schedule, ShareSchedule
 from streamer.sampling.chunks import PieceLayout, RankShare, least_rows, piece_order
 from streamer.sampling.schedule import share_start
@@ -28,6 +29,8 @@ class RankEpoch(NamedTuple):
     epoch: int
     rank: int
     world_size: int
+    # That of the loader whose streamed epoch is being finished. It decides the pieces in place of this loader's.
+    margin: int | None = None
 
 
 class OneChunk:
@@ -61,7 +64,7 @@ class OneChunk:
         origin = self._loaded.anchors.origin
         return Schedule(self.samples, options.batch_size, options.drop_last, *self.ranks(options), start, origin)
 
-    def order(self, options: LoaderOptions) -> dict[str, object] | None:
+    def order(self, options: LoaderOptions, margin: object = None) -> dict[str, Any] | None:
         """What the order depends on, beside the data and the sampling options."""
         if self._in_corpus is None:
             return None
@@ -98,9 +101,8 @@ class StreamedChunks:
                 f"{margin + 1:,} frames. Raise `budget` to at least {stream.budget_for(rows):,} bytes, or use a "
                 "smaller window."
             )
-        frames = int(plan.contents.starts[-1])
-        self._fit = partial(PieceLayout.fit, anchors, margin, stream.chunk_rows, plan.row_bytes, frames)
-        self._layouts: dict[int, PieceLayout] = {}
+        self._anchors = anchors
+        self._layouts: dict[tuple[int, int], PieceLayout] = {}
         self._latest: tuple[RankEpoch, RankShare] | None = None
         self._planned: tuple[object, Anchors] | None = None
 
@@ -116,15 +118,18 @@ class StreamedChunks:
     def schedule(self, options: LoaderOptions, start: int = 0) -> Schedule:
         return ShareSchedule(self.samples, options.batch_size, options.drop_last, *self.ranks(options), start)
 
-    def order(self, options: LoaderOptions) -> dict[str, object] | None:
-        world_size = self.ranks(options)[1]
+    def order(self, options: LoaderOptions, margin: object = None) -> dict[str, Any] | None:
+        """`margin` is that of a saved state, which is taken over if this budget allows it."""
+        world_size, plan = self.ranks(options)[1], self._stream.plan
         if world_size == 1 and not options.shuffle:
             return None
+        is_possible = isinstance(margin, int) and 0 < least_rows(margin) <= self._stream.chunk_rows
         return {
             "budget": self._stream.budget,
             "dtype": self._store.dtype,
             "world_size": world_size,
-            "margin": self._margin,
+            "margin": margin if is_possible else self._margin,
+            FURTHER_BYTES: sum(plan.track_bytes(name) for name in plan.forms if name not in ("frames", "labels")),
         }
 
     def in_use(self) -> AbstractContextManager[None]:
@@ -151,7 +156,7 @@ class StreamedChunks:
 
     def loaded(self, when: RankEpoch, position: int) -> OneChunk:
         """The chunk of this rank's last sample before that position, or the first one at an epoch's start."""
-        share, (_, rank, world_size) = self._share(when), when
+        share, rank, world_size = self._share(when), when.rank, when.world_size
         delivered = share_start(position, rank + 1, world_size) - share_start(position, rank, world_size)
         with self.in_use():
             filled = self.read_ahead.peek(
@@ -167,9 +172,11 @@ class StreamedChunks:
 
     def _share(self, when: RankEpoch) -> RankShare:
         if self._latest is None or self._latest[0] != when:
-            if when.world_size not in self._layouts:
-                self._layouts[when.world_size] = self._fit(when.world_size)
-            layout = self._layouts[when.world_size]
+            stream, margin = self._stream, self._margin if when.margin is None else when.margin
+            if (margin, when.world_size) not in self._layouts:
+                sizes = (stream.chunk_rows, stream.plan.row_bytes, self._store.num_frames, when.world_size)
+                self._layouts[margin, when.world_size] = PieceLayout.fit(self._anchors, margin, *sizes)
+            layout = self._layouts[margin, when.world_size]
             pieces = len(layout.bounds) - 1
             order = piece_order(pieces, self._spec.seed, when.epoch) if self._spec.shuffle else np.arange(pieces)
             self._latest = when, RankShare(layout, order, when.rank, when.world_size)

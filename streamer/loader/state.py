@@ -18,10 +18,11 @@ FORMAT_VERSION = 1
 _CHECKSUMS = ("ids", "lengths", "values", "labels")
 _OF_PAIRS = ("dilation", "edge", "window", "target_frames", "target_offset")
 _REACH = "frames needed before and after an anchor"
+FURTHER_BYTES = "bytes of further tracks"
 _CHANGE = "was {} and is now {}"
 
 # What a streamed order depends on, or None for the resident one.
-Streaming = Mapping[str, object] | None
+Streaming = Mapping[str, Any] | None
 
 
 class StateFormat:
@@ -73,9 +74,10 @@ class StateFormat:
             raise ConfigError(f"the state is damaged: epoch {epoch!r}, position {position!r} of {self._samples:,}.")
         if position:
             saved = state.get("streaming")
-            if isinstance(saved, Mapping) and streaming and "window" in self.identity["sampling"]:
-                # 0.1.0 saved no margin, but the same window has the same one.
-                saved = {"margin": streaming.get("margin"), **saved}
+            if isinstance(saved, Mapping) and streaming:
+                # 0.1.0 had no further tracks, and saved no margin. The same window has the same one.
+                margin = streaming.get("margin") if "window" in self.identity["sampling"] else None
+                saved = {"margin": margin, FURTHER_BYTES: 0, **saved}
             require_same_order(saved, streaming)
         return int(epoch), int(position)
 
@@ -98,6 +100,11 @@ def _reach_of_pair(saved: Mapping[str, Any], ours: object) -> object:
     return None
 
 
+def saved_margin(state: object) -> object:
+    streaming = state.get("streaming") if isinstance(state, Mapping) else None
+    return streaming.get("margin") if isinstance(streaming, Mapping) else None
+
+
 def require_same_order(saved: object, current: Streaming) -> None:
     if isinstance(saved, Mapping) and current:
         found = differences(saved, current, _CHANGE)
@@ -108,8 +115,8 @@ def require_same_order(saved: object, current: Streaming) -> None:
     if found:
         raise ConfigError(
             f"the state was saved in mid-epoch, and since then the order has changed: {'; '.join(found)}. A streamed "
-            "order depends on `budget`, `dtype`, `world_size` and the margin that the spans need, so change them only "
-            "between epochs."
+            "order depends on `budget`, `dtype`, `world_size` and the store's tracks, so change them only between "
+            "epochs."
         )
 
 

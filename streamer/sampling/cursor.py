@@ -39,6 +39,11 @@ class Cursor:
         return self._pass is not None and (self._pass.step > 0 or not self._pass.schedule.steps)
 
     @property
+    def is_resumed(self) -> bool:
+        """Whether this epoch goes on from a restored position."""
+        return self._start > 0
+
+    @property
     def abandoned(self) -> bool:
         return self._pass is not None and 0 < self._pass.step < self._pass.schedule.steps
 

@@ -138,7 +138,10 @@ class LoadPlan:
 
     @property
     def nbytes(self) -> int:
-        return sum(int(self.contents.tracks[name].starts[-1]) * form.row_bytes for name, form in self.forms.items())
+        return sum(map(self.track_bytes, self.forms))
+
+    def track_bytes(self, name: str) -> int:
+        return int(self.contents.tracks[name].starts[-1]) * self.forms[name].row_bytes
 
     @property
     def row_bytes(self) -> int:

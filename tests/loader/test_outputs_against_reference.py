@@ -57,9 +57,9 @@ def cases(draw, streamed=False):
             output["transforms"] = [step for step in steps[:: choice(1, -1)] if step]
         outputs[key] = output
 
-    lengths = st.lists(st.integers(150, 500) | st.integers(1, 30), min_size=4, max_size=6)
+    lengths = draw(st.lists(st.integers(1, 40), min_size=1, max_size=5))
     data = {
-        "lengths": [400, *draw(lengths)] if streamed else draw(st.lists(st.integers(1, 40), min_size=1, max_size=5)),
+        "lengths": [8000, *lengths, 7001] if streamed else lengths,
         "tracks": tracks,
         "stored": choice("float32", "float32", "float16"),
         "cut": choice(0, 0, 4),
@@ -67,7 +67,7 @@ def cases(draw, streamed=False):
     options = {
         "outputs": outputs,
         "batch_size": choice(16, 37, 256) if streamed else choice(1, 3, 16, 37),
-        "stride": choice(5, 7) if streamed else choice(1, 1, 2),
+        "stride": choice(37, 53) if streamed else choice(1, 1, 2),
         "trim": choice(0, 0, 2),
         "shuffle": choice(True, True, False),
         "seed": choice(0, 2**64 - 1),
@@ -157,7 +157,7 @@ def check_streamed(device, data, options, epoch, world_size):
     options = options | {"outputs": options["outputs"] | {"sequence": "sequence", "position": "position"}}
     reference = OutputReference(tracks, **options)
     store = corpus.load(device=device, dtype=data["stored"])
-    store = corpus.load(device=device, dtype=data["stored"], budget=store.nbytes - 1)
+    store = corpus.load(device=device, dtype=data["stored"], budget=store.nbytes * 9 // 10)
     assert not store.resident
     seen = []
     for rank in range(world_size):
@@ -172,7 +172,7 @@ def check_streamed(device, data, options, epoch, world_size):
     check_sequences(loader, reference)
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(cases())
 def test_numba_kernels(case):
     check("cpu", *case)

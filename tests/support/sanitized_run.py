@@ -32,5 +32,21 @@ for width, stored, options in CASES:
     feed = loader.feed()
     for _ in range(len(feed) + 1):
         feed.step()
+
+tracks = {
+    "slow": {"values": [random.normal(size=(-(-length // 10), 4)) for length in lengths], "every": 10},
+    "text": {"values": [random.integers(6, size=length % 5 + 1) for length in lengths], "per": "token", "classes": 6},
+}
+store = Corpus.from_arrays([random.normal(size=(n, 37)) for n in lengths], tracks=tracks).load(device="cuda")
+normalize = {"normalize": {"mean": "mean", "scale": "scale"}}
+outputs = {
+    "past": {"offset": -49, "length": 50, "mask": "real", "transforms": [{"dropout": 0.1}, normalize]},
+    "next": {"offset": 1, "length": 3, "lengths": "taps", "transforms": [{"normalize": {"like": "past"}}]},
+    "slow": {"track": "slow", "offset": -20, "length": 45, "edge": "wrap", "transforms": [{"normalize": "window"}]},
+    "position": {"track": "position", "length": 2},
+    "sequence": {"track": "sequence", "encode": "one_hot"},
+}
+for more in ({}, {"text": {"track": "text", "mask": "tokens"}}):
+    batches += len(list(Loader(store, outputs=outputs | more, batch_size=20)))
 cupy.cuda.Device().synchronize()
 print(batches, "batches")

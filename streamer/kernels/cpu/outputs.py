@@ -54,7 +54,9 @@ def _tap_rows(
     if output.addressing == "shifted":
         columns = np.array([LookupColumn.SHIFT_BEFORE, LookupColumn.SHIFT, LookupColumn.SHIFT_AFTER])
         shifts = np.take_along_axis(entries, columns[sides * (output.padding == "wrap") + 1], axis=1)
-        return np.where(frames < 0, -1, (frames + shifts) // output.every), sides == 0
+        # In a streamed chunk, a real frame may have a negative number until it is shifted.
+        is_read = (sides == 0) | (output.padding in ("repeat", "wrap"))
+        return np.where(is_read, (frames + shifts) // output.every, -1), sides == 0
     inside = np.arange(taps) < entries[:, [LookupColumn.LENGTH]]
     return np.where(inside, entries[:, [LookupColumn.SHIFT]] + np.arange(taps), -1), inside
 
