@@ -59,7 +59,7 @@ ClassesOption = Annotated[Any, AfterValidator(_classes)]
 
 
 def _as_tuple(value: Any) -> Any:
-    return tuple(value) if np.iterable(value) and not isinstance(value, str | bytes) else (value,)
+    return tuple(value) if np.iterable(value) and not isinstance(value, str | bytes | Mapping | set) else (value,)
 
 
 class ReadingOptions(Options):
@@ -87,7 +87,7 @@ class ReadingOptions(Options):
     @classmethod
     def _check_key(cls, value: Any) -> Any:
         keys = _as_tuple(value)
-        if not keys or isinstance(value, Mapping | set) or (keys != (None,) and not all(map(_is_name, keys))):
+        if not keys or (keys != (None,) and not all(map(_is_name, keys))):
             raise ValueError(f"expected an array's name or a list of them, found {reprlib.repr(value)}")
         if len(set(keys)) < len(keys):
             raise ValueError("an array is named twice")

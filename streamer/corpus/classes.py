@@ -98,7 +98,7 @@ class LabelEncoder:
         typed = [self._typed(array) for array in labels]
         named = [array for array in typed if array.dtype.kind in "SU"]
         is_transcript = from_text and track is not None and track.per == "token"
-        if is_transcript and track and (track.tokens == "characters" or 2 * len(named) > len(typed)):
+        if is_transcript and track and (track.tokens == "characters" or 2 * len(named) >= len(typed)):
             self._all_names, self._parses_numbers = self.names is not None, self.names is None  # `1984` is a word
         if classes == "sorted" and (named or added or is_transcript):
             self.names = tuple(sorted({word for array in labels for word in _distinct_words(array)}))

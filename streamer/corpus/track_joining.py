@@ -260,20 +260,18 @@ class _ClassJoiner(TrackJoiner):
                     if options.per == "sequence":
                         labels = only_label(labels, length)
                     elif options.per == "token" and self._records.formats:
-                        labels = self._tokens(labels, length)
+                        labels = self._tokens(labels)
                     self._labels[index] = labels
                 except DataError as error:
                     self._fault(index, error)
         return {index: labels.rows for index, labels in self._labels.items()}
 
-    def _tokens(self, labels: Labels, frames: int) -> Labels:
-        """Cuts the texts that a file holds. A table may repeat a sequence's text beside each of its frames."""
+    def _tokens(self, labels: Labels) -> Labels:
+        """Cuts the texts that a file holds."""
         if labels.values.dtype.kind not in "SU":
             return labels
-        texts = list(map(as_name, labels.by_frame(labels.values).ravel().tolist()))
-        if len(texts) == frames and len(set(texts)) == 1:
-            del texts[1:]
-        return Labels.of_words(cut_text(" ".join(texts), self._options, self._names))
+        text = " ".join(map(as_name, labels.by_frame(labels.values).ravel().tolist()))
+        return Labels.of_words(cut_text(text, self._options, self._names))
 
     def _missing_rows(self, sequences: Pieces) -> Iterator[tuple[int, Mask]]:
         for place, index in enumerate(sequences.indices.tolist()):

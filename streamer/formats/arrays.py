@@ -23,6 +23,8 @@ def check_type(dtype: np.dtype[Any], request: ScanRequest) -> None:
         raise DataError("found Python objects, which are never unpickled. Store one numeric array a sequence")
     if dtype.names:
         raise DataError(f"expected numbers, found records with the fields {examples(dtype.names)}. Store a matrix")
+    if dtype.kind in "SU" and request.track:
+        raise DataError("expected numbers, found text. If these are names, give the track `classes`")
     found = "text" if dtype.kind in "SU" else f"values of type {dtype}"
     raise DataError(f"expected numbers, found {found}")
 

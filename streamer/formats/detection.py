@@ -118,7 +118,8 @@ def _kind_of_text(session: FileSession, file: File, head: bytes, request: ScanRe
         return ark
     if suffix == ".scp":
         return _kind_of_scp(session, file, head)
-    if suffix not in tables.TEXT_SUFFIXES and request.label_column is None and transcripts.matches(file, head, request):
+    has_own_layout = suffix in (*tables.TEXT_SUFFIXES, *label_files.HTK_SUFFIXES) or request.label_column is not None
+    if for_labels and request.per == "token" and not has_own_layout:
         return transcripts
     if suffix not in tables.TEXT_SUFFIXES and number_lines.matches(head, request):
         return number_lines

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamer.formats import label_files
 from streamer.formats.labels import LabelContext, Labels
 from streamer.formats.records import Codec, Fault, Record, ScanRequest
 from streamer.io.files import File, FileSession
@@ -13,10 +12,6 @@ from streamer.io.texts import read_text
 from streamer.text import numbered_lines
 
 NAME = "transcripts"
-
-
-def matches(file: File, head: bytes, request: ScanRequest) -> bool:
-    return request.per == "token" and request.role == "labels" and file.suffix not in label_files.HTK_SUFFIXES
 
 
 @dataclass(eq=False)
@@ -39,5 +34,10 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
     )
     if is_own and not (len(rows) == 1 and rows[0][0] == file.stem and len(rows[0]) == 2):
         rows = [[file.stem, text]]
-    codec = _Texts(["".join(row[1:]) for row in rows])
-    return (Record.whole(row[0], file, codec, number, (1,)) for number, row in enumerate(rows))
+    return records_of_texts(file, [(row[0], "".join(row[1:])) for row in rows])
+
+
+def records_of_texts(file: File, texts: list[tuple[str, str]]) -> Iterator[Record]:
+    """Each pair is an id and its text."""
+    codec = _Texts([text for _, text in texts])
+    return (Record.whole(id, file, codec, number, (1,)) for number, (id, _) in enumerate(texts))

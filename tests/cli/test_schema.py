@@ -10,6 +10,7 @@ from streamer import ConfigError
 from streamer.cli.demo import write_demo
 from streamer.cli.schema import _SchemaGenerator, job_schema
 from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, StoreOptions, read_job
+from streamer.config.corpus_options import SubsetOptions, TrackOptions
 from streamer.config.validation import Integer, Options
 from streamer.config.yaml_reader import parse_yaml
 from tests.config.test_yaml import EXAMPLES
@@ -21,12 +22,14 @@ CORPUS = "corpus: {frames: f.npz}\n"
 PLACES = {
     Job: "%s",
     CorpusOptions: "corpus: {<<: {frames: f.npz, labels: l.txt}, %s}",
+    TrackOptions: "corpus: {frames: f.npz, tracks: {a: {<<: {classes: sorted}, %s}}}",
+    SubsetOptions: "corpus: {frames: f.npz, subset: {%s}}",
     StoreOptions: "store: {%s}",
     LoaderOptions: "loader: {%s}",
     Deltas: "store: {transforms: [deltas: {%s}]}",
     Normalize: "store: {transforms: [normalize: {%s}]}",
 }
-SCALARS = ["0", "1", "-2", "'3'", "0.25", "1e3", "1_000", "2.0", "no", "'True'", "null", "word", "sorted", "8GiB"]
+SCALARS = ["0", "1", "-2", "'3'", "0.25", "1e3", "1_000", "2.0", "no", "'True'", "null", "word", "sorted", "8GiB", "2s"]
 VALUES = [
     *SCALARS,
     *["1.5 gb", "cuda:1", "none", "speaker", "torch.float16", "[]", "[2, 0]", "['1', 02]", "[a, b]", "[no, 1.5, 3]"],
@@ -34,7 +37,7 @@ VALUES = [
 ]
 # An editor takes these for numbers or truth values, so as paths they need quotes.
 UNQUOTED_PATHS = {"0.25", "1_000", "2.0", "no", "[no, 1.5, 3]", "['1', 02]"}
-PATH_OPTIONS = {"frames", "labels", "speakers", "classes", "like", "stats"}
+PATH_OPTIONS = {"frames", "labels", "speakers", "classes", "like", "stats", "files"}
 
 
 def is_refused_later(name, value):

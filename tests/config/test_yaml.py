@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamer import ConfigError, Loader, StreamerError
+from streamer import ConfigError, Corpus, Loader, StreamerError, from_config
 from streamer.config import read_job
 from tests.support.helpers import ROOT, numbers, stored
 
@@ -111,3 +111,26 @@ def test_names_stay_as_written_and_quoted_numbers_are_numbers(write):
 def test_odd_values_are_our_errors(write, text):
     with pytest.raises(StreamerError):
         Loader.from_yaml(write(text))
+
+
+def test_the_paths_of_tracks_are_relative_to_the_config(write):
+    write("u b a\nv a\n", "text")
+    write("b\na\n", "tokens.txt")
+    text = "{files: text, per: token, classes: tokens.txt}"
+    tracks = f"{{copy: '*.npy', ids: {{files: [u.npy, v.npy], classes: auto}}, text: {text}}}"
+    corpus = Corpus.open(**read_job(write(f"corpus: {{frames: '*.npy', tracks: {tracks}}}")).corpus_options())
+    assert [corpus.read("v", name).tolist() for name in ("copy", "ids", "text")] == [[[3], [8]], [3, 8], [1]]
+    assert corpus.tracks["ids"].num_classes == 9
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("subset: {start: 1s, ids: [u]}, rate: 2", [4, 6]),
+        ("subset: {min_length: 3}, split: {fraction: 0.25, by: time}", [0, 2, 4]),
+        ("split: {fraction: 0.5, by: time, part: held_out}", [4, 6, 8]),
+    ],
+)
+def test_a_config_takes_a_part_of_its_corpus(write, options, expected):
+    path = write(f"corpus: {{frames: '*.npy', {options}}}\nstore: {{device: cpu}}\nloader: {{shuffle: false}}")
+    assert numbers(from_config(path)) == [expected]

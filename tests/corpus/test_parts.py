@@ -3,6 +3,7 @@ import pytest
 
 from streamer import ConfigError, Corpus, DataError
 from tests.support.helpers import assert_holds, labels_of
+from tests.support.kaldi import write_ark
 
 FRAMES = {f"u{n}": 100 * n + np.arange(10 + n) for n in range(10)}
 LABELS = {id: (frames // 100 + frames % 2).tolist() for id, frames in FRAMES.items()}
@@ -59,3 +60,62 @@ def test_a_split_by_time_holds_out_each_end():
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("start", [0, 4, 12, -3, -15])
+@pytest.mark.parametrize("stop", [None, 17, 100, -1])
+def test_a_subset_slices_as_python_does_and_tracks_stay_with_their_frames(start, stop):
+    thirds = {"values": {id: frames[::3] for id, frames in FRAMES.items()}, "every": 3}
+    tracks = {"floats": thirds, "ids": thirds | {"classes": "auto"}}
+    part = Corpus.from_arrays(FRAMES, labels=LABELS, tracks=tracks).subset(start=start, stop=stop)
+    expected = {id: frames[start:stop] for id, frames in FRAMES.items() if len(frames[start:stop])}
+    assert {id: part.read(id)[:, 0].tolist() for id in part} == {id: x.tolist() for id, x in expected.items()}
+    assert labels_of(part) == {id: LABELS[id][start:stop] for id in expected}
+    for name in tracks:
+        for (id, frames), phase in zip(expected.items(), part.contents.tracks[name].phases, strict=True):
+            covering = part.read(id, name).ravel()[(np.arange(len(frames)) + phase) // 3]
+            assert covering.tolist() == (frames - frames % 100 % 3).tolist()
+
+
+def test_lengths_filter_after_the_slice_and_may_be_times():
+    assert CORPUS.subset(min_length=12, max_length=14).ids == ["u2", "u3", "u4"]
+    timed = Corpus.from_arrays(FRAMES, rate=4)
+    assert_holds(timed.subset(start="2s", stop="-250ms", max_length="0.5s"), {"u0": [8], "u1": [108, 109]})
+    with pytest.raises(ConfigError, match="stop: '2s' is a time"):
+        CORPUS.subset(stop="2s")
+    with pytest.raises(ConfigError, match="start"):
+        CORPUS.subset(start=0.5)
+    with pytest.raises(DataError, match=r"min_length=20 .* 10 to 19 frames"):
+        CORPUS.subset(min_length=20)
+
+
+def held_out_groups(corpus):
+    """Each that some seed holds out alone."""
+    return {tuple(corpus.split(0.01, by="recording", seed=seed)[1].ids) for seed in range(60)}
+
+
+def test_a_split_by_recording_keeps_segments_copies_and_runs_together(here):
+    (here / "data").mkdir()
+    frames = {id: np.ones((3, 1), np.float32) for id in ("a1", "a2", "b1", "sp-a1", "sp-a3", "rec-b")}
+    frames["a2"][1] = frames["rec-b"][1] = np.nan
+    places = write_ark(here / "data/raw.ark", frames)
+    (here / "data/feats.scp").write_text("".join(f"{id} {place}\n" for id, place in places.items()))
+    recordings = {"a1": "rec-a", "a2": "rec-a", "b1": "rec-b", "sp-a1": "sp-rec-a", "sp-a3": "sp-rec-a"}
+    (here / "data/segments").write_text("".join(f"{id} {name} 0 1\n" for id, name in recordings.items()))
+    (here / "data/utt2uniq").write_text("sp-a1 a1\na1 a1\n")
+    for path in ("data", "data/feats.scp"):
+        corpus = Corpus.open(path, missing="split")
+        assert held_out_groups(corpus) == {("a1", "a2/0", "a2/1", "sp-a1", "sp-a3"), ("b1",), ("rec-b/0", "rec-b/1")}
+        assert str(here / "data/segments") in corpus.contents.paths
+    (here / "data/segments").write_text("a1\n")
+    corpus = Corpus.open("data", missing="split")
+    with pytest.raises(DataError, match="segments, line 1: expected an id and its recording"):
+        corpus.split(0.5, by="recording")
+
+
+def test_ranges_of_one_matrix_are_one_recording_but_sequences_end_to_end_are_not(here):
+    places = write_ark(here / "raw.ark", {name: np.ones((9, 2), np.float32) for name in "xy"})
+    (here / "cut.scp").write_text("p {x}[0:2]\nq {y}[0:4]\nr {x}[3:8]\ns {y}\n".format(**places))
+    assert held_out_groups(Corpus.open("cut.scp")) == {("p", "r"), ("q", "s")}
+    np.savez("all.npz", frames=np.ones((5, 2)), lengths=[2, 3])
+    assert held_out_groups(Corpus.open("all.npz")) == {("0",), ("1",)}

@@ -10,6 +10,7 @@ from streamer.formats.tables.delimited import TextTable
 from streamer.formats.tables.frames import scan_frames
 from streamer.formats.tables.labels import scan_labels
 from streamer.formats.tables.table import Table
+from streamer.formats.tables.texts import scan_texts
 from streamer.io.files import File, FileSession
 
 
@@ -64,6 +65,8 @@ def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) 
     selection = ColumnSelection(
         table, columns, ids[0] if ids else None, request.keeps_missing, times[0] if times else None
     )
+    if for_labels and request.per == "token":
+        return scan_texts(session, file, selection, request)
     if for_labels and len(columns) == 1:
         return scan_labels(session, file, selection, request)
     entries = scan_frames(session, file, selection, report)
