@@ -165,7 +165,8 @@ class TrackJoiner:
                 advice.append("If it has one vector for each sequence, give per='sequence'")
             if every := _likeliest_every(rows, frames):
                 advice.append(f"If it has a row for every {counted(every, 'frame')}, give every={every}")
-            if not every and (2 * np.abs(rows * self._options.every - frames) > frames // 4 + 4).any():
+            fits_all = every and not _misfit(rows, frames, every).any()
+            if not fits_all and (np.abs(rows * self._options.every - frames) > frames // 8 + 2).any():
                 advice.append("If it has a length of its own, as a transcript has, give per='token'")
             if advice:
                 return ". ".join(advice)

@@ -121,10 +121,10 @@ def _kind_of_text(session: FileSession, file: File, head: bytes, request: ScanRe
     has_own_layout = suffix in (*tables.TEXT_SUFFIXES, *label_files.HTK_SUFFIXES) or request.label_column is not None
     if for_labels and request.per == "token" and not has_own_layout:
         return transcripts
-    if suffix not in tables.TEXT_SUFFIXES and number_lines.matches(head, request):
-        return number_lines
     if suffix not in tables.TEXT_SUFFIXES and scp.matches(head):
         return _KALDI_SCP
+    if suffix not in tables.TEXT_SUFFIXES and number_lines.matches(head, request):
+        return number_lines
     if not for_labels:
         if suffix == ".ark" or request.role == "stats":
             return ark

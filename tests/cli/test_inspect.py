@@ -247,6 +247,14 @@ def test_odd_names_are_written_rightly(inspect, here, name):
     assert inspect("*.npz", "--write-config", here / "glob.yaml") == inspect(here / "glob.yaml")
 
 
+def test_a_written_config_finds_its_tracks(inspect, sound):
+    os.mkdir("configs")
+    tracks = "corpus.tracks={copy: f.npz, ids: {files: l.txt, classes: auto}}"
+    inspect("f.npz", "--set", tracks, "--write-config", "configs/a.yaml")
+    written = read_job("configs/a.yaml").corpus.tracks
+    assert (os.path.samefile(written["copy"].files, "f.npz"), written["ids"].classes) == (True, "auto")
+
+
 def test_a_config_in_a_linked_folder(inspect, sound):
     os.makedirs("deep/er")
     os.symlink("deep/er", "link")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamer import ConfigError, Corpus, Loader, StreamerError, from_config
+from streamer import ConfigError, Corpus, Loader, StreamerError
 from streamer.config import read_job
 from tests.support.helpers import ROOT, numbers, stored
 
@@ -133,4 +133,4 @@ def test_the_paths_of_tracks_are_relative_to_the_config(write):
 )
 def test_a_config_takes_a_part_of_its_corpus(write, options, expected):
     path = write(f"corpus: {{frames: '*.npy', {options}}}\nstore: {{device: cpu}}\nloader: {{shuffle: false}}")
-    assert numbers(from_config(path)) == [expected]
+    assert numbers(Loader.from_yaml(path)) == [expected]

@@ -271,6 +271,22 @@ def test_tokens_as_ids_keep_their_names_when_others_are_reserved():
         assert names(corpus, "t") == {"a": ["x", "y"], "b": ["y"], "c": []}
 
 
+def test_a_transcript_that_is_not_declared_as_one_says_what_it_needs():
+    Path("text").write_text("a the cat sat down\nb on the mat in the sun\nc yes\n")
+    with pytest.raises(DataError, match=r"line 1, sequence 'a': expected a number, found 'the'.*`classes`"):
+        from_files("text")
+    with pytest.raises(DataError, match="give per='token'"):
+        from_files({"files": "text", "classes": "sorted"})
+
+
+def test_a_table_of_spaces_is_no_list_of_vectors():
+    pytest.importorskip("pyarrow")
+    Path("t.txt").write_text("".join(f"{id} {value}\n" for id in WEIGHTS for value in WEIGHTS[id]))
+    assert rows(from_files({"files": "t.txt", "id_column": 0}), "t") == {
+        id: w[:, None].tolist() for id, w in WEIGHTS.items()
+    }
+
+
 def test_a_list_of_names_is_not_cut_again():
     corpus = with_track({"values": [["New York"], ["a", "b c"], "a a"], "per": "token", "classes": "sorted"})
     assert names(corpus, "t") == {"a": ["New York"], "b": ["a", "b c"], "c": ["a", "a"]}
