@@ -204,9 +204,8 @@ def encode(
     if joined is None or encoder.dense:
         return EncodedLabels(survivors, joined, None, None)
     if (count := encoder.count or int(joined.max(initial=-1)) + 1) < 1:
-        raise DataError(
-            f"{'every label is -100' if len(joined) else 'it is empty'}, so the number of classes is unknown. Give `classes`."
-        )
+        cause = "every label is -100" if len(joined) else "every sequence has no tokens"
+        raise DataError(f"{cause}, so the number of classes is unknown. Give `classes`.")
     narrow = joined.astype(np.int16) if joined.max(initial=0) < 1 << 15 else joined
     return EncodedLabels(survivors, narrow, count, encoder.names)
 
