@@ -237,6 +237,27 @@ def test_the_columns_of_tracks_are_no_default_features():
         Corpus.open("walks.csv", columns="x", tracks={"m": {"columns": "mod", "classes": 2}})
 
 
+def test_tracks_follow_the_time_order_and_its_gaps():
+    pytest.importorskip("pyarrow")
+    days = [2, 1, 3, 6, 5]
+    Path("sales.csv").write_text(
+        "shop,date,sold,price,sale\n" + "".join(f"s,2020-01-0{n},{n},{-n},{n % 2}\n" for n in days)
+    )
+    Path("shops.csv").write_text("shop,area\ns,70\n")
+    tracks = {
+        "price": {"columns": "price"},
+        "sale": {"columns": "sale", "classes": 2},
+        "area": {"files": "shops.csv", "per": "sequence"},
+    }
+    corpus = Corpus.open("sales.csv", id_column="shop", time_column="date", missing="split", tracks=tracks)
+    assert rows(corpus, "price") == {"s/0": [[-1], [-2], [-3]], "s/1": [[-5], [-6]]}
+    assert (rows(corpus, "sale"), rows(corpus, "area")) == (
+        {"s/0": [1, 0, 1], "s/1": [1, 0]},
+        {"s/0": [70], "s/1": [70]},
+    )
+    assert (corpus.tracks["calendar"].dim, corpus.subset(stop="2d").lengths.tolist()) == (4, [2, 2])
+
+
 TEXTS = {"a": "the  cat 1984", "b": "", "c": "1984"}
 
 
