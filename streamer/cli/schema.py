@@ -11,10 +11,10 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
 from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, Transform
-from streamer.config.corpus_options import SubsetOptions, TrackOptions
+from streamer.config.corpus_options import TrackOptions
 from streamer.config.job import StoreBlock
 from streamer.config.options import MAX_CLASSES
-from streamer.config.times import TIME_PATTERN
+from streamer.config.times import OR_TIME, TIME_PATTERN
 
 Schema = dict[str, Any]
 
@@ -42,6 +42,7 @@ def _list_of(entry: Schema, **limits: int) -> Schema:
 _NUMBER_AS_TEXT = _text(r"\s*[-+]?(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?\s*")
 _TRUTH_AS_TEXT = _text(_any_case("true|false|yes|no|on|off|[01]|t|f|y|n"))
 _NAME = {"type": ["string", "number", "boolean"]}
+_TIME = _text(TIME_PATTERN)
 _NULL = {"type": "null"}
 _PATH = {"type": "string", "minLength": 1}
 _PATHS = [_PATH, _list_of(_PATH, minItems=1)]
@@ -50,10 +51,6 @@ _SIZE = _text(r"\s*\d[\d_]*\.?\d*(?:[eE]\+?\d\d?)? *(?:[kmgtKMGT][iI]?)?[bB]?\s*
 
 def _whole(minimum: int) -> Schema:
     return _either({"type": "integer", "minimum": minimum}, _NUMBER_AS_TEXT)
-
-
-def _or_time(typed: Schema) -> list[Schema]:
-    return [typed, _text(TIME_PATTERN)]
 
 
 def _with_torch_names(typed: Schema) -> list[Schema]:
@@ -83,17 +80,12 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (CorpusOptions, "id_column"): [_NAME, _NULL],
     (CorpusOptions, "time_column"): [_NAME, _NULL],
     (CorpusOptions, "key"): [_NAME, _list_of(_NAME, minItems=1), _NULL],
-    (CorpusOptions, "length_tolerance"): _or_time,
-    (CorpusOptions, "label_trim"): [_list_of(_either(*_or_time(_whole(0))), minItems=2, maxItems=2)],
     (CorpusOptions, "tracks"): lambda typed: [
         {"type": "object", "additionalProperties": _either(*_PATHS, typed["additionalProperties"])},
         _NULL,
     ],
     (TrackOptions, "files"): [*_PATHS, _NULL],
     (TrackOptions, "reserved"): [_NAME, _list_of(_NAME), _NULL],
-    (TrackOptions, "every"): _or_time,
-    (TrackOptions, "length_tolerance"): _or_time,
-    **{(SubsetOptions, name): _or_time for name in ("start", "stop", "min_length", "max_length")},
     (StoreBlock, "device"): [{"enum": ["auto", "cpu", "cuda"]}, _text(r"cuda:[0-9]{1,4}")],
     (StoreBlock, "transforms"): lambda typed: [
         typed,
@@ -106,8 +98,9 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (Transform, "deltas"): lambda typed: [typed, _shorthand(Deltas, "order")],
     (Transform, "normalize"): lambda typed: [typed, _shorthand(Normalize, "by")],
     (Normalize, "stats"): [_PATH, _NULL],
-    (LoaderOptions, "window"): [_whole(1), _list_of(_whole(0), minItems=2, maxItems=2)],
+    (LoaderOptions, "window"): [_whole(1), _TIME, _list_of(_either(_whole(0), _TIME), minItems=2, maxItems=2)],
     (LoaderOptions, "targets"): lambda typed: [typed, _NULL],
+    (LoaderOptions, "transforms"): lambda typed: [typed, _NULL],
     (LoaderOptions, "dtype"): _with_torch_names,
 }
 _HINTS |= {(TrackOptions, name): _HINTS[CorpusOptions, name] for name in ("classes", "key", "columns", "id_column")}
@@ -118,6 +111,10 @@ class _SchemaGenerator(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def function_wrap_schema(self, schema: core_schema.WrapValidatorFunctionSchema) -> Schema:
+        typed = super().function_wrap_schema(schema)
+        return _either(typed, _TIME) if schema["function"]["function"] is OR_TIME[0].func else typed
 
     def model_schema(self, schema: core_schema.ModelSchema) -> Schema:
         result, model = super().model_schema(schema), schema["cls"]
@@ -158,7 +155,7 @@ def _as_written(typed: Schema) -> Schema:
             return _either(schema, _NUMBER_AS_TEXT)
         case "boolean":
             return _either(schema, {"enum": [0, 1]}, _TRUTH_AS_TEXT)
-        case "string" if not schema.keys() & {"enum", "const"}:
+        case "string" if not schema.keys() & {"enum", "const", "pattern"}:
             return schema | _NAME
     return schema
 
