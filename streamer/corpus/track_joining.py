@@ -306,6 +306,7 @@ class _ClassJoiner(TrackJoiner):
             np.append(0, np.cumsum(rows)),
             count,
             names,
+            unknown=options.unknown,
             per=options.per,
             every=options.every,
             phases=pieces.starts % options.every if options.every > 1 else None,

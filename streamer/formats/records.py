@@ -293,8 +293,8 @@ class Records:
         return np.take(np.array([codec.byte_layout for codec in self.codecs], np.int64), self.table["codec"])
 
     def fault(self, index: int, problem: object) -> Fault:
-        problem = problem if self.track == "frames" else f"track {self.track!r}: {problem}"
-        return Fault.at(self[index].file.path, self.ids[index], problem)
+        fault = Fault.at(self[index].file.path, self.ids[index], problem)
+        return fault if self.track == "frames" else Fault(fault.id, f"track {self.track!r}: {fault.message}")
 
     def take(self, indices: NDArray[np.int64], start: NDArray[np.int64] | int, rows: NDArray[np.int64]) -> Self:
         """Some of the records, each cut to `rows` rows from `start`."""

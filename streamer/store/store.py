@@ -1,12 +1,14 @@
 """The public classes `Store` and `Corpus`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
 from streamer.config import StoreOptions, Transform, takes_options
 from streamer.config.transforms import TrackTransforms
 from streamer.corpus import BaseCorpus, FaultLog
+from streamer.corpus.tracks import TrackInfo
 from streamer.device import Device, select_device
 from streamer.errors import ConfigError, format_bytes
 from streamer.store.chunks import Chunk
@@ -51,6 +53,13 @@ class Store:
     def transforms(self) -> tuple[Transform, ...]:
         """Those of the frames."""
         return self.track_transforms.get("frames", ())
+
+    @property
+    def tracks(self) -> Mapping[str, TrackInfo]:
+        """As `corpus.tracks`, with each `dim` after the transforms."""
+        infos = self.corpus.tracks
+        stored = {name: replace(infos[name], dim=form.width) for name, form in self.data.forms.items()}
+        return MappingProxyType({**infos, **stored})
 
     @property
     def rate(self) -> float | None:

@@ -117,7 +117,7 @@ def test_tokens_get_the_ids_of_the_training_set(device):
 
 def test_a_token_that_the_training_set_lacks():
     train = spoken("a b", "d").load(device="cpu")
-    with pytest.raises(DataError, match="sequence '0': track 'text': 'c' at row 1 is no class"):
+    with pytest.raises(DataError, match=r"track 'text': .*sequence '0': 'c' at row 1 is no class"):
         spoken("d c", "b").load(like=train)
     with pytest.warns(DataWarning, match="'c' at row 1"):
         test = spoken("d c", "b", on_error="skip").load(device="cpu", like=train)
@@ -134,7 +134,7 @@ def test_faults_name_the_track(backend, value, problem):
     values = random_sequences([4, 2, 7])
     values[2][5, 1] = value
     slow = {"values": values, "every": 5}
-    with pytest.raises(DataError, match=f"sequence '2': track 'slow': {problem} at row 5, column 1"):
+    with pytest.raises(DataError, match=f"track 'slow': .*sequence '2': {problem} at row 5, column 1"):
         robot(slow=slow).load(device=backend, dtype="float16")
     with pytest.warns(DataWarning, match="track 'slow'"):
         store = robot(slow=slow, on_error="skip").load(device=backend, dtype="float16", transforms={"action": [RANGE]})
@@ -147,7 +147,7 @@ def test_a_changed_file_names_the_track(here):
     np.save("other/a.npy", np.ones((4, 2), np.float32))
     corpus = Corpus.open("a.npy", tracks={"clean": "other/a.npy"})
     np.save("other/a.npy", np.ones((1, 2), np.float32))
-    with pytest.raises(DataError, match="track 'clean'.*changed"):
+    with pytest.raises(DataError, match=r"track 'clean'.*changed"):
         corpus.load(device="cpu")
 
 
