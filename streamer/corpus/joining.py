@@ -49,6 +49,7 @@ def join(
     labelled, is_repeated = None, False
     if labels is not None and kept:
         labelled, is_repeated = _aligned_labels(frames, kept, labels, classes, period, options, fault_log)
+        is_repeated = is_repeated or bool(report.are_labels_repeated)
         lengths = {each.frames_index: each.labels.rows for each in labelled}
     others = [joiner_for(track, options.tracks[track.name], frames, period, fault_log) for track in scanned if kept]
     for other in others:

@@ -10,6 +10,7 @@ from streamer.corpus.classes import declared_names, resolve_classes
 from streamer.corpus.contents import Contents
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.joining import join
+from streamer.corpus.packed_tracks import common_rate, with_packed_tracks
 from streamer.corpus.pairing import beside_frames, named_as_frames, names_one_file, rename, require_use
 from streamer.corpus.parts import chosen_part
 from streamer.corpus.track_scanning import columns_of_tracks, scan_tracks, with_long_labels, with_own_options
@@ -66,7 +67,10 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
         report.notes.pop("parts", None)
     if not len(frames):  # only the faults are left to report
         options = options.model_copy(update={"classes": None})
+    report.rate = report.rate or common_rate(report.packs)
     contents = join(frames, labels, speakers, options, report, fault_log, tracks, options.frame_period)
+    if report.packs and not isinstance(options.key, tuple):
+        contents = with_packed_tracks(contents, report.packs)
     recordings = contents.recordings.with_lists_beside(report.other_files)
     return replace(contents, other_files=(*report.other_files, *class_files, *recordings.lists), recordings=recordings)
 
@@ -98,6 +102,7 @@ def _scan_labels(frames: Records, request: ScanRequest, options: CorpusOptions) 
     report.used |= own.used
     report.other_files += own.other_files + [file.path for file in labels.files]
     report.classes = own.classes
+    report.are_labels_repeated = own.are_labels_repeated
 
     if len(labels) and options.label_key is None and not labels.codecs[0].is_text:
         ours, theirs = frames[0], labels[0]

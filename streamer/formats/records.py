@@ -39,6 +39,10 @@ class ScanReport:
     # What packs bring along: speakers by id, and labels.
     speakers: dict[str, str] = field(default_factory=dict)
     label_files: list[str] = field(default_factory=list)
+    # The `PackExtras` of each pack, by path.
+    packs: dict[str, Any] = field(default_factory=dict)
+    # Whether the labels are from packs that were given one for each sequence.
+    are_labels_repeated: bool | None = None
     # The files that the scan reached but that hold no record, such as lists and faulty files.
     other_files: list[str] = field(default_factory=list)
     # A file's only array may go by its own name or by the file's. This is the one that it didn't get.

@@ -1,4 +1,4 @@
-"""What a store takes from the packs that its frames lie in: their checksums, and statistics already fitted."""
+"""What a store takes from the packs that its tracks lie in: their checksums, and statistics already fitted."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamer.corpus import Contents, FaultLog
 from streamer.formats import Records
-from streamer.formats.hdf5.pack import PackedFrames, crc_of_names
+from streamer.formats.hdf5.pack import EXTREMES, MOMENTS, PackedFrames, crc_of_names
 from streamer.store.fitting import TrackChecks
 from streamer.store.plan import OVERFLOW, TrackPlan
 from streamer.transforms import Moments
@@ -68,8 +68,9 @@ def adopt_statistics(plan: TrackPlan, contents: Contents) -> None:
         has_other_speakers = (
             stage.by == "speaker" and crc_of_names(contents.speakers or ()) != codec.checks.speakers_crc
         )
-        if stage.moments or stage.options.range or not fitted or has_other_speakers:
+        if stage.moments or not fitted or has_other_speakers:
             return
-        if (fitted.names, fitted.moments[1].shape[1]) != (stage.names, stage.width):
+        needed = len(MOMENTS + EXTREMES if stage.options.range else MOMENTS)
+        if (fitted.names, fitted.moments[1].shape[1]) != (stage.names, stage.width) or len(fitted.moments) < needed:
             return
-        stage.adopt(Moments(stage.by, fitted.names, *fitted.moments).check(records[0].file.path))
+        stage.adopt(Moments(stage.by, fitted.names, *fitted.moments[:needed]).check(records[0].file.path))

@@ -274,3 +274,76 @@ def test_the_spoken_digits(inspect, fsdd):
     report = inspect(fsdd / "test/feats.scp", "--labels", fsdd / "test/ali.ark")
     assert (report["formats"], report["sequences"], report["dim"]) == (["Kaldi scp"], 300, 40)
     assert inspect(ROOT / "configs/fsdd-test.yaml")["memory"]["dim"] == 120
+
+
+@pytest.fixture
+def tracked(sound):
+    np.savez("slow.npz", a=[[1.0, 2, 3], [4, 5, 6]], b=[[-9.0, 0, 0]], c=np.ones((2, 3)))
+    Path("text").write_text("a go left\nb stop\nc go\n")
+    Path("words").write_text("left\ngo\nstop\n")
+    Path("job.yaml").write_text(
+        "corpus:\n  frames: f.npz\n  rate: 12.5\n  tracks:\n    slow: {files: slow.npz, every: 2}\n"
+        "    text: {files: text, per: token, classes: words}\n    stats: {files: l.txt, classes: auto}\n"
+        "    labels: {values: {a: 0, b: 1, c: 0}}\n"
+        "store: {dtype: float16, transforms: {slow: [{deltas: 1}]}}"
+    )
+
+
+def test_every_track_is_reported(inspect, command, tracked):
+    report = inspect("job.yaml")
+    assert (report["rate"], list(report["tracks"])) == (12.5, ["frames", "labels", "slow", "text", "stats"])
+    assert report["tracks"]["slow"] == {
+        "dim": 3,
+        "per": "frame",
+        "every": 2,
+        "num_classes": None,
+        "class_names": None,
+        "rows": 5,
+        "values": {"min": -9, "max": 6},
+        "memory": {"bytes": 60, "dim": 6, "dtype": "float16"},
+    }
+    assert (report["tracks"]["text"]["class_names"], report["tracks"]["text"]["values"]) == (
+        ["left", "go", "stop"],
+        None,
+    )
+    sizes = [track["memory"]["bytes"] for track in report["tracks"].values()]
+    assert sum(sizes) == report["memory"]["bytes"] == Loader.from_yaml("job.yaml").store.nbytes
+    text = command("inspect", "job.yaml").stdout
+    for line in ("12.5 frames a second", "3 floats from -9 to 6, every 2 frames; 60 B", "3 classes, per token; 8 B"):
+        assert line in text
+
+
+def test_every_track_is_checked(inspect, tracked):
+    np.savez("slow.npz", a=[[1.0], [np.nan]], b=[[2.0]], c=[[1e6], [0]])
+    report = inspect("job.yaml", status=1)
+    assert [message[:12] for message in report["faults"].values()] == ["track 'slow'"] * 2
+    assert "NaN at row 1, column 0" in report["faults"]["a"]
+    assert report["values"] == {"min": 1, "max": 1}
+    normalized = inspect("job.yaml", "--set", "store.transforms={slow: [{normalize: global}]}", status=1)
+    assert list(normalized["faults"]) == ["a"]
+
+
+def test_like_brings_the_transforms_of_the_tracks_that_both_have(inspect, tracked):
+    Path("test.yaml").write_text(
+        "corpus: {frames: f.npz, tracks: {slow: {files: slow.npz, every: 2}}}\nstore: {like: job.yaml}"
+    )
+    assert inspect("test.yaml")["tracks"]["slow"]["memory"]["dim"] == 6
+    assert list(inspect("f.npz", "--set", "store.like=job.yaml")["tracks"]) == ["frames"]
+
+
+def test_a_written_config_keeps_tracks_subset_and_split(inspect, tracked):
+    slow = Corpus.open("f.npz", tracks={"slow": {"files": "slow.npz", "every": 2}})
+    slow.load(device="cpu", transforms={"slow": [{"normalize": {"range": [0, 1]}}]}).stats.save("fitted")
+    settings = [
+        "corpus.subset={start: 1}",
+        "corpus.split={fraction: 0.3, part: held_out}",
+        "store.transforms={frames: [{deltas: 1}], slow: [{normalize: {stats: fitted, range: [0, 1]}}]}",
+    ]
+    Path("out").mkdir()
+    report = inspect(
+        "job.yaml", *(word for each in settings for word in ("--set", each)), "--write-config", "out/new.yaml"
+    )
+    assert (report["sequences"], inspect("out/new.yaml")) == (1, report)
+    written = Path("out/new.yaml").read_text()
+    for line in ("files: ../slow.npz", "classes: ../words", "classes: auto", "stats: ../fitted"):
+        assert line in written

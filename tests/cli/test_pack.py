@@ -74,7 +74,7 @@ def test_classes_in_another_order_renumber_the_labels(source, packed):
 
 def test_plain_h5py_reads_it(packed):
     with h5py.File("corpus.h5") as file:
-        assert dict(file.attrs) == {"format": "streamer-pack", "version": 1}
+        assert dict(file.attrs) == {"format": "streamer-pack", "version": 2}
         assert (file["frames"].chunks, file["frames"].id.get_offset() % 4096) == (None, 0)
         assert (list(file["ids"].asstr()), list(file["speakers"].asstr())) == (list(SEQUENCES), ["x", "y", "x"])
         assert_identical(file["frames"][3000 : 3000 + file["lengths"][1]], SEQUENCES["ü/b"])
@@ -185,8 +185,8 @@ def test_any_missing_or_odd_part_gives_data_or_a_data_error(packed, odd):
 
 def test_a_later_version_is_refused(packed):
     with h5py.File("corpus.h5", "r+") as file:
-        file.attrs["version"] = 2
-    with pytest.raises(DataError, match=r"format version 2.*Upgrade"):
+        file.attrs["version"] = 3
+    with pytest.raises(DataError, match=r"format version 3.*Upgrade"):
         Corpus.open("corpus.h5")
 
 

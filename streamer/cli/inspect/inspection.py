@@ -1,15 +1,16 @@
 """Opens a corpus without stopping at faults, and gathers all that is wrong with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from streamer.cli.console import progress_bars
 from streamer.config import CorpusOptions, Job, Normalize, Transform, like_chain
+from streamer.config.transforms import TrackTransforms
 from streamer.corpus import Contents, FaultLog
 from streamer.corpus.fault_log import NothingUsableError
 from streamer.corpus.opening import open_files
 from streamer.store.likeness import made_like
 from streamer.store.plan import LoadPlan
-from streamer.store.reading.on_host import check_values
+from streamer.store.reading.on_host import check_values, rows_in_files
 
 
 @dataclass
@@ -21,9 +22,9 @@ class Inspection:
     left_out: dict[str, str]
     warnings: list[str]
     formats: tuple[str, ...] = ()
-    # Of the usable sequences, if there are any, and the range of their values.
+    # Of the usable sequences, if there are any, and the range of their values in each track that is in files.
     plan: LoadPlan | None = None
-    value_range: tuple[float, float] = (0, 0)
+    value_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 def examine(job: Job) -> Inspection:
@@ -37,21 +38,21 @@ def examine(job: Job) -> Inspection:
                 raise
             return _entries_of(fault_log)
 
-        transforms = job.store.track_transforms.get("frames", ())
+        transforms = job.store.track_transforms
         if job.store.like is not None:
             contents, transforms = _inherit(job, contents, fault_log)
-        records, plan = contents.records, LoadPlan(contents, {"frames": transforms}, job.store.dtype)
+        records, plan = contents.records, LoadPlan(contents, transforms, job.store.dtype)
         # A normalisation brings large values into a narrow type's range.
-        dtype = "float32" if any(transform.normalize for transform in transforms) else job.store.dtype
-        bars.update(task, description="checking values", total=int(contents.starts[-1]))
-        value_range = check_values(records, dtype, fault_log, lambda rows: bars.advance(task, rows))
+        normalized = [name for name, steps in transforms.items() if any(step.normalize for step in steps)]
+        bars.update(task, description="checking values", total=rows_in_files(contents))
+        ranges = check_values(contents, job.store.dtype, normalized, fault_log, lambda rows: bars.advance(task, rows))
 
     inspection = _entries_of(fault_log)
     inspection.formats = records.formats
     usable = fault_log.survivors(records.ids)
     if len(usable):
         inspection.plan = plan.take(usable) if len(usable) < len(records) else plan
-        inspection.value_range = value_range
+        inspection.value_ranges = ranges
     return inspection
 
 
@@ -65,15 +66,16 @@ def _entries_of(fault_log: FaultLog) -> Inspection:
     return Inspection(faults, left_out, list(dict.fromkeys(fault_log.notes)))
 
 
-def _inherit(job: Job, contents: Contents, fault_log: FaultLog) -> tuple[Contents, tuple[Transform, ...]]:
+def _inherit(job: Job, contents: Contents, fault_log: FaultLog) -> tuple[Contents, TrackTransforms]:
     """The classes and transforms that `like` brings, without reading that corpus's frames."""
-    *_, (_, job) = like_chain(job)
+    own, (*_, (_, job)) = job.store.track_transforms, like_chain(job)
     model_fault_log = FaultLog("skip", warns=False)
     model = _open(job, model_fault_log)
     fault_log.notes += model_fault_log.notes
     # Statistics that were given for the other corpus don't apply to this one.
-    transforms = tuple(
-        Transform(normalize=Normalize(by=transform.normalize.by)) if transform.normalize else transform
-        for transform in job.store.track_transforms.get("frames", ())
-    )
+    transforms = own | {
+        name: tuple(Transform(normalize=Normalize(by=step.normalize.by)) if step.normalize else step for step in steps)
+        for name, steps in job.store.track_transforms.items()
+        if name in contents.tracks
+    }
     return made_like(contents, model, fault_log), transforms

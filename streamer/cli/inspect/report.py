@@ -1,12 +1,14 @@
 """The inspection as the object that `--json` prints. Its keys are public, and all are always there."""
 
 from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from streamer.cli.inspect.inspection import Inspection
 from streamer.config import StoreOptions
+from streamer.corpus.tracks import HostTrack, TrackInfo
 from streamer.device import select_device
 from streamer.errors import DeviceError, format_bytes
 from streamer.store import Corpus
@@ -20,6 +22,7 @@ def make_report(inspection: Inspection, store: StoreOptions) -> Report:
         "formats": list(inspection.formats),
         **dict.fromkeys(["files", "sequences", "frames"], 0),
         **dict.fromkeys(["dim", "columns", "skipped_columns", "lengths", "values", "labels", "speakers", "memory"]),
+        **dict.fromkeys(["rate", "tracks"]),
         "faults": inspection.faults,
         "left_out": inspection.left_out,
         "warnings": list(inspection.warnings),
@@ -38,10 +41,23 @@ def make_report(inspection: Inspection, store: StoreOptions) -> Report:
         "columns": corpus.columns,
         "skipped_columns": corpus.skipped_columns,
         "lengths": dict(zip(["min", "p5", "median", "p95", "max"], spread, strict=True), mean=float(lengths.mean())),
-        "values": dict(zip(["min", "max"], inspection.value_range, strict=True)),
+        "values": dict(zip(["min", "max"], inspection.value_ranges["frames"], strict=True)),
         "labels": _labels(corpus),
         "speakers": _speakers(corpus),
         "memory": _memory(plan, store, report["warnings"]),
+        "rate": contents.rate,
+        "tracks": {name: _track(name, plan, inspection) for name in contents.tracks},
+    }
+
+
+def _track(name: str, plan: LoadPlan, inspection: Inspection) -> Report:
+    track, form, extremes = plan.contents.tracks[name], plan.forms[name], inspection.value_ranges.get(name)
+    if isinstance(track, HostTrack) and not track.num_classes:
+        extremes = float(track.values.min()), float(track.values.max())
+    return asdict(TrackInfo.of(track)) | {
+        "rows": int(track.starts[-1]),
+        "values": extremes and dict(zip(["min", "max"], extremes, strict=True)),
+        "memory": {"bytes": int(track.starts[-1]) * form.row_bytes, "dim": form.width, "dtype": form.dtype},
     }
 
 

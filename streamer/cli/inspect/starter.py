@@ -56,6 +56,13 @@ def _relocated(value: Any, folder: str, option: str = "") -> Any:
     is_path = option in _PATH_OPTIONS and (option != "classes" or names_class_file(value))
     if option == "tracks":
         return {name: _relocated_track(track, folder) for name, track in value.items()}
+    if option == "transforms":  # a track may have the name of an option
+        by_track = isinstance(value, dict)
+        return (
+            {name: _relocated(steps, folder) for name, steps in value.items()}
+            if by_track
+            else _relocated(value, folder)
+        )
     if option == "subset":  # its speakers are names
         return value
     if isinstance(value, dict) and option not in _PATH_OPTIONS:

@@ -33,11 +33,13 @@ def _describe(report: Report) -> dict[str, list[str]]:
         "format": [f"{', '.join(report['formats'])}; frames in {counted(report['files'], 'file')}"],
         "sequences": [f"{report['sequences']:,}"],
         "frames": [f"{report['frames']:,} of {counted(report['dim'], 'feature')}"],
+        "rate": [f"{report['rate']:,.6g} frames a second"] if report["rate"] else [],
         "columns": [examples(report["columns"], MOST_LISTED)] if report["columns"] else [],
         "lengths": [lengths.format(**report["lengths"])],
         "values": ["{min:.6g} to {max:.6g}".format(**report["values"])],
         "labels": _labels(report["labels"]),
         "speakers": _speakers(report["speakers"]),
+        "tracks": _tracks(report["tracks"]),
         "memory": _memory(report["memory"]),
     }
 
@@ -54,6 +56,21 @@ def _labels(labels: Report | None) -> list[str]:
     if labels["ignored_frames"]:
         headline += f", {counted(labels['ignored_frames'], 'frame')} ignored"
     return [f"{headline}; frames of each:", *_listing(labels["class_names"], counts)]
+
+
+def _tracks(tracks: Report) -> list[str]:
+    """The frames and the labels have their own lines, which say all if there is no other track."""
+    if tracks.keys() <= {"frames", "labels"}:
+        return []
+    lines, width = [], max(len(plain(name)) for name in tracks)
+    for name, track in tracks.items():
+        if track["num_classes"]:
+            content = counted(track["num_classes"], "class", "es")
+        else:
+            content = "{} from {min:.6g} to {max:.6g}".format(counted(track["dim"], "float"), **track["values"])
+        rhythm = f"every {track['every']:,} frames" if track["every"] > 1 else f"per {track['per']}"
+        lines.append(f"{plain(name):{width}}  {content}, {rhythm}; {format_bytes(track['memory']['bytes'])}")
+    return lines
 
 
 def _speakers(speakers: Report | None) -> list[str]:

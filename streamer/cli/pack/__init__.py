@@ -9,18 +9,19 @@ from streamer.cli.console import counting_frames, print_result, progress_bars
 from streamer.cli.inputs import checked_output, refuse_input
 from streamer.cli.pack.writer import append_statistics, write_pack
 from streamer.config import Job, Normalize, Transform
-from streamer.corpus import Contents, FaultLog
+from streamer.corpus import Contents, FaultLog, FileTrack
 from streamer.errors import counted, format_bytes
 from streamer.formats.hdf5.pack import PackStatistics
 from streamer.io.writing import replacing
 from streamer.store import Corpus
-from streamer.store.reading.on_host import check_values
-from streamer.transforms import plan_stages
+from streamer.store.reading.on_host import check_values, rows_in_files
+from streamer.transforms import check_transformed_tracks, plan_stages
 
 # For fitting the statistics, unless the config has a budget.
 DEFAULT_BUDGET = 256 << 20
 
-_GLOBAL = (Transform(normalize=Normalize(by="global")),)
+# With a range, the statistics serve both kinds of normalisation.
+_GLOBAL = (Transform(normalize=Normalize(by="global", range=(-1, 1))),)
 
 
 def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
@@ -29,10 +30,13 @@ def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
         task = bars.add_task("opening", total=None, rate="")
         contents = Corpus.open(**job.corpus_options()).contents
         refuse_input(output, job, contents, config)
-        plan_stages(_fitted_transforms(job), contents, "frames")  # finds a wrong option before the long part
+        # These find a wrong option before the long part.
+        check_transformed_tracks(job.store.track_transforms, contents)
+        for name, transforms in job.store.track_transforms.items():
+            plan_stages(_fitted_transforms(transforms), contents, name)
 
         def stage(title: str) -> Callable[[int], None]:
-            bars.reset(task, description=title, total=int(contents.starts[-1]))
+            bars.reset(task, description=title, total=rows_in_files(contents))
             return lambda rows: bars.advance(task, rows)
 
         contents = _sound_part(contents, stage("checking"))
@@ -49,33 +53,36 @@ def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
 
 def _sound_part(contents: Contents, advance: Callable[[int], None]) -> Contents:
     fault_log = FaultLog(contents.on_error)
-    check_values(contents.records, "float32", fault_log, advance)
+    check_values(contents, "float32", (), fault_log, advance)
     sound = fault_log.survivors(contents.records.ids)
     fault_log.conclude(len(sound))
     return contents.take(sound) if fault_log.reasons else contents
 
 
-def _fitted_transforms(job: Job) -> tuple[Transform, ...]:
-    """The config's, as far as the last normalisation whose statistics depend on this corpus alone."""
-    steps = job.store.track_transforms.get("frames", ())
-    own = list(takewhile(lambda step: step.normalize is None or step.normalize.stats is None, steps))
+def _fitted_transforms(transforms: tuple[Transform, ...]) -> tuple[Transform, ...]:
+    """As far as the last normalisation whose statistics depend on this corpus alone."""
+    own = list(takewhile(lambda step: step.normalize is None or step.normalize.stats is None, transforms))
     while own and own[-1].normalize is None:
         own.pop()
-    return tuple(own)
+    is_only_global = len(own) == 1 and own[0].normalize and own[0].normalize.by in (None, "global")
+    return _GLOBAL if is_only_global else tuple(own)
 
 
-def _fit(path: str, job: Job, progress: Callable[[int, int], object]) -> list[PackStatistics]:
+def _fit(path: str, job: Job, progress: Callable[[int, int], object]) -> dict[str, list[PackStatistics]]:
     """From the pack itself, which also reads it back against its checksums."""
-    corpus, found = Corpus.open(path), {}
-    for transforms in filter(None, [_fitted_transforms(job), _GLOBAL]):
-        if transforms is _GLOBAL and ((), "global") in found:
-            break
-        options = {"device": job.store.device, "budget": job.store.budget or DEFAULT_BUDGET, "transforms": transforms}
+    corpus, given = Corpus.open(path), job.store.track_transforms
+    in_file = [name for name, track in corpus.contents.tracks.items() if isinstance(track, FileTrack)]
+    first = {name: _fitted_transforms(given.get(name, ())) or _GLOBAL for name in in_file}
+    second = {name: _GLOBAL for name in in_file if first[name] != _GLOBAL}
+    found: dict[str, dict[object, PackStatistics]] = {name: {} for name in in_file}
+    for by_track in [first, second] if second else [first]:
+        options = {"device": job.store.device, "budget": job.store.budget or DEFAULT_BUDGET, "transforms": by_track}
         with corpus.load(progress=progress, **options) as store:
             assert store.stats is not None
-            descriptions = [stage.describe() for stage in plan_stages(transforms, corpus.contents, "frames")]
-            places = [number for number, transform in enumerate(transforms) if transform.normalize]
-            for number, moments in zip(places, store.stats.stages, strict=True):
-                after, arrays = tuple(descriptions[:number]), (moments.count, moments.mean, moments.variance)
-                found[after, moments.by] = PackStatistics(moments.by, after, moments.names, arrays)
-    return list(found.values())
+            for name, transforms in by_track.items():
+                descriptions = [stage.describe() for stage in plan_stages(transforms, corpus.contents, name)]
+                places = [number for number, transform in enumerate(transforms) if transform.normalize]
+                for number, moments in zip(places, store.stats[name].stages, strict=True):
+                    after, arrays = tuple(descriptions[:number]), tuple(moments.arrays.values())
+                    found[name][after, moments.by] = PackStatistics(moments.by, after, moments.names, arrays)
+    return {name: list(statistics.values()) for name, statistics in found.items()}

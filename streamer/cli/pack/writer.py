@@ -2,17 +2,26 @@
 
 import json
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.corpus import Contents
-from streamer.errors import DataError, examples
+from streamer.corpus import Contents, FileTrack, HostTrack
+from streamer.errors import DataError, examples, warn
 from streamer.formats import as_float32
-from streamer.formats.hdf5.pack import FORMAT, FORMAT_VERSION, MOMENTS, PackStatistics, checksum_of, crc_of_names
+from streamer.formats.hdf5.pack import (
+    EXTREMES,
+    FORMAT,
+    FORMAT_VERSION,
+    MOMENTS,
+    PackStatistics,
+    checksum_of,
+    crc_of_names,
+    group_of,
+)
 from streamer.formats.sequential import pieces_of, runs_of
 from streamer.io.files import FileSession
 from streamer.io.writing import writing_hdf5
@@ -31,42 +40,81 @@ def _put_names(group: Any, name: str, names: Sequence[str] | None) -> None:
         return
     if odd := [word for word in names if "\0" in word or word.encode(errors="replace").decode() != word]:
         raise DataError(f"HDF5 can't hold the {name} {examples(odd)}, with a NUL or bytes that aren't UTF-8.")
-    group.create_dataset(name, data=list(names), dtype=h5py.string_dtype()).attrs["crc32"] = crc_of_names(names)
+    group.create_dataset(name, data=np.array(names, object), dtype=h5py.string_dtype()).attrs["crc32"] = crc_of_names(
+        names
+    )
 
 
 def write_pack(file: BinaryIO, contents: Contents, advance: Callable[[int], None]) -> None:
     records = contents.records
+    others = {name: track for name, track in contents.tracks.items() if name not in ("frames", "labels")}
     with writing_hdf5(file, "w", **_ALIGNMENT) as (root, raise_failure):
-        root.attrs.update(format=FORMAT, version=FORMAT_VERSION)
+
+        def wrote(rows: int) -> None:
+            raise_failure()
+            advance(rows)
+
+        root.attrs.update(
+            format=FORMAT, version=FORMAT_VERSION, **({"rate": float(contents.rate)} if contents.rate else {})
+        )
         _put_numbers(root, "lengths", records.rows)
         _put_names(root, "ids", records.ids)
         _put_names(root, "speakers", contents.speakers)
-        _put_names(root, "columns", contents.frames.columns)
+        _put_names(root, "recordings", _recordings(contents))
+        _put_names(root, "track_names", list(others))
         if labels := contents.labels:
-            _put_names(root, "class_names", labels.class_names)
-            _put_numbers(root, "labels", labels.values)
-            root["labels"].attrs.update({"num_classes": labels.num_classes} if labels.num_classes else {})
-
-        frames = root.create_dataset("frames", (int(contents.starts[-1]), records[0].width), "<f4")
-        checksums, peak = [0] * len(records), 0.0
-        with FileSession() as session:
-            for run in runs_of(records):
-                for index, frame, stored in pieces_of(session, records, run):
-                    values, row = np.ascontiguousarray(as_float32(stored)), contents.starts[index] + frame
-                    frames[row : row + len(values)] = values
-                    raise_failure()
-                    checksums[index] = (checksums[index] + checksum_of(values, frame)) % (1 << 64)
-                    peak = max(peak, float(values.max()), -float(values.min()))
-                    advance(len(values))
-        frames.attrs["peak"] = peak
-        _put_numbers(root, "checksums", np.array(checksums, np.uint64))
+            _put_held(root, "labels", labels)
+            root["labels"].attrs["is_repeated"] = labels.is_repeated
+        _put_floats(root, "frames", contents.frames, wrote)
+        for name, track in others.items():
+            group = root.create_group(group_of(name))
+            group.attrs.update(per=track.per, every=track.every)
+            _put_numbers(group, "lengths", np.diff(track.starts))
+            _put_numbers(group, "phases", track.phases_of(np.arange(len(records))))
+            if isinstance(track, FileTrack):
+                _put_floats(group, "values", track, wrote)
+            else:
+                _put_held(group, "values", track)
+                group.attrs.update({} if track.unknown is None else {"unknown": track.unknown})
 
 
-def append_statistics(file: BinaryIO, statistics: Sequence[PackStatistics]) -> None:
+def _recordings(contents: Contents) -> list[str] | None:
+    try:
+        names = contents.recordings.names(contents.records.ids)
+    except DataError as error:
+        warn(f"the pack won't know which sequences share a recording: {error}")
+        return None
+    return None if names == contents.records.ids else names
+
+
+def _put_held(group: Any, name: str, track: HostTrack) -> None:
+    _put_names(group, "class_names", track.class_names)
+    _put_numbers(group, name, track.values)
+    group[name].attrs.update({"num_classes": track.num_classes} if track.num_classes else {})
+
+
+def _put_floats(group: Any, name: str, track: FileTrack, wrote: Callable[[int], None]) -> None:
+    _put_names(group, "columns", track.columns)
+    records, dataset = track.records, group.create_dataset(name, (int(track.starts[-1]), track.dim), "<f4")
+    checksums, peak = [0] * len(records), 0.0
+    with FileSession() as session:
+        for run in runs_of(records):
+            for index, first, stored in pieces_of(session, records, run):
+                values, row = np.ascontiguousarray(as_float32(stored)), track.starts[index] + first
+                dataset[row : row + len(values)] = values
+                wrote(len(values))
+                checksums[index] = (checksums[index] + checksum_of(values, first)) % (1 << 64)
+                peak = max(peak, float(values.max()), -float(values.min()))
+    dataset.attrs["peak"] = peak
+    _put_numbers(group, "checksums", np.array(checksums, np.uint64))
+
+
+def append_statistics(file: BinaryIO, by_track: Mapping[str, Sequence[PackStatistics]]) -> None:
     with writing_hdf5(file, "r+", **_ALIGNMENT) as (root, _):
-        for number, fitted in enumerate(statistics):
-            group = root.create_group(f"statistics/{number}")
-            group.attrs.update(by=fitted.by, after=json.dumps(fitted.after))
-            _put_names(group, "names", fitted.names)
-            for name, values in zip(MOMENTS, fitted.moments, strict=True):
-                _put_numbers(group, name, values)
+        for track, statistics in by_track.items():
+            for number, fitted in enumerate(statistics):
+                group = root.create_group(f"{group_of(track)}statistics/{number}")
+                group.attrs.update(by=fitted.by, after=json.dumps(fitted.after))
+                _put_names(group, "names", fitted.names)
+                for name, values in zip(MOMENTS + EXTREMES, fitted.moments, strict=False):
+                    _put_numbers(group, name, values)

@@ -1,10 +1,11 @@
-"""Our own packed HDF5, which carries its labels, speakers, checks and statistics. docs/packs.md defines it."""
+"""Our own packed HDF5, which carries its tracks, speakers, checks and statistics. docs/packs.md defines it."""
 
 import json
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,26 +20,26 @@ from streamer.io.files import File, FileSession
 from streamer.text import as_name
 
 FORMAT = "streamer-pack"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 MOMENTS = ("count", "mean", "variance")
 EXTREMES = ("minimum", "maximum")
 
 
 class PackStatistics(NamedTuple):
-    """Statistics of the whole pack, by `by`, of its frames after the transforms that `after` describes."""
+    """Statistics of the whole pack, by `by`, of a track after the transforms that `after` describes."""
 
     by: str
     after: tuple[str, ...]
     names: tuple[str, ...]
-    # In the order of MOMENTS.
+    # In the order of MOMENTS, and then of EXTREMES if it has those.
     moments: tuple[NDArray[np.float64], ...]
 
 
 class PackSummary(NamedTuple):
-    """What a pack records about its frames, so that a load can verify them and need not read them first."""
+    """What a pack records about a track of floats, so that a load can verify it and need not read it first."""
 
-    # Each sequence's first frame, then the number of frames.
+    # Each sequence's first row, then the number of rows.
     starts: NDArray[np.int64]
     checksums: NDArray[np.uint64]
     peak: float
@@ -48,9 +49,45 @@ class PackSummary(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PackedFrames(Raw):
-    """The codec of a pack's frames, which brings the pack's checksums and statistics along."""
+    """The codec of a pack's frames and other floats, which brings the pack's checksums and statistics along."""
 
     checks: PackSummary
+
+
+class PackedTrack(NamedTuple):
+    """A track of a pack, other than the frames and the labels."""
+
+    # All sequences end to end: in the file, or read already if a corpus holds such a track in memory.
+    values: Record | NDArray[Any]
+    starts: NDArray[np.int64]
+    per: Literal["frame", "sequence", "token"]
+    every: int
+    phases: NDArray[np.int64]
+    columns: tuple[str, ...] | None
+    num_classes: int | None
+    class_names: tuple[str, ...] | None
+    unknown: str | None
+
+
+class PackExtras(NamedTuple):
+    """What a pack holds beside its frames, labels and speakers."""
+
+    # Of the frames.
+    starts: NDArray[np.int64]
+    tracks: dict[str, PackedTrack]
+    rate: float | None
+    # Pairs of an id and its recording.
+    recordings: list[tuple[str, str]]
+
+
+def group_of(track: str) -> str:
+    """What the paths of a track's datasets start with. In HDF5, a slash and a lone dot mean something else."""
+    escaped = "%2E" if track == "." else track.replace("%", "%25").replace("/", "%2F")
+    return "" if track == "frames" else f"tracks/{escaped}/"
+
+
+def values_of(track: str) -> str:
+    return track if track == "frames" else f"{group_of(track)}values"
 
 
 def crc_of_names(names: Iterable[str]) -> int:
@@ -70,9 +107,10 @@ class _PackReader:
     def __init__(self, session: FileSession, file: File, members: Members) -> None:
         self._session, self._file, self.members = session, file, members
 
-    def attribute(self, path: str, name: str) -> Any:
+    def attribute(self, path: str, name: str, is_optional: bool = False) -> Any:
         with reporting(f"{self._file.path} is a damaged pack: can't read {name!r} of {path!r}"):
-            return open_root(self._session, self._file)[path].attrs[name]
+            attributes = open_root(self._session, self._file)[path].attrs
+            return attributes.get(name) if is_optional else attributes[name]
 
     def require(self, is_sound: object, problem: str) -> None:
         if not is_sound:
@@ -93,11 +131,19 @@ class _PackReader:
         self._verify(path, crc_of_names(names))
         return names
 
+    def optional_names(self, path: str, count: int | None = None) -> tuple[str, ...] | None:
+        if path not in self.members:
+            return None
+        names = tuple(self.names(path))
+        self.require(count in (None, len(names)), f"{path!r} differs in length")
+        return names
+
     def _verify(self, path: str, crc: int) -> None:
         self.require(np.array_equal(self.attribute(path, "crc32"), crc), f"{path!r} fails its checksum")
 
-    def fitted(self, group: str, width: int) -> PackStatistics:
-        names, moments = self.names(f"{group}/names"), [self.numbers(f"{group}/{name}", "f") for name in MOMENTS]
+    def _fitted(self, group: str, width: int) -> PackStatistics:
+        names, kinds = self.names(f"{group}/names"), MOMENTS + EXTREMES * (f"{group}/minimum" in self.members)
+        moments = [self.numbers(f"{group}/{kind}", "f") for kind in kinds]
         with reporting(f"{self._file.path} is a damaged pack: can't read {group!r}"):
             after = tuple(map(str, json.loads(self.attribute(group, "after"))))
         self.require(moments[0].shape == (len(names), 1) and moments[1].shape[1] >= width, f"{group!r} is misshapen")
@@ -105,55 +151,118 @@ class _PackReader:
             as_name(self.attribute(group, "by")), after, tuple(names), (moments[0][:, 0], *moments[1:])
         )
 
+    def floats(self, track: str, starts: NDArray[np.int64], speakers_crc: int | None) -> Record:
+        """All the rows of a track that stays in the file."""
+        group, path = group_of(track), values_of(track)
+        self.require(path in self.members and self.members[path].shape[:1] == (starts[-1],), f"{path!r} isn't whole")
+        with reporting(f"{self._file.path}, array {path!r}", errors=(DataError,)):
+            whole = self.members[path].record(track, ScanRequest("frames"))
+        checksums = self.numbers(f"{group}checksums", "u")[:, 0].astype(np.uint64)
+        self.require(len(checksums) == len(starts) - 1, "its lists differ in length")
+        if not isinstance(whole.codec, Raw) or whole.codec.dtype != "<f4":  # h5repack may have compressed it
+            return whole
+        means = (path for path in self.members if path.startswith(f"{group}statistics/") and path.endswith("/mean"))
+        statistics = tuple(self._fitted(path.removesuffix("/mean"), whole.width) for path in sorted(means))
+        with reporting(f"{self._file.path} is a damaged pack: can't read the peak"):
+            peak = float(self.attribute(path, "peak"))
+        checks = PackSummary(starts, checksums, peak, speakers_crc, statistics)
+        return whole._replace(codec=PackedFrames(whole.codec.dtype, checks=checks))
+
+    def classes(self, path: str, group: str) -> tuple[int | None, tuple[str, ...] | None]:
+        """The number and the names of the classes whose ids are in `path`."""
+        if names := self.optional_names(f"{group}class_names"):
+            return len(names), names
+        if len(self.members[path].shape) != 1:
+            return None, None
+        count = self.attribute(path, "num_classes")
+        self.require(isinstance(count, np.integer) and 0 < count <= MAX_CLASSES, f"it counts {count} classes")
+        return int(count), None
+
+    def track(self, name: str, frames: NDArray[np.int64], speakers_crc: int | None) -> PackedTrack:
+        """`frames` are the sequences' lengths. The kernels check no bounds, so the rows must be shown to fit them."""
+        group, path, misfit = group_of(name), values_of(name), f"the track {name!r} doesn't fit the frames"
+        rows, phases = (self.numbers(group + each, "i")[:, 0].astype(np.int64) for each in ("lengths", "phases"))
+        per: Any = as_name(self.attribute(group, "per"))
+        every = self.attribute(group, "every")
+        self.require(isinstance(every, np.integer) and len(rows) == len(phases) == len(frames), misfit)
+        self.require(((phases >= 0) & (phases < every)).all() and (per == "frame" or every == 1), misfit)
+        expected = {"frame": -(-(frames + phases) // every), "sequence": 1, "token": rows.clip(0)}.get(per)
+        self.require((rows == expected).all(), misfit)
+        starts, layout = np.append(0, np.cumsum(rows)), (per, int(every), phases)
+        if f"{group}checksums" in self.members:
+            whole = self.floats(name, starts, speakers_crc)
+            columns = self.optional_names(f"{group}columns", whole.width)
+            return PackedTrack(whole, starts, *layout, columns, None, None, None)
+
+        values = self.numbers(path, "if")
+        count, names = self.classes(path, group)
+        unknown = self.attribute(group, "unknown", is_optional=True)
+        self.require(len(values) == starts[-1] and (values.dtype.kind == "i") == bool(count), misfit)
+        self.require(not count or values.max(initial=0) < count, f"the track {name!r} has more classes than it says")
+        self.require(unknown is None or as_name(unknown) in (names or ()), f"`unknown` of {name!r} is no class")
+        return PackedTrack(values[:, 0] if count else values, starts, *layout, None, count, names, unknown)
+
 
 def scan(session: FileSession, file: File, members: Members, request: ScanRequest) -> Iterator[Record]:
     pack, report = _PackReader(session, file, members), request.report
-    if not np.array_equal(version := pack.attribute("/", "version"), FORMAT_VERSION):
+    version = pack.attribute("/", "version")
+    if not any(np.array_equal(version, known) for known in range(1, FORMAT_VERSION + 1)):
         raise DataError(too_new(file.path, version, FORMAT_VERSION))
     report.used.add(request.key_option)
     starts, ids = np.append(0, np.cumsum(pack.numbers("lengths", "i"))), pack.names("ids")
-    pack.require("frames" in members and members["frames"].shape[:1] == (starts[-1],), "'frames' isn't whole")
-    path = "labels" if request.role == "labels" else "frames"
-    if path not in members:
-        raise DataError(f"{file.path} is a pack with no labels.")
-    place = f"{file.path}, array {path!r}"
-    records = list(
-        concatenated.split(members[path], concatenated.SequenceBounds(starts.tolist(), False, ids), request, place, "")
-    )
-    whole = records[0]._replace(first_row=0, rows=int(starts[-1]))
+    pack.require(len(starts) == len(ids) + 1 > 1 and (np.diff(starts) >= 0).all(), "its lengths don't fit its ids")
+    names = pack.names("track_names") if version > 1 else []
+    if request.track in names and request.key is None:
+        return _own_track(pack.track(request.track, np.diff(starts), None), file, ids, request)
     if request.role == "labels":
-        pack.require(whole.stored_rows == whole.rows, "'labels' isn't whole")
-        held = InMemory()
-        held.arrays.append(pack.numbers("labels", "iuf"))
-        _note_classes(pack, file, request)
-        return (record._replace(codec=held, offset=0) for record in records)
+        if "labels" not in members:
+            raise DataError(f"{file.path} is a pack with no labels.")
+        pack.require(members["labels"].shape[:1] == (starts[-1],), "'labels' isn't whole")
+        labels = _held(pack.numbers("labels", "iuf"), file)
+        _note_classes(*pack.classes("labels", ""), file, request)
+        is_repeated = np.array_equal(pack.attribute("labels", "is_repeated", is_optional=True), True)
+        report.are_labels_repeated = is_repeated and report.are_labels_repeated is not False
+        return _sequences(labels, starts, ids)
 
-    speakers = pack.names("speakers") if "speakers" in members else None
-    checksums = pack.numbers("checksums", "u")[:, 0].astype(np.uint64)
-    pack.require(len(checksums) == len(speakers or ids) == len(ids), "its lists differ in length")
+    speakers = pack.optional_names("speakers", len(ids))
+    speakers_crc = None if speakers is None else crc_of_names(speakers)
+    frames = pack.floats("frames", starts, speakers_crc)
     report.speakers |= zip(ids, speakers, strict=True) if speakers else ()
     report.label_files += [file.path] * ("labels" in members)
-    report.columns = report.columns or (tuple(pack.names("columns")) if "columns" in members else None)
-    if not isinstance(whole.codec, Raw) or whole.codec.dtype != "<f4":  # h5repack may have compressed it
-        return iter(records)
-    groups = sorted(path.removesuffix("/mean") for path in members if path.endswith("/mean"))
-    statistics = tuple(pack.fitted(group, whole.width) for group in groups)
-    with reporting(f"{file.path} is a damaged pack: can't read the peak"):
-        peak = float(pack.attribute("frames", "peak"))
-    checks = PackSummary(starts, checksums, peak, None if speakers is None else crc_of_names(speakers), statistics)
-    codec = PackedFrames(whole.codec.dtype, checks=checks)
-    return (record._replace(codec=codec) for record in records)
+    report.columns = report.columns or pack.optional_names("columns")
+    if request.track is None:
+        rate = pack.attribute("/", "rate", is_optional=True)
+        pack.require(rate is None or (isinstance(rate, float) and 0 < rate < np.inf), f"its rate is {rate}")
+        tracks = {name: pack.track(name, np.diff(starts), speakers_crc) for name in names}
+        recordings = list(zip(ids, pack.optional_names("recordings", len(ids)) or (), strict=False))
+        report.packs[file.path] = PackExtras(starts, tracks, rate and float(rate), recordings)
+    return _sequences(frames, starts, ids)
 
 
-def _note_classes(pack: _PackReader, file: File, request: ScanRequest) -> None:
-    classes: int | tuple[str, ...] | None = None
-    if "class_names" in pack.members:
-        classes = tuple(pack.names("class_names"))
-    elif len(pack.members["labels"].shape) == 1:
-        count = pack.attribute("labels", "num_classes")
-        pack.require(isinstance(count, np.integer) and 0 < count <= MAX_CLASSES, f"it counts {count} classes")
-        classes = int(count)
-    earlier = request.report.classes
+def _own_track(track: PackedTrack, file: File, ids: list[str], request: ScanRequest) -> Iterator[Record]:
+    """For a track that is given at `open`, and that names a pack which has a track of its name."""
+    if track.phases.any():
+        raise DataError(
+            f"{file.path}: its sequences start inside a row, so the track comes only with the pack's frames."
+        )
+    _note_classes(track.num_classes, track.class_names, file, request)
+    request.report.columns = request.report.columns or track.columns
+    return _sequences(
+        track.values if isinstance(track.values, Record) else _held(track.values, file), track.starts, ids
+    )
+
+
+def _held(values: NDArray[Any], file: File) -> Record:
+    return Record.whole("", file, InMemory(values), 0, values.shape)
+
+
+def _sequences(whole: Record, starts: NDArray[np.int64], ids: list[str]) -> Iterator[Record]:
+    for id, (start, stop) in zip(ids, pairwise(starts.tolist()), strict=True):
+        yield whole._replace(id=id, first_row=start, rows=stop - start)
+
+
+def _note_classes(count: int | None, names: tuple[str, ...] | None, file: File, request: ScanRequest) -> None:
+    classes, earlier = names or count, request.report.classes
     if isinstance(earlier, int) and isinstance(classes, int):
         classes = max(earlier, classes)
     elif earlier not in (None, classes):
