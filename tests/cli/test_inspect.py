@@ -46,7 +46,9 @@ def faulty(here):
 def test_the_report(inspect, sound):
     report = inspect(*FILES, "--set", "store.budget=1KiB")
     assert report["memory"].pop("device_bytes") > 1 << 20
+    assert [track["memory"]["bytes"] for track in report.pop("tracks").values()] == [72, 18]
     assert report == {
+        "rate": None,
         "formats": ["npz"],
         "files": 1,
         "sequences": 3,

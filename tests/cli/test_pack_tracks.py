@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 
 from streamer import Corpus, DataError, DataWarning, Loader
-from streamer.cli.pack.writer import write_pack
 from streamer.config import read_job
-from streamer.corpus import Contents, HostTrack
 from tests.support.helpers import assert_identical, host, random_sequences
 
 LENGTHS, BUDGET = [3000, 12, 5001], 80_000
@@ -149,12 +147,24 @@ def test_recordings_and_columns_survive(command):
         assert (len(held_out), held_out) == (2, opened().split(0.25, by="recording", seed=seed)[1].ids)
 
 
-def test_floats_that_are_held_in_memory_stay_so(here):
-    frames, calendar = Corpus.from_arrays([[1, 2, 3]]).contents.frames, random_sequences([3], 4)[0]
-    contents = Contents({"frames": frames, "calendar": HostTrack(calendar, frames.starts)}, None, {}, "raise")
-    with open("a.h5", "w+b") as file:
-        write_pack(file, contents, lambda rows: None)
-    assert_identical(Corpus.open("a.h5").load(device="cpu", dtype="float16").data.rows.arrays()["calendar"], calendar)
+def test_the_calendar_survives_in_float32(command):
+    Path("t.csv").write_text("date,x\n" + "".join(f"2020-03-01 {hour:02}:00,{hour}\n" for hour in range(9)))
+    Path("job.yaml").write_text("corpus: {frames: t.csv, time_column: date}\nstore: {device: cpu}")
+    assert command("pack", "job.yaml", "-o", "t.h5").returncode == 0
+    assert_same_tracks(Corpus.open("t.h5"), opened())
+    store = Corpus.open("t.h5").load(device="cpu", dtype="float16")
+    assert_identical(store.data.rows.arrays()["calendar"], opened().read("t", "calendar"))
+
+
+def test_a_pack_streams_the_batches_of_its_source(pack, device):
+    outputs = {"action": {"track": "action", "length": 4}, "slow": "obs/slow", "goal": "goal", "phase": "phase"}
+    ours, theirs = (
+        Loader(corpus.load(device=device, budget=BUDGET, transforms=TRANSFORMS), outputs=outputs)
+        for corpus in (pack("all.h5", "corpus.subset={start: 7}"), opened("corpus.subset={start: 7}"))
+    )
+    for batch, expected in zip(ours, theirs, strict=True):
+        for key in outputs:
+            assert_identical(batch[key], expected[key])
 
 
 def test_plain_h5py_reads_a_track(pack):
