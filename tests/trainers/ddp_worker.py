@@ -48,6 +48,13 @@ def first_pass():
     return {"bytes": store.bytes_read, "std": store.stats.std.tolist(), "data": store.data.fingerprint}
 
 
+def track_ranges():
+    distributed.barrier()
+    corpus = streamer.Corpus.open("frames", tracks={"copy": "frames"})
+    store = corpus.load(device="cpu", budget=BUDGETS["streamed"], transforms={"copy": [{"normalize": {"range": [0, 1]}}]})
+    return {"bytes": store.bytes_read, "extremes": [store.stats["copy"].min.tolist(), store.stats["copy"].max.tolist()]}
+
+
 def faults():
     def attempt(on_error):
         try:

@@ -9,6 +9,7 @@ from streamer.cli.console import counting_frames, print_result, progress_bars
 from streamer.cli.inputs import checked_output, refuse_input
 from streamer.cli.pack.writer import append_statistics, write_pack
 from streamer.config import Job, Normalize, Transform
+from streamer.config.transforms import TrackTransforms
 from streamer.corpus import Contents, FaultLog, FileTrack
 from streamer.errors import counted, format_bytes
 from streamer.formats.hdf5.pack import PackStatistics
@@ -73,7 +74,7 @@ def _fit(path: str, job: Job, progress: Callable[[int, int], object]) -> dict[st
     corpus, given = Corpus.open(path), job.store.track_transforms
     in_file = [name for name, track in corpus.contents.tracks.items() if isinstance(track, FileTrack)]
     first = {name: _fitted_transforms(given.get(name, ())) or _GLOBAL for name in in_file}
-    second = {name: _GLOBAL for name in in_file if first[name] != _GLOBAL}
+    second: TrackTransforms = {name: _GLOBAL for name in in_file if first[name] != _GLOBAL}
     found: dict[str, dict[object, PackStatistics]] = {name: {} for name in in_file}
     for by_track in [first, second] if second else [first]:
         options = {"device": job.store.device, "budget": job.store.budget or DEFAULT_BUDGET, "transforms": by_track}
