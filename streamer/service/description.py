@@ -55,8 +55,9 @@ class _Late:
 _PLAIN_CLASSES = {cls.__name__: cls for cls in (Transform, Deltas, Normalize, File, ServedCodec)}
 _LATE_CLASSES = {
     cls.__name__: type(cls.__name__, (_Late, cls), {})
-    for cls in (Contents, FileTrack, HostTrack, Records, Recordings, Moments, Statistics)
+    for cls in (Contents, FileTrack, HostTrack, Records, Moments, Statistics)
 }
+_LATE_FIELDS = (list, tuple, dict, Recordings)
 
 
 def describe(store: Store) -> SharedFile:
@@ -77,10 +78,12 @@ def describe(store: Store) -> SharedFile:
     def encode(value: Any) -> Any:
         if isinstance(value, np.ndarray | os.PathLike):
             return set_aside(value) if isinstance(value, np.ndarray) else os.fspath(value)
+        if isinstance(value, Recordings):
+            return [value.links, value.lists]
         kind, fields = type(value).__name__, asdict(value) if isinstance(value, File) else vars(value)
         if kind in _PLAIN_CLASSES:
             return {_KIND: kind, **fields}
-        late = {name: set_aside(field) for name, field in fields.items() if type(field) in (list, tuple, dict)}
+        late = {name: set_aside(field) for name, field in fields.items() if type(field) in _LATE_FIELDS}
         return {_KIND: kind, **fields, **late}
 
     data, tracks = store.data, {name: _unreadable(track) for name, track in store.data.contents.tracks.items()}
@@ -115,6 +118,8 @@ def restore(memory: NDArray[np.uint8]) -> Any:
 
     def parse(text: NDArray[np.uint8], kind: str = "list") -> Any:
         value = json.loads(text.tobytes(), object_hook=decode)
+        if kind == "Recordings":
+            return Recordings([(id, other) for id, other in value[0]], tuple(value[1]))
         return tuple(value) if kind == "tuple" else value
 
     def decode(fields: dict[str, Any]) -> Any:

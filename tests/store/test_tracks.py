@@ -151,6 +151,17 @@ def test_a_changed_file_names_the_track(here):
         corpus.load(device="cpu")
 
 
+def test_a_state_knows_a_track_s_statistics():
+    def loader(seed):
+        stats = robot(seed).load(device="cpu", transforms={"action": [RANGE]}).stats
+        given = [{"normalize": {"stats": stats, "range": [-1, 1]}}]
+        return Loader(robot().load(device="cpu", transforms={"action": given}))
+
+    loader(1).load_state_dict(loader(1).state_dict())
+    with pytest.raises(ConfigError, match="in the track 'action', the normalisations have other statistics"):
+        loader(2).load_state_dict(loader(1).state_dict())
+
+
 def test_a_state_compares_the_tracks_that_both_sides_have():
     def loader(corpus, **transforms):
         return Loader(corpus.load(device="cpu", transforms=transforms))

@@ -51,7 +51,9 @@ def first_pass():
 def track_ranges():
     distributed.barrier()
     corpus = streamer.Corpus.open("frames", tracks={"copy": "frames"})
-    store = corpus.load(device="cpu", budget=BUDGETS["streamed"], transforms={"copy": [{"normalize": {"range": [0, 1]}}]})
+    store = corpus.load(
+        device="cpu", budget=BUDGETS["streamed"], transforms={"copy": [{"normalize": {"range": [0, 1]}}]}
+    )
     return {"bytes": store.bytes_read, "extremes": [store.stats["copy"].min.tolist(), store.stats["copy"].max.tolist()]}
 
 

@@ -66,9 +66,11 @@ def check_first_pass(ranks):
 @pytest.mark.skipif(not Path("/sys/class/net/lo").exists(), reason="the loopback interface has another name")
 def test_jobs_of_two_and_three_ranks(here):
     write_files()
-    three = torchrun(3, "epochs", "first_pass", "faults", "interrupted")
+    three = torchrun(3, "epochs", "first_pass", "track_ranges", "faults", "interrupted")
     check_epochs(three["epochs"])
     check_first_pass(three["first_pass"])
+    assert [rank["extremes"] for rank in three["track_ranges"]] == [[[0, 0], [FRAMES - 1, 6]]] * 3
+    assert sum(rank["bytes"] for rank in three["track_ranges"]) == 2 * 8 * FRAMES
     for error, skipped in three["faults"]:
         assert "'9': expected finite values" in error
         assert list(skipped) == ["9"]
