@@ -12,7 +12,8 @@ from pathlib import Path
 import torch
 
 from benchmark import batches
-from benchmark.measuring import Figures, show
+from benchmark.measuring import Figures, copy_rate, show
+from benchmark.output_workloads import OUTPUT_WORKLOADS
 from benchmark.workloads import WORKLOADS
 from streamer.io.writing import replacing
 
@@ -23,6 +24,7 @@ CPU_PARTS = {
 }
 GPU_PARTS = {
     "batches": "Microseconds a batch on the GPU",
+    "outputs": "Microseconds a batch of named outputs on the GPU",
     "sweep": "Unusual shapes, at 64 MB a batch",
     "resume": "reshuffle, load_state_dict and the first batch",
     "memory": "Device memory",
@@ -30,19 +32,30 @@ GPU_PARTS = {
     "streaming": "An epoch over ten times the budget",
     "overlap": "A training epoch on a resident and on a streamed store",
     "training": "Training an MLP",
+    "forecaster": "An epoch of a linear forecaster",
     "engine": "The engine's operations and trainer",
     "lattice": "The lattice filter",
 }
 
 
 def measure(part: str, args: argparse.Namespace) -> Figures:
+    fixed_windows = [name for name in args.workloads if name in WORKLOADS]
     if part == "batches":
-        return batches.on_gpu(args.workloads, not args.no_peers)
+        return batches.on_gpu(fixed_windows, not args.no_peers)
     if part == "cpu":
-        return batches.on_cpu(args.workloads, not args.no_peers, args.threads)
+        return batches.on_cpu(fixed_windows, not args.no_peers, args.threads)
     if part == "sweep":
         return batches.sweep()
     # Imported late, since each needs packages that the others don't.
+    if part == "outputs":
+        from benchmark.outputs import outputs
+
+        works = {name: work for name, work in OUTPUT_WORKLOADS.items() if name in args.workloads}
+        return outputs(works, "cuda", copy_rate(), not args.no_peers)
+    if part == "forecaster":
+        from benchmark.forecaster import forecaster_epochs
+
+        return forecaster_epochs("cuda", not args.no_peers)
     if part in ("resume", "memory"):
         from benchmark import overheads
 
@@ -76,8 +89,11 @@ def main() -> None:
     titles = GPU_PARTS | CPU_PARTS
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(titles))
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--no-peers", action="store_true", help="time only streamer in `batches` and `cpu`")
+    workloads = [*WORKLOADS, *OUTPUT_WORKLOADS]
+    parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads)
+    parser.add_argument(
+        "--no-peers", action="store_true", help="time only streamer in `batches`, `cpu`, `outputs` and `forecaster`"
+    )
     parser.add_argument("--threads", nargs="+", type=int, help="for `cpu`; by default 1, 2, 4, ... up to the cores")
     parser.add_argument("--gigabytes", type=float, default=4.2, help="float32 frames in `loading` and `service`")
     parser.add_argument("--json", type=Path, help="also write the figures here")

@@ -35,7 +35,7 @@ def _trainer(capturable: bool) -> Callable[[torch.Tensor, torch.Tensor], None]:
     return train
 
 
-def _graphed(step: Step) -> Step:
+def graphed(step: Step) -> Step:
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
@@ -78,9 +78,9 @@ def training() -> Figures:
         "eager, indexing on the GPU": eager(peers.torch_batches(WORK, frames, labels, order, compiled=False)),
     }
     graphs = {
-        "graph, one constant batch": _graphed(lambda: train_in_graph(*constant)),
-        "graph, the feed": _graphed(fed_step),
-        "graph, indexing captured": _graphed(indexed_step),
+        "graph, one constant batch": graphed(lambda: train_in_graph(*constant)),
+        "graph, the feed": graphed(fed_step),
+        "graph, indexing captured": graphed(indexed_step),
     }
     figures = _take_turns(ceiling | on_device, STEPS_A_TURN, TURNS) | _take_turns(graphs, STEPS, 10)
     # Whole epochs, or its workers would fill their queues during the ceiling's turn.

@@ -28,3 +28,77 @@ def test_contenders_pass_the_check_and_wrong_batches_fail_it(work):
         for wrong in ((x * 1.1, y), (x * 0, y), (x, y * 0)):
             with pytest.raises(AssertionError):
                 work.check(wrong, anchors, within_sequences=False)
+
+
+@pytest.fixture
+def scripts(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+
+
+@pytest.fixture(params=[("forecast", 500, 500), ("actions", 200, 20)], ids=lambda sizes: sizes[0])
+def output_work(request, scripts):
+    from benchmark.output_workloads import OUTPUT_WORKLOADS
+
+    name, frames, sequence_frames = request.param
+    small = {"batch_size": 16, "slab_megabytes": (0.1,), "dataloader_batches": 4}
+    work = replace(OUTPUT_WORKLOADS[name], frames=frames, sequence_frames=sequence_frames, **small)
+    return replace(work, widths=work.widths | {"frames": 3})
+
+
+@pytest.mark.parametrize("with_peers", [False, True])
+def test_every_contender_of_named_outputs_is_checked_and_timed(output_work, with_peers, monkeypatch):
+    from benchmark import outputs
+
+    monkeypatch.setattr(outputs, "PEER_BATCHES", 8)
+    # Traced as in the benchmark, but without the half minute that generating code takes.
+    trace = torch.compile
+    monkeypatch.setattr(torch, "compile", lambda make, options, **more: trace(make, backend="eager", **more))
+    figures = outputs.outputs({"small": output_work}, "cpu", 1e10, with_peers)
+    peers = {outputs.DATALOADER, outputs.EAGER, outputs.COMPILED}
+    assert figures.keys() & peers == (peers if with_peers else set())
+    assert figures[outputs.OURS]["small"] > 0
+    assert figures[outputs.NATIVE]["small"] > 0
+
+
+def test_a_fault_in_any_output_fails_the_check(output_work):
+    anchors = output_work.anchors()
+    batch = output_work.index(output_work.tensors("cpu"), anchors)
+    output_work.check(batch, anchors.tolist())
+    for k, array in enumerate(batch):
+        for wrong in (array.roll(1, 0), array.double(), array[:-1], torch.ones_like(array)):
+            with pytest.raises(AssertionError, match=output_work.keys[k]):
+                output_work.check([*batch[:k], wrong, *batch[k + 1 :]], anchors.tolist())
+
+
+def test_a_wrong_peer_or_loader_is_not_timed(output_work):
+    from benchmark import output_peers, outputs
+
+    order = output_peers.shuffled_anchors(output_work, 4)
+    with pytest.raises(AssertionError):
+        outputs.time_peer(output_work, output_peers.eager_batches(output_work, order.roll(1), "cpu"), order)
+    other = replace(output_work)
+    other.tracks["frames"] *= 1.01
+    with other.store("cpu") as store, pytest.raises(AssertionError):
+        outputs.time_loader(output_work, store, "torch")
+
+
+@pytest.mark.parametrize(("name", "microseconds"), [("forecast", 11.8), ("actions", 0.24)])
+def test_the_limit_counts_every_output(scripts, name, microseconds):
+    from benchmark.output_workloads import OUTPUT_WORKLOADS
+
+    work = replace(OUTPUT_WORKLOADS[name], frames=800)
+    assert work.bytes_moved / 3.04e12 * 1e6 == pytest.approx(microseconds, rel=0.01)
+
+
+def test_the_forecasters_learn_alike_unless_one_gets_wrong_batches(scripts, monkeypatch):
+    from benchmark import forecaster
+
+    monkeypatch.setattr(forecaster, "TRIAL_BATCHES", 2)
+    figures = forecaster.forecaster_epochs("cpu", with_peers=True, rows=1400, columns=8)
+    losses = [row["final loss"] for row in figures.values()]
+    assert len(losses) == 3
+    assert max(losses) < 0.3
+
+    monkeypatch.setitem(forecaster.OUTPUTS, "future", forecaster.OUTPUTS["future"] | {"offset": -2})
+    with pytest.raises(AssertionError, match="did not learn alike"):
+        forecaster.forecaster_epochs("cpu", with_peers=True, rows=1400, columns=8)
