@@ -2,6 +2,7 @@
 
 import hashlib
 import reprlib
+from collections import defaultdict
 from collections.abc import Iterable
 from numbers import Integral, Real
 
@@ -12,6 +13,7 @@ from streamer.config.corpus_options import CorpusOptions, SubsetOptions
 from streamer.config.times import to_frames
 from streamer.corpus.contents import Contents
 from streamer.errors import ConfigError, DataError, counted, examples, suggestion
+from streamer.text import as_name
 
 
 def subset(contents: Contents, options: SubsetOptions) -> Contents:
@@ -26,9 +28,9 @@ def subset(contents: Contents, options: SubsetOptions) -> Contents:
     rows = (lengths if stop is None else _places(stop, lengths)) - first
     chosen = (rows >= max(least or 0, 1)) & (most is None or rows <= most)
     if options.ids is not None:
-        chosen &= _members(contents.records.ids, options.ids, "id", contents.skipped)
+        chosen &= _members(contents.records.ids, _whole_ids(contents, _names(options.ids)), "id", contents.skipped)
     if options.speakers is not None:
-        chosen &= _members(_speakers(contents), options.speakers, "speaker", {})
+        chosen &= _members(_speakers(contents), _names(options.speakers), "speaker", {})
     if not chosen.any():
         if {"ids", "speakers"}.issuperset(given):
             raise DataError("the subset is empty: no sequence has the ids and speakers asked for.")
@@ -90,8 +92,25 @@ def _speakers(contents: Contents) -> list[str]:
     return contents.speakers
 
 
+def _names(given: object) -> list[str]:
+    return list(map(as_name, given if np.iterable(given) and not isinstance(given, str | bytes) else [given]))
+
+
+def _whole_ids(contents: Contents, names: list[str]) -> list[str]:
+    """A name that is no id may be the last part of one, as `demo_0` in a robomimic mask is of `data/demo_0`."""
+    ids, whole = dict.fromkeys([*contents.records.ids, *contents.skipped]), defaultdict(list)
+    unknown = set(names) - ids.keys()
+    for id in ids if unknown else ():
+        if (name := id.rpartition("/")[2]) in unknown:
+            whole[name].append(id)
+    for name, matches in whole.items():
+        if len(matches) > 1:
+            raise DataError(f"the id {name!r} may be any of {examples(matches)}. Give the whole id.")
+    return [whole.get(name, [name])[0] for name in names]
+
+
 def _members(names: list[str], wanted: Iterable[str], noun: str, skipped: dict[str, str]) -> NDArray[np.bool_]:
-    asked = dict.fromkeys(map(str, wanted if np.iterable(wanted) and not isinstance(wanted, str) else [wanted]))
+    asked = dict.fromkeys(wanted)
     known = set(names)
     if unknown := [name for name in asked if name not in known]:
         first = unknown[0]

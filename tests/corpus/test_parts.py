@@ -119,3 +119,13 @@ def test_ranges_of_one_matrix_are_one_recording_but_sequences_end_to_end_are_not
     assert held_out_groups(Corpus.open("cut.scp")) == {("p", "r"), ("q", "s")}
     np.savez("all.npz", frames=np.ones((5, 2)), lengths=[2, 3])
     assert held_out_groups(Corpus.open("all.npz")) == {("0",), ("1",)}
+
+
+def test_a_subset_takes_names_as_an_hdf5_file_lists_them():
+    ids = ["data/demo_0", "data/demo_1", "data/demo_10", "pump/a", "valve/a", "b", "pump/b"]
+    corpus = Corpus.from_arrays(dict.fromkeys(ids, np.zeros(2)), speakers=["x"] * 6 + ["y"])
+    assert corpus.subset(ids=np.array([b"demo_1", b"data/demo_0"])).ids == ["data/demo_0", "data/demo_1"]
+    assert corpus.subset(ids=b"b").ids == ["b"]
+    assert corpus.subset(speakers=[b"y"]).ids == ["pump/b"]
+    with pytest.raises(DataError, match="'a' may be any of 'pump/a', 'valve/a'"):
+        corpus.subset(ids=["a"])
