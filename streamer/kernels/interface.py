@@ -62,8 +62,7 @@ class OutputSpec:
     # The type in which the track is held. With None nothing is read, and an index is the row's own number.
     stored: str | None
     dtype: str
-    # `moments` are each feature's mean and inverse scale, which `mean`, `scale` and normalised values draw on.
-    encoding: Literal["values", "one_hot", "index", "mask", "lengths", "moments", "mean", "scale"] = "values"
+    encoding: Literal["values", "one_hot", "index", "mask", "lengths", "mean", "scale"] = "values"
     # Values a tap.
     width: int
     # For tokens, the most that any sequence has.
@@ -82,14 +81,14 @@ class OutputSpec:
     dropout: float = 0.0
     # Which of the random streams the dropout draws on.
     stream: int = 0
-    # The number of the output that holds the moments to normalise by.
+    # The number of the output whose window gives the mean and the scale. It may be this one.
     moments: int | None = None
     scales: bool = True
     drops_first: bool = False
 
     @property
     def size(self) -> int:
-        return self.width * (2 if self.encoding == "moments" else 1 if self.encoding == "lengths" else self.taps)
+        return self.width * (1 if self.encoding == "lengths" else self.taps)
 
     @property
     def last_tap(self) -> int:

@@ -38,13 +38,10 @@ class Feed:
 
         slabs = maker.allocate(first_step.rows, 1)
         self._destinations = maker.destinations(slabs)
-        # As the loader would yield it. The slabs also hold arrays that aren't delivered.
+        # As the loader would yield it.
         self.batch: Batch = next(iter(maker.batches_of(slabs)))
-        self._slabs = slabs
-        is_one = not isinstance(self.batch, dict | tuple)
-        self._arrays = (
-            [self.batch] if is_one else list(self.batch.values() if isinstance(self.batch, dict) else self.batch)
-        )
+        arrays = tuple(self.batch.values()) if isinstance(self.batch, dict) else self.batch
+        self._arrays = list(arrays) if isinstance(arrays, tuple) else [arrays]
         maker.fill(loaded, 0, self._run, self._destinations)  # valid values to warm a model up with
         torch = sys.modules.get("torch")
         self._torch = torch if torch and isinstance(self._arrays[0], torch.Tensor) else None
@@ -63,7 +60,7 @@ class Feed:
         return [*self._arrays, None]
 
     def step(self) -> None:
-        """On a GPU this is one launch on the current stream, and never waits."""
+        """On a GPU this only queues work on the current stream, and never waits."""
         self._data.require_open()
         with self._maker.handover.launching():
             self._gather.fill_next(self._tracks, self._position, self._run, self._destinations)

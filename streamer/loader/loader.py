@@ -236,8 +236,7 @@ class Loader:
 
         `output` is the key of the output whose taps are meant. By default it is the first.
         """
-        delivered = (each for each in self._maker.outputs if each.key)
-        specs = {each.key: each.spec for each in delivered if each.spec.encoding not in ("mean", "scale")}
+        specs = {each.key: each.spec for each in self._maker.outputs if each.spec.encoding not in ("mean", "scale")}
         spec = next(iter(specs.values())) if output is None else specs.get(output)
         if spec is None or spec.addressing == "tokens":
             spans = [key for key, each in specs.items() if each.addressing != "tokens"]

@@ -34,8 +34,7 @@ class BatchMaker:
     def __init__(self, outputs: list[Output], as_dicts: bool, handover: Handover) -> None:
         self.outputs, self.handover = outputs, handover
         self._forms = [output.form() for output in outputs]
-        self._delivered = [number for number, output in enumerate(outputs) if output.key is not None]
-        self._keys = [outputs[number].key for number in self._delivered] if as_dicts else None
+        self._keys = [output.key for output in outputs] if as_dicts else None
         self.sample_bytes = sum(form.nbytes for form in self._forms)
         # Tokens are padded to the longest of their batch, so each such batch is made alone.
         self.token_tracks = {output.spec.track for output in outputs if output.spec.addressing == "tokens"}
@@ -75,7 +74,7 @@ class BatchMaker:
         return next(iter(self.batches_of(slabs)))
 
     def batches_of(self, slabs: Sequence[Slab]) -> Iterable[Batch]:
-        views = [slabs[number].batches() for number in self._delivered]
+        views = [slab.batches() for slab in slabs]
         if self._keys:  # with no Python code for each batch
             return map(dict, map(zip, repeat(self._keys), zip(*views, strict=True)))
         return zip(*views, strict=True) if len(views) > 1 else views[0]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -25,9 +25,9 @@ _SPAN_OPTIONS = ("offset", "length", "dilation", "edge")
 
 
 class Output(NamedTuple):
-    """One array that the kernel writes. One without a key isn't delivered."""
+    """One array of a batch."""
 
-    key: str | None
+    key: str
     spec: OutputSpec
     layout: str
     has_time_axis: bool
@@ -161,9 +161,7 @@ def plan_outputs(
                 raise ConfigError(
                     f"{places[key]}: normalising by a window needs a `length`, or `like` with an output that has one."
                 )
-            moments[key] = len(wanted) + len(further)
-            spec = replace(spec, encoding="moments", dtype="float32", dropout=dropout * drops_first)
-            further.append(Output(None, spec, "flat", False))
+            moments[key] = len(outputs) - 1
 
     for key, (_, normalize, _) in chains.items():
         if normalize:
@@ -180,19 +178,21 @@ def plan_outputs(
 def _masks(output: Output, options: OutputOptions) -> list[Output]:
     spec = output.spec
     addressing: Any = "tokens" if spec.addressing == "tokens" else "frame"
-    spec = replace(spec, stored=None, width=1, addressing=addressing, every=1, padding="zero")
-    mask = Output(options.mask, replace(spec, encoding="mask", dtype="bool"), "time", output.has_time_axis)
-    lengths = Output(options.lengths, replace(spec, encoding="lengths", dtype="int64"), "time", False)
-    return [each for each in (mask, lengths) if each.key is not None]
+    spec = replace(spec, stored=None, width=1, addressing=addressing, every=1, padding="zero", dropout=0.0)
+    kinds = ((options.mask, "mask", "bool", output.has_time_axis), (options.lengths, "lengths", "int64", False))
+    return [
+        Output(key, replace(spec, encoding=cast(Any, encoding), dtype=dtype), "time", has_time_axis)
+        for key, encoding, dtype, has_time_axis in kinds
+        if key is not None
+    ]
 
 
 def _statistics(output: Output, normalize: WindowNormalize) -> list[Output]:
     """A flat layout has no axis to broadcast along, so they are repeated for each tap."""
     taps = 1 if output.layout in ("time", "channels") else output.spec.taps
     spec = replace(output.spec, stored=None, taps=taps, addressing="frame", padding="zero", dropout=0.0)
-    mean = Output(normalize.mean, replace(spec, encoding="mean"), output.layout, output.has_time_axis)
-    scale = mean._replace(key=normalize.scale, spec=replace(spec, encoding="scale"))
-    return [each for each in (mean, scale) if each.key is not None]
+    wanted = ((normalize.mean, replace(spec, encoding="mean")), (normalize.scale, replace(spec, encoding="scale")))
+    return [Output(key, spec, output.layout, output.has_time_axis) for key, spec in wanted if key is not None]
 
 
 def _refuse_like(place: str, model: str, width: int, widths: Mapping[str, int]) -> NoReturn:
@@ -207,7 +207,7 @@ def _refuse_like(place: str, model: str, width: int, widths: Mapping[str, int]) 
 
 
 def checked(data: StoreData, outputs: list[Output]) -> list[Output]:
-    keys = Counter(output.key for output in outputs if output.key is not None)
+    keys = Counter(output.key for output in outputs)
     if twice := [key for key, count in keys.items() if count > 1]:
         raise ConfigError(
             f"outputs: the key {twice[0]!r} is used twice. Masks, lengths, means and scales need keys of their own."

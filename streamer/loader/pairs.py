@@ -11,7 +11,7 @@ from streamer.store.data import StoreData
 
 
 def plan_pair(data: StoreData, options: LoaderOptions) -> list[Output]:
-    """x, then what its transforms need, then y if there are targets."""
+    """x, then y if there are targets."""
     (left, right), transforms = options.context, options.transforms
     if any(step.normalize and step.normalize.given().keys() & {"like", "mean", "scale"} for step in transforms):
         raise ConfigError("transforms: `like`, `mean` and `scale` name keys of a batch, so they need `outputs`.")

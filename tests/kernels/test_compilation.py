@@ -7,7 +7,7 @@ import pytest
 
 from streamer.kernels import GatherSpec, OutputSpec
 from streamer.kernels.cuda import THREADS
-from streamer.kernels.cuda.gather import gather_constants, moments_constants
+from streamer.kernels.cuda.gather import gather_constants, normalize_constants
 from streamer.kernels.cuda.source import COMPILER_OPTIONS, specialise
 
 nvrtc = pytest.importorskip("cupy", reason="compiling the CUDA kernels needs CuPy").cuda.nvrtc
@@ -17,13 +17,12 @@ X = OutputSpec(
 )
 Y = OutputSpec(track="labels", stored="int16", dtype="float32", encoding="one_hot", width=183, taps=15, first_tap=-7)
 DENSE = replace(Y, stored="float32", encoding="values", padding="nan")
-PAST = replace(X, width=321, taps=336, first_tap=-335, dropout=0, moments=1)
-MOMENTS = replace(PAST, encoding="moments", moments=None)
+PAST = replace(X, width=321, taps=336, first_tap=-335, dropout=0, moments=0)
 DESCRIBED = replace(PAST, stored=None, taps=1, encoding="mean")
 TOKENS = replace(Y, addressing="tokens", first_tap=0)
 VARIANTS = {
-    "normalised": [PAST, MOMENTS, DESCRIBED, replace(DESCRIBED, encoding="scale"), replace(PAST, taps=96, first_tap=1)],
-    "dropped first": [replace(each, width=3, dropout=0.1, drops_first=True) for each in (PAST, MOMENTS)],
+    "normalised": [PAST, DESCRIBED, replace(DESCRIBED, encoding="scale"), replace(PAST, taps=96, first_tap=1)],
+    "dropped first": [replace(PAST, width=3, dropout=0.1, drops_first=True, channels_first=True)],
     "wrapped": [replace(each, addressing="shifted", padding="wrap", every=10) for each in (X, Y)],
     "tokens": [
         TOKENS,
@@ -70,9 +69,11 @@ def test_gather_compiles_and_keeps_its_arrays_in_registers(name, architecture):
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 @pytest.mark.parametrize("name", ["normalised", "dropped first"])
-def test_window_moments_compile_with_no_stack(name, architecture):
+def test_normalising_compiles_with_no_stack(name, architecture):
     spec = GatherSpec(tuple(VARIANTS[name]), shuffle=True, seed=0)
-    assert " 0 bytes stack frame" in compile_for(specialise("window_moments.cu", moments_constants(spec)), architecture)
+    assert " 0 bytes stack frame" in compile_for(
+        specialise("normalize_windows.cu", normalize_constants(spec)), architecture
+    )
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])

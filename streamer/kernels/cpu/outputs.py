@@ -71,10 +71,11 @@ class CpuGather:
         outputs, spans = self._spec.outputs, gather.locate(self._spec, self._anchors, epoch, run)
         moments = {}
         for number, output in enumerate(outputs):
-            if output.encoding == "moments":
+            if output.moments == number:
                 rows, inside = _tap_rows(output, spans, self._lookups[number], output.taps)
                 arrays = flat_view(tracks[output.track]), spans, np.where(inside, rows, -1)
-                moments[number] = gather.window_moments(*arrays, output.width, self._dropout(output, epoch, np.float32))
+                dropout = self._dropout(output, epoch, np.float32) if output.drops_first else _NO_DROPOUT
+                moments[number] = gather.window_moments(*arrays, output.width, dropout)
         for output, lookup, destination in zip(outputs, self._lookups, destinations, strict=True):
             source = None if output.stored is None else flat_view(tracks[output.track])
             no_moments = np.empty((0, 2, output.width), np.float32)
@@ -84,7 +85,7 @@ class CpuGather:
                 self._write_values(output, source, destination, spans, lookup, epoch, used)
             elif lookup is None and source is not None and output.encoding in ("index", "one_hot"):
                 _write_classes(output, source, destination, spans)
-            elif output.encoding != "moments":
+            else:
                 values = _small_output(output, source, spans, lookup, destination.taps or output.taps, used)
                 values = values.reshape(run.batches, run.rows, -1)
                 strides = np.array([destination.pitch, values.shape[2], 1]) * destination.memory.itemsize

@@ -1,4 +1,5 @@
 // Fills a slab of batches: shuffle, gather, transforms and cast for every output, in one launch.
+// Only outputs that are normalised by a window have a kernel of their own.
 //
 // A block makes a tile of TILE samples, so each of its outputs is one contiguous range. Very large samples are
 // shared among PARTS blocks instead. gather.py defines the upper-case constants.

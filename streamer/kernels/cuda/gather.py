@@ -1,4 +1,4 @@
-"""Specialises and launches gather.cu, and before it window_moments.cu if an output is normalised."""
+"""Specialises and launches gather.cu, and before it normalize_windows.cu if an output is normalised."""
 
 import math
 from collections.abc import Sequence
@@ -25,8 +25,8 @@ MAX_TILE = 1024
 # Samples above this are shared among blocks.
 SPLIT_BYTES = 64 << 10
 UNROLL = 8
-# The features that a block finds the moments of, and its threads.
-MOMENTS_STRIP, MOMENTS_THREADS = 32, 256
+# The features that a block normalises, and its threads.
+STRIP_FEATURES, STRIP_THREADS = 32, 256
 
 _PADDINGS = {"repeat": "REPEAT", "zero": "ZERO", "nan": "NOT_A_NUMBER", "wrap": "WRAP"}
 
@@ -46,8 +46,9 @@ def _arguments(number: int, output: OutputSpec) -> str:
 
 
 def gather_constants(spec: GatherSpec) -> dict[str, Any]:
-    written = sum(output.size * ITEM_BYTES[output.dtype] for output in spec.outputs)
-    copied = sum(output.size * ITEM_BYTES[output.dtype] for output in spec.outputs if output.encoding == "values")
+    plain = [output for output in spec.outputs if output.moments is None]
+    written = max(sum(output.size * ITEM_BYTES[output.dtype] for output in plain), 1)
+    copied = sum(output.size * ITEM_BYTES[output.dtype] for output in plain if output.encoding == "values")
     return {
         "OUTPUTS(X)": " ".join(f"X({_arguments(*each)})" for each in enumerate(spec.outputs)),
         "SHUFFLE": spec.shuffle,
@@ -60,10 +61,10 @@ def gather_constants(spec: GatherSpec) -> dict[str, Any]:
     }
 
 
-def moments_constants(spec: GatherSpec) -> dict[str, Any]:
+def normalize_constants(spec: GatherSpec) -> dict[str, Any]:
     """PARTS is 0 if no output is normalised."""
-    widest = max((output.width for output in spec.outputs if output.encoding == "moments"), default=0)
-    shape = {"THREADS": MOMENTS_THREADS, "TILE": 1, "PARTS": -(-widest // MOMENTS_STRIP), "STRIP": MOMENTS_STRIP}
+    widest = max((output.width for output in spec.outputs if output.moments is not None), default=0)
+    shape = {"THREADS": STRIP_THREADS, "TILE": 1, "PARTS": -(-widest // STRIP_FEATURES), "STRIP": STRIP_FEATURES}
     return gather_constants(spec) | shape | {"EPSILON": WINDOW_EPSILON}
 
 
@@ -71,13 +72,13 @@ class CudaGather:
     """The kernels, compiled for some outputs, with the tables of their anchors on the device."""
 
     def __init__(self, runtime: Runtime, spec: GatherSpec, anchors: Anchors, lookups: Lookups, transient: bool) -> None:
-        constants, for_moments = gather_constants(spec), moments_constants(spec)
+        constants, for_strips = gather_constants(spec), normalize_constants(spec)
         self._launch = runtime.kernel(specialise("gather.cu", constants), COMPILER_OPTIONS, "streamer_gather")
         self._tile, self._parts, self._threads = (constants[name] for name in ("TILE", "PARTS", "THREADS"))
-        self._address, self._strips = runtime.address, for_moments["PARTS"]
+        self._address, self._strips = runtime.address, for_strips["PARTS"]
         if self._strips:
-            source = specialise("window_moments.cu", for_moments)
-            self._launch_moments = runtime.kernel(source, COMPILER_OPTIONS, "streamer_window_moments")
+            source = specialise("normalize_windows.cu", for_strips)
+            self._launch_strips = runtime.kernel(source, COMPILER_OPTIONS, "streamer_normalize_windows")
 
         upload = runtime.temporary if transient else runtime.resident
         tables = [anchors.sequences, anchors.buckets, anchors.offsets, *lookups]
@@ -113,5 +114,5 @@ class CudaGather:
         for (track, constant), destination in zip(self._outputs, destinations, strict=True):
             arguments += (0 if track is None else self._address(tracks[track]), *destination, *constant)
         if self._strips:
-            self._launch_moments((run.batches * run.rows * self._strips,), (MOMENTS_THREADS,), arguments)
+            self._launch_strips((run.batches * run.rows * self._strips,), (STRIP_THREADS,), arguments)
         self._launch((run.batches * self.position_copies(run.rows),), (self._threads,), arguments)

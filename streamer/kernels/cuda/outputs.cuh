@@ -2,7 +2,7 @@
 
 #include "samples.cuh"
 
-enum Encoding { VALUES, ONE_HOT, INDEX, MASK, LENGTHS, MOMENTS, MEAN, SCALE };
+enum Encoding { VALUES, ONE_HOT, INDEX, MASK, LENGTHS, MEAN, SCALE };
 enum Addressing { FRAME, SHIFTED, SEQUENCE, TOKENS };
 enum Padding { REPEAT, ZERO, NOT_A_NUMBER, WRAP };
 enum Normalization { UNCHANGED, CENTRED, SCALED };
@@ -14,7 +14,6 @@ INLINE int64 class_at(const RowNumber*, int64 row) { return row; }
 template <class In> INLINE int class_at(const In* __restrict__ source, int64 row) { return source[row]; }
 
 struct alignas(16) Lookup { int64 shift, shift_before, shift_after, length; };
-struct alignas(8) Moment { float mean, inverse_scale; };
 
 template <class Out>
 INLINE void fill_with_zeros(Out* out, int count) {
@@ -35,20 +34,20 @@ template <class In, class Out, Encoding ENCODING, Addressing ADDRESSING, Padding
           int WIDTH, int TAPS, int FIRST_TAP, int DILATION, int64 EVERY, int VECTOR, uint32 FIRST_COUNTER,
           bool CHANNELS_FIRST, bool DROPOUT, bool DROPS_FIRST>
 struct Output {
-    static constexpr int SIZE = WIDTH * (ENCODING == MOMENTS ? 2 : ENCODING == LENGTHS ? 1 : TAPS);
+    static constexpr int SIZE = WIDTH * (ENCODING == LENGTHS ? 1 : TAPS);
     static constexpr int MASK_BYTES = (SIZE + 7) / 8;
     // Masks are made once into shared memory, so that any thread can take any element's bit.
-    static constexpr bool SHARED_MASKS = DROPOUT && PARTS == 1 && ENCODING == VALUES;
+    static constexpr bool SHARED_MASKS = DROPOUT && PARTS == 1 && NORMALIZATION == UNCHANGED;
     static constexpr int SHARED_BYTES = SHARED_MASKS ? TILE * MASK_BYTES : 1;
     static constexpr bool HAS_CLASSES = (ENCODING == ONE_HOT || ENCODING == INDEX) && ADDRESSING != TOKENS;
-    // For window_moments.cu.
-    static constexpr bool IS_MOMENTS = ENCODING == MOMENTS, HAS_DROPOUT = DROPOUT;
-    static constexpr int FEATURES = WIDTH;
+    static constexpr bool TRANSPOSED = CHANNELS_FIRST && TAPS > 1 && WIDTH > 1;
+    // Such an output is left to normalize_windows.cu.
+    static constexpr bool IS_NORMALIZED = NORMALIZATION != UNCHANGED;
+    static constexpr int FEATURES = WIDTH, LENGTH = TAPS;
 
     const In* __restrict__ source;
     Out* __restrict__ out;
     const Lookup* __restrict__ lookups;
-    const Moment* __restrict__ moments;
     uint8* masks;
     uint32 threshold;
     double scale, pad;
@@ -59,7 +58,6 @@ struct Output {
     // Moves to the tile that starts at this row of a batch.
     INLINE void start_at(int64 row) {
         out += row * (ADDRESSING == TOKENS && ENCODING != LENGTHS ? tokens * WIDTH : SIZE);
-        moments += row * WIDTH;
     }
 
     // What needs no anchor, for the warps that find none.
@@ -78,10 +76,11 @@ struct Output {
     }
 
     INLINE void write(const Tile& tile) {
-        if constexpr (ADDRESSING == TOKENS) write_tokens(tile);
+        if constexpr (IS_NORMALIZED) return;
+        else if constexpr (ADDRESSING == TOKENS) write_tokens(tile);
         else if constexpr (ENCODING == VALUES) copy_windows(tile);
         else if constexpr (HAS_CLASSES) write_classes(tile);
-        else if constexpr (ENCODING != MOMENTS) write_description(tile);
+        else write_real_taps(tile);
     }
 
     // The track's row for a tap. A tap outside the sequence gets the nearest row, or with WRAP the one it wraps to.
@@ -118,7 +117,6 @@ struct Output {
     INLINE void copy_windows(const Tile& tile) const {
         using Loaded = Pack<In, VECTOR>;
         using Stored = Pack<Out, VECTOR>;
-        constexpr bool TRANSPOSED = CHANNELS_FIRST && TAPS > 1 && WIDTH > 1;
         constexpr uint32 PER_FRAME = WIDTH / VECTOR, PER_ROW = TAPS * PER_FRAME;
         // Loads in flight for each thread.
         constexpr int DEPTH = sizeof(Loaded) >= 16 ? UNROLL / 2 : UNROLL;
@@ -152,13 +150,8 @@ struct Output {
 #pragma unroll
                 for (int v = 0; v < VECTOR; ++v) {
                     const float padding = __uint_as_float(PADDING == NOT_A_NUMBER ? 0x7FC00000u : 0u);
-                    float value = inside[i] ? widen(loaded[i].values[v]) : padding;
-                    if (DROPOUT && DROPS_FIRST) value = multiply(kept >> v & 1 ? value : 0.0f, float(scale));
-                    if (NORMALIZATION != UNCHANGED) {
-                        const Moment moment = moments[row * WIDTH + column + v];
-                        value = (value - moment.mean) * (NORMALIZATION == SCALED ? moment.inverse_scale : 1.0f);
-                    }
-                    if (DROPOUT && !DROPS_FIRST) narrow_scaled(kept >> v & 1 ? value : 0.0f, scale, stored.values[v]);
+                    const float value = inside[i] ? widen(loaded[i].values[v]) : padding;
+                    if (DROPOUT) narrow_scaled(kept >> v & 1 ? value : 0.0f, scale, stored.values[v]);
                     else narrow(value, stored.values[v]);
                 }
                 if (TRANSPOSED) {
@@ -194,19 +187,33 @@ struct Output {
         }
     }
 
-    // Masks, lengths, means and scales, which read no track.
-    INLINE void write_description(const Tile& tile) const {
+    // One element of a tile's only sample, as it goes into the normalisation.
+    INLINE float value_at(const Tile& tile, int tap, int column) const {
+        if constexpr (ENCODING != VALUES) return 0.0f;
+        else {
+            bool inside;
+            float value = widen(source[row_at(tile, 0, tap, inside) * WIDTH + column]);
+            if (PADDING == ZERO && !inside) value = 0.0f;
+            if (!DROPOUT || !DROPS_FIRST) return value;
+            return multiply(kept_bits(tile, 0, tap * WIDTH + column) & 1 ? value : 0.0f, float(scale));
+        }
+    }
+
+    INLINE void write_normalized(const Tile& tile, int tap, int column, float value, float mean, float inverse_scale) const {
+        if (NORMALIZATION == CENTRED) inverse_scale = 1.0f;
+        value = ENCODING == MEAN ? mean : ENCODING == SCALE ? 1 / inverse_scale : (value - mean) * inverse_scale;
+        Out& element = out[TRANSPOSED ? column * TAPS + tap : tap * WIDTH + column];
+        if (!DROPOUT || DROPS_FIRST) narrow(value, element);
+        else narrow_scaled(kept_bits(tile, 0, tap * WIDTH + column) & 1 ? value : 0.0f, scale, element);
+    }
+
+    // A mask or the lengths, which read no track.
+    INLINE void write_real_taps(const Tile& tile) const {
         for (int item = tile.part * THREADS + threadIdx.x; item < tile.rows * SIZE; item += PARTS * THREADS) {
-            const int row = item / SIZE;
-            if constexpr (ENCODING == MEAN || ENCODING == SCALE) {
-                const Moment moment = moments[row * WIDTH + item % WIDTH];
-                narrow(ENCODING == MEAN ? moment.mean : NORMALIZATION == SCALED ? 1 / moment.inverse_scale : 1.0f, out[item]);
-            } else {
-                int first, stop;
-                real_taps(tile.spans[row], first, stop);
-                if constexpr (ENCODING == MASK) out[item] = first <= item % TAPS && item % TAPS < stop;
-                else out[item] = stop - first;
-            }
+            int first, stop;
+            real_taps(tile.spans[item / SIZE], first, stop);
+            if constexpr (ENCODING == MASK) out[item] = first <= item % TAPS && item % TAPS < stop;
+            else out[item] = stop - first;
         }
     }
 
@@ -227,7 +234,7 @@ struct Output {
     }
 };
 
-// OUTPUTS(X) calls X with each output's number, that of the output with its moments, and its template arguments.
+// OUTPUTS(X) calls X with each output's number, that of the output whose moments normalise it, and its template arguments.
 #define OUTPUT_PARAMETERS(n, m, In, Out, ...)                                                                       \
     , const In* __restrict__ source##n, Out* __restrict__ out##n, int64 pitch##n, int64 tokens##n,                  \
     const Lookup* __restrict__ lookups##n, int64 threshold##n, double scale##n, double pad##n
@@ -235,7 +242,6 @@ struct Output {
 // Makes `output<n>`, for the tile at `first_row` of `batch`.
 #define DECLARE_OUTPUT(n, m, ...)                                                                                   \
     __shared__ uint8 masks##n[Output<__VA_ARGS__>::SHARED_BYTES];                                                   \
-    Output<__VA_ARGS__> output##n{source##n, out##n + batch * pitch##n, lookups##n,                                 \
-                                  reinterpret_cast<const Moment*>(out##m + batch * pitch##m), masks##n,             \
+    Output<__VA_ARGS__> output##n{source##n, out##n + batch * pitch##n, lookups##n, masks##n,                       \
                                   uint32(threshold##n), scale##n, pad##n, int(tokens##n)};                          \
     output##n.start_at(first_row);
