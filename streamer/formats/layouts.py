@@ -31,6 +31,7 @@ def scan_members(session: FileSession, file: File, members: Members, request: Sc
     key = _detect_key(file, members, request) if request.key is None else _as_stored(request.key.strip("/"), members)
     chosen = {file.stem: key} if key in members else _sequences_under(members, key)
     if not chosen:
+        _refuse_inner_group(file, members, key, request.key_option)
         names = dict.fromkeys(part for path in members for part in reversed(path.split("/")))
         raise DataError(
             f"{file.path} has nothing named {key!r} for `{request.key_option}`; "
@@ -57,6 +58,17 @@ def scan_members(session: FileSession, file: File, members: Members, request: Sc
     if request.role == "frames":
         for id in _groups_lacking(members, key, chosen):
             yield Fault.at(file.path, id, f"its group has no array {key!r}, as the others do")
+
+
+def _refuse_inner_group(file: File, members: Members, key: str, option: str) -> None:
+    """Such as `obs` in `data/demo_0/obs/object`."""
+    inner, paths = f"/{key}/", sorted(members, key=lambda path: len(members[path].shape) > 2)  # images last
+    if arrays := list(dict.fromkeys(f"{key}/{path.partition(inner)[2]}" for path in paths if inner in path)):
+        several = f", or several to join side by side, as in key={arrays[:2]}" * (option == "key" and len(arrays) > 1)
+        raise DataError(
+            f"{file.path}: {key!r} is a group within other groups, and holds {examples(arrays, 12)}. "
+            f"Give `{option}` one of these{several}."
+        )
 
 
 def _note_doubt(file: File, sequences: Members, request: ScanRequest) -> None:

@@ -157,3 +157,11 @@ def test_arrays_that_may_be_parts_of_one_recording(write, arrays):
 def test_sequences_that_only_share_their_length(write):
     assert len(Corpus.open(write("numbered", {"trial1": SIGNAL, "trial2": SIGNAL.astype(np.float32)}))) == 2
     assert len(Corpus.open(write("named", {"sit": SIGNAL, "run": SIGNAL}), labels={"sit": 0, "run": 1})) == 2
+
+
+def test_a_key_that_names_a_group_of_each_sequence_is_shown_its_arrays(tmp_path):
+    path = tmp_path / "demos.npz"
+    np.savez(path, **{f"data/demo_{n}/{name}": np.ones((3, 2)) for n in (0, 1) for name in ("obs/a", "obs/b", "act")})
+    with pytest.raises(DataError, match=r"'obs' is a group .* holds 'obs/a', 'obs/b'\. .*key=\['obs/a', 'obs/b'\]"):
+        Corpus.open(path, key="obs")
+    assert Corpus.open(path, key=["obs/a", "obs/b"])["data/demo_1"][0].shape == (3, 4)
