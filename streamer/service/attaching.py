@@ -5,12 +5,13 @@ import time
 import weakref
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from streamer.device import Array, Device, numpy_type, select_device
+from streamer.corpus import HostTrack
+from streamer.device import Device, numpy_type, select_device
 from streamer.errors import ConfigError, DataError, DeviceError, StreamerError
 from streamer.service.client import Connection, NoServerError
-from streamer.service.description import restore
+from streamer.service.description import restore, tracks_in_own_files
 from streamer.service.directory import checked_name
 from streamer.service.host_memory import MappedFile, as_array, is_sealed
 from streamer.service.protocol import ProtocolError, StoreSummary
@@ -19,6 +20,9 @@ from streamer.store.chunks import Chunk
 from streamer.store.data import StoreData
 from streamer.store.plan import StoredForm
 
+if TYPE_CHECKING:
+    from streamer.service.gpu_memory import OpenedMemory
+
 RETRY_SECONDS = 0.1
 
 logger = logging.getLogger("streamer")
@@ -26,7 +30,7 @@ logger = logging.getLogger("streamer")
 
 @dataclass(eq=False, repr=False)
 class AttachedStore(Store):
-    """A store on a server's memory. It stays attached until `close`, or for as long as a feed holds its frames."""
+    """A store on a server's memory. It stays attached until `close`, or for as long as a feed holds its tracks."""
 
     server_name: str
 
@@ -81,25 +85,42 @@ def _when_ready(name: str, deadline: float) -> Connection:
 
 def _build(name: str, connection: Connection) -> Store:
     summary, handles, descriptors = connection.reply.store, connection.reply.handles, connection.descriptors
-    if not summary or len(descriptors) != (1 if handles else 2) or not all(map(is_sealed, descriptors)):
-        raise ProtocolError(f"the server {name!r} sent no sealed memory, or this process has too many open files.")
+    lacking = f"the server {name!r} sent no sealed memory, or this process has too many open files."
+    if not summary or not descriptors or not all(map(is_sealed, descriptors)):
+        raise ProtocolError(lacking)
     contents, forms, transforms, stats, peaks, fingerprint = restore(MappedFile(descriptors[0]).memory)
     forms = {track: StoredForm(*form) for track, form in forms.items()}
+    shapes = {track: (int(contents.tracks[track].starts[-1]), form.width) for track, form in forms.items()}
     if handles:
-        device, arrays = _on_gpu(name, connection, summary, handles, forms)
+        device, opened = _open_gpu(name, connection, summary)
+        arrays = {track: opened.array(handles[track], shapes[track], numpy_type(forms[track].dtype)) for track in forms}
     else:
-        device, mapped = select_device("cpu"), MappedFile(descriptors[1])
-        weakref.finalize(mapped.owner, connection.close)
-        arrays = {"frames": as_array(mapped.memory, (summary.frames, summary.dim), numpy_type(summary.dtype))}
-        arrays |= {"labels": contents.labels.values} if contents.labels else {}
+        if len(in_files := tracks_in_own_files(contents, transforms)) != len(descriptors) - 1:
+            raise ProtocolError(lacking)
+        device, files = select_device("cpu"), dict(zip(in_files, map(MappedFile, descriptors[1:]), strict=True))
+        _close_after(connection, list(files.values()))
+        arrays = {key: track.values for key, track in contents.tracks.items() if isinstance(track, HostTrack)}
+        for track, file in files.items():
+            arrays[track] = as_array(file.memory, shapes[track], numpy_type(forms[track].dtype))
     data = StoreData(contents, device, forms, Chunk(arrays), peaks, fingerprint)
     transforms = {track: tuple(steps) for track, steps in transforms.items()}
     return AttachedStore(Corpus(contents), transforms, stats, summary.bytes, data, name)
 
 
-def _on_gpu(
-    name: str, connection: Connection, summary: StoreSummary, handles: dict[str, str], forms: dict[str, StoredForm]
-) -> tuple[Device, dict[str, Array]]:
+def _close_after(connection: Connection, files: list[MappedFile]) -> None:
+    """When the last view of any of them has gone."""
+    mapped = set(range(len(files)))
+
+    def forget(number: int) -> None:
+        mapped.remove(number)
+        if not mapped:
+            connection.close()
+
+    for number, file in enumerate(files):
+        weakref.finalize(file.owner, forget, number)
+
+
+def _open_gpu(name: str, connection: Connection, summary: StoreSummary) -> "tuple[Device, OpenedMemory]":
     place = f"the store {name!r} is on the GPU at {summary.gpu}"
     try:
         select_device("cuda:0")
@@ -113,8 +134,4 @@ def _on_gpu(
 
     if (device := device_at(summary.gpu or "")) is None:
         raise DeviceError(f"{place}, which this process doesn't see. Check CUDA_VISIBLE_DEVICES.")
-    opened = OpenedMemory(device, connection.close)
-    return device, {
-        track: opened.array(handles[track], (summary.frames, form.width), numpy_type(form.dtype))
-        for track, form in forms.items()
-    }
+    return device, OpenedMemory(device, connection.close)

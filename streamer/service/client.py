@@ -8,10 +8,9 @@ from typing import Literal
 
 from streamer.errors import ConfigError, StreamerError, examples, suggestion
 from streamer.service.directory import SocketDirectory
-from streamer.service.protocol import MAX_MESSAGE_BYTES, VERSION, PeerProcess, ProtocolError, Reply, Request
+from streamer.service.protocol import MAX_MESSAGE_BYTES, MAX_TRACKS, VERSION, PeerProcess, ProtocolError, Reply, Request
 
 REPLY_SECONDS = 30.0
-MAX_DESCRIPTORS = 2
 
 _sockets: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 
@@ -87,7 +86,7 @@ class Connection:
     def _receive(self) -> bytes:
         received = b""
         while b"\n" not in received and len(received) <= MAX_MESSAGE_BYTES:
-            data, descriptors, _, _ = socket.recv_fds(self._socket, MAX_MESSAGE_BYTES, MAX_DESCRIPTORS)
+            data, descriptors, _, _ = socket.recv_fds(self._socket, MAX_MESSAGE_BYTES, 1 + MAX_TRACKS)
             self.descriptors += descriptors
             if not data:
                 raise ConnectionResetError

@@ -1,4 +1,4 @@
-"""All that a store knows beside its frames, as JSON and arrays in one sealed file.
+"""All that a store knows beside its stored rows, as JSON and arrays in one sealed file.
 
 Arrays are used where they lie, and lists are decoded when they are first used, so attaching takes constant time.
 """
@@ -14,6 +14,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import NDArray
 
 from streamer.config import Deltas, Normalize, Transform
+from streamer.config.transforms import TrackTransforms
 from streamer.corpus import Contents, FileTrack, HostTrack, Track
 from streamer.corpus.recordings import Recordings
 from streamer.errors import ConfigError
@@ -53,11 +54,17 @@ class _Late:
 
 
 _PLAIN_CLASSES = {cls.__name__: cls for cls in (Transform, Deltas, Normalize, File, ServedCodec)}
+_LATE_FIELDS = (list, tuple, dict, Recordings)
 _LATE_CLASSES = {
     cls.__name__: type(cls.__name__, (_Late, cls), {})
     for cls in (Contents, FileTrack, HostTrack, Records, Moments, Statistics)
 }
 _LATE_FIELDS = (list, tuple, dict, Recordings)
+
+
+def tracks_in_own_files(contents: Contents, transforms: TrackTransforms) -> list[str]:
+    """On a CPU. The other tracks are used as the corpus holds them, and so lie in the description."""
+    return [name for name, track in contents.tracks.items() if isinstance(track, FileTrack) or transforms.get(name)]
 
 
 def describe(store: Store) -> SharedFile:
@@ -119,7 +126,7 @@ def restore(memory: NDArray[np.uint8]) -> Any:
     def parse(text: NDArray[np.uint8], kind: str = "list") -> Any:
         value = json.loads(text.tobytes(), object_hook=decode)
         if kind == "Recordings":
-            return Recordings([(id, other) for id, other in value[0]], tuple(value[1]))
+            return Recordings(list(map(tuple, value[0])), tuple(value[1]))
         return tuple(value) if kind == "tuple" else value
 
     def decode(fields: dict[str, Any]) -> Any:

@@ -31,7 +31,8 @@ _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 def whole_pages(size: int) -> int:
-    return -(-size // HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES
+    """At least one, since memory of no size can't be shared."""
+    return max(-(-size // HUGE_PAGE_BYTES), 1) * HUGE_PAGE_BYTES
 
 
 def as_array(memory: NDArray[np.uint8], shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

@@ -15,6 +15,8 @@ from streamer.errors import StreamerError
 # Also that of the file that `description` writes.
 VERSION = 2
 MAX_MESSAGE_BYTES = 64 << 10
+# Linux passes up to 253 descriptors with a message, and the GPU's handles must fit in one too.
+MAX_TRACKS = 200
 
 
 class ProtocolError(StreamerError):
@@ -95,7 +97,8 @@ GpuHandle = Annotated[str, Field(pattern="^[0-9a-f]{128}$")]
 class Reply(Message):
     """A server's answer.
 
-    A `ready` one to `attach` carries descriptors: that of the store's description, then on a CPU that of the frames.
+    A `ready` one to `attach` carries descriptors: that of the store's description, then on a CPU one for each of the
+    `tracks_in_own_files`.
     """
 
     state: Literal["loading", "ready", "stopping"]

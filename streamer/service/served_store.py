@@ -7,9 +7,9 @@ from streamer.corpus import FaultLog
 from streamer.device import Array, Device, select_device
 from streamer.device.cpu import available_memory
 from streamer.errors import ConfigError, format_bytes
-from streamer.service.description import describe
+from streamer.service.description import describe, tracks_in_own_files
 from streamer.service.host_memory import SharedFile, SharingCpu
-from streamer.service.protocol import StoreSummary
+from streamer.service.protocol import MAX_TRACKS, StoreSummary
 from streamer.store import Corpus, Store, load_store, plan_load
 from streamer.store.chunks import Chunk
 from streamer.store.loading import ProgressCallback
@@ -21,7 +21,7 @@ class ServedStore:
     """What a server gives each trainer. Dropping it frees the memory."""
 
     summary: StoreSummary
-    # The description, then on a CPU the frames.
+    # The description, then on a CPU the `tracks_in_own_files`.
     files: list[SharedFile]
     # On a GPU: each track's handle, and the array that it names.
     handles: dict[str, str] | None = None
@@ -29,14 +29,20 @@ class ServedStore:
 
 
 def load_served_store(corpus: Corpus, options: StoreOptions, progress: ProgressCallback | None = None) -> ServedStore:
+    if (count := len(corpus.contents.tracks)) > MAX_TRACKS:
+        raise ConfigError(
+            f"the corpus has {count} tracks, and a server can share {MAX_TRACKS}. Join some of them into one track."
+        )
     chosen = select_device(options.device)
     _refuse_streaming(plan_load(corpus, options, FaultLog("skip")).nbytes, options, chosen)
     if chosen.index is None:
         host = SharingCpu()
         store = load_store(corpus, options, progress, host)
-        frames = host.file_of(_arrays_of(store)["frames"])
-        frames.seal()
-        return ServedStore(_summary(store, None), [describe(store), frames])
+        names = tracks_in_own_files(store.data.contents, store.track_transforms)
+        files = [host.file_of(_arrays_of(store)[name]) for name in names]
+        for file in files:
+            file.seal()
+        return ServedStore(_summary(store, None), [describe(store), *files])
 
     from streamer.service.gpu_memory import SharingCuda
 
