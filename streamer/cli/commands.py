@@ -117,7 +117,7 @@ def _preview(
     device: DeviceName = None,
     settings: Settings = None,
 ) -> None:
-    """Draw a sequence, some windows as the model gets them, and the classes.
+    """Draw a sequence, some samples as the model gets them, and the classes.
 
     Example: streamer preview train.yaml -o train.png
     """

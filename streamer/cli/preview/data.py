@@ -5,8 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.cli.preview.output_data import (
+    DrawnAnchor,
+    DrawnOutput,
+    by_tap,
+    class_ids,
+    collect_outputs,
+    sampled_batches,
+)
 from streamer.config import LoaderOptions
-from streamer.corpus.tracks import IGNORED_LABEL
 from streamer.device import Array
 from streamer.errors import ConfigError, counted
 from streamer.formats import as_float32
@@ -42,22 +49,23 @@ class PreviewData(NamedTuple):
 
     corpus: Corpus
     excerpt: Excerpt
-    samples: list[DrawnWindow]
     options: LoaderOptions
-    # The shapes and types of a batch, in words.
+    # Of a loader of (x, y): some samples, and the shapes and types of a batch in words.
+    samples: list[DrawnWindow]
     batch: str
+    # Of a loader with `outputs`.
+    anchors: list[DrawnAnchor]
+    outputs: list[DrawnOutput]
 
 
 def collect_preview(store: Store, options: LoaderOptions, id: str | None, start: int) -> PreviewData:
     excerpt = _excerpt(store.corpus, id, start)
-    # None of these changes a sample or its dropout mask, and a whole batch may be huge.
-    one_at_a_time = {"batch_size": 1, "framework": "native", "rank": 0, "world_size": 1}
-    loader = Loader(store, **options.given() | one_at_a_time)
-    count = min(WINDOWS, len(loader))
-    # Unshuffled, the first few would be the same window, a frame apart.
-    numbers = range(count) if options.shuffle else [(2 * k + 1) * len(loader) // (2 * count) for k in range(count)]
+    options = options.in_frames(store.rate)
+    if options.outputs:
+        return PreviewData(store.corpus, excerpt, options, [], "", *collect_outputs(store, options))
+    loader, numbers = sampled_batches(store, options, WINDOWS)
     samples = [_sample(loader, number) for number in numbers]
-    return PreviewData(store.corpus, excerpt, samples, options, _describe_batch(loader, options.batch_size))
+    return PreviewData(store.corpus, excerpt, options, samples, _describe_batch(loader, options.batch_size), [], [])
 
 
 def _excerpt(corpus: Corpus, id: str | None, start: int) -> Excerpt:
@@ -89,15 +97,14 @@ def _sample(loader: Loader, number: int) -> DrawnWindow:
     index = int(np.searchsorted(contents.starts, anchor, side="right")) - 1
 
     def by_frame(array: Array, frames: int) -> NDArray[Any]:
-        values = np.asarray(array.get() if hasattr(array, "get") else array).astype(np.float64)
-        return values.reshape(-1, frames).T if options.layout == "channels" else values.reshape(frames, -1)
+        return by_tap(array, array.size // frames, options.layout == "channels")
 
     x, *targets = _arrays(loader, number)
     y = by_frame(targets[0], options.target_frames) if targets else None
     if y is not None and options.targets == "index":
         y = y[:, 0].astype(np.int64)
     elif y is not None and options.targets != "frames" and loader.store.num_classes:
-        y = np.where(y.any(axis=1), y.argmax(axis=1), IGNORED_LABEL)
+        y = class_ids(y)
     return DrawnWindow(
         contents.records.ids[index], anchor - int(contents.starts[index]), by_frame(x, left + 1 + right), y
     )

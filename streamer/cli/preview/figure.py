@@ -1,22 +1,22 @@
-"""Lays out the picture: a sequence, some windows, and the histograms."""
+"""Lays out the picture: a sequence, some windows or outputs, and the histograms."""
 
 from typing import Any, BinaryIO
 
 import matplotlib.style
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.image import AxesImage
 from matplotlib.text import Annotation
 from numpy.typing import NDArray
 
 from streamer.cli.preview.data import WINDOWS, PreviewData
 from streamer.cli.preview.histograms import draw_class_counts, draw_lengths, draw_spread
-from streamer.cli.preview.style import GREY, INK, lettering, settings, whole_ticks
+from streamer.cli.preview.output_rows import draw_outputs, row_inches
+from streamer.cli.preview.style import GREY, INK, colour_bar, lettering, settings, whole_ticks
 from streamer.cli.preview.timelines import ColourScale, draw_classes, draw_values, has_mixed_units, standardized
 from streamer.errors import counted
 
-INCHES, DOTS_AN_INCH = (12, 9), 120
+WIDTH_INCHES, DOTS_AN_INCH = 12, 120
+SEQUENCE_INCHES, WINDOW_INCHES, HISTOGRAM_INCHES = 3.1, 3.5, 2.4
 # Of a class strip's lettering, across the picture.
 CHARACTERS = 140
 
@@ -24,9 +24,12 @@ CHARACTERS = 140
 def save_figure(preview: PreviewData, file: BinaryIO, format: str) -> None:
     # The user's own settings are set aside: one of them would hand names to TeX.
     with matplotlib.style.context(["default", settings()]):
-        figure = Figure(INCHES, DOTS_AN_INCH, layout="constrained")
-        rows = figure.add_gridspec(3, height_ratios=[1.1, 1.25, 0.85], hspace=0.04)
-        for row, draw in enumerate([_draw_sequence, _draw_windows, _draw_histograms]):
+        middle = 0.7 + sum(row_inches(each) + 0.2 for each in preview.outputs) if preview.outputs else WINDOW_INCHES
+        heights = [SEQUENCE_INCHES, middle, HISTOGRAM_INCHES]
+        figure = Figure((WIDTH_INCHES, sum(heights)), DOTS_AN_INCH, layout="constrained")
+        rows = figure.add_gridspec(3, height_ratios=heights, hspace=0.36 / sum(heights))
+        draw_samples = _draw_outputs if preview.outputs else _draw_windows
+        for row, draw in enumerate([_draw_sequence, draw_samples, _draw_histograms]):
             draw(figure.add_subfigure(rows[row]), preview)
         figure.savefig(file, format=format, bbox_inches="tight", pad_inches=0.15)
 
@@ -45,13 +48,6 @@ def _grid(part: SubFigure, columns: int, labels: NDArray[Any] | None) -> NDArray
     return part.subplots(len(heights), columns, height_ratios=heights, squeeze=False)
 
 
-def _colour_bar(part: SubFigure, image: AxesImage | None, beside: Axes, columns: int = 1) -> None:
-    """`beside` is the last of `columns` axes in a row."""
-    if image is not None:
-        bar = part.colorbar(image, beside.inset_axes((1 + 0.008 * columns, 0, 0.01 * columns, 1)))
-        bar.ax.spines[:].set_visible(False)
-
-
 def _draw_sequence(part: SubFigure, preview: PreviewData) -> None:
     id, start, length, frames, labels = preview.excerpt
     detail = counted(length, "frame")
@@ -63,14 +59,14 @@ def _draw_sequence(part: SubFigure, preview: PreviewData) -> None:
     _heading(part, f"Sequence {lettering(id, 40)}", detail)
 
     column = _grid(part, 1, labels)[:, 0]
-    _colour_bar(part, draw_values(column[0], frames, start, 1, ColourScale.fitting(frames)), column[0])
+    colour_bar(part, draw_values(column[0], frames, start, 1, ColourScale.fitting(frames)), column[0])
     column[0].set_ylabel("feature" if frames.shape[1] > 1 else "value")
     if labels is not None:
         column[0].set_xticks([])
         if labels.ndim == 1:
             draw_classes(column[1], labels, start, preview.corpus.class_names, CHARACTERS)
         else:
-            _colour_bar(part, draw_values(column[1], labels, start, 1, ColourScale.fitting(labels)), column[1])
+            colour_bar(part, draw_values(column[1], labels, start, 1, ColourScale.fitting(labels)), column[1])
         column[1].set_ylabel("labels", **({"rotation": 0, "ha": "right", "va": "center"} if labels.ndim == 1 else {}))
     column[-1].set_xlabel("frame")
     whole_ticks(column[-1].xaxis, 12)
@@ -79,7 +75,8 @@ def _draw_sequence(part: SubFigure, preview: PreviewData) -> None:
 def _draw_windows(part: SubFigure, preview: PreviewData) -> None:
     options, samples = preview.options, preview.samples
     dropout = f", dropout {options.dropout:g}" if options.dropout else ""
-    _heading(part, "Windows as the model gets them", f"{preview.batch}, layout {options.layout}{dropout}")
+    steps = "".join(", normalised" if step.normalize else f", dropout {step.dropout:g}" for step in options.transforms)
+    _heading(part, "Windows as the model gets them", f"{preview.batch}, layout {options.layout}{steps}{dropout}")
 
     targets = samples[0].y
     grid = _grid(part, len(samples), targets)
@@ -102,10 +99,16 @@ def _draw_windows(part: SubFigure, preview: PreviewData) -> None:
             for axes in row[1:]:
                 axes.tick_params(labelleft=False)
     for image, axes in zip(images, grid[:, -1], strict=False):
-        _colour_bar(part, image, axes, len(samples))
+        colour_bar(part, image, axes, len(samples))
     for name, axes in zip("xy", grid[:, 0], strict=False):
         axes.set_ylabel(name, rotation=0, ha="right", va="center", size=10)
     part.supxlabel("frames from the anchor", size=9, color=GREY)
+
+
+def _draw_outputs(part: SubFigure, preview: PreviewData) -> None:
+    detail = "spans are placed in frames from the anchor, and hatched outside the sequence"
+    _heading(part, "Outputs as the model gets them", detail if any(each.is_span for each in preview.outputs) else "")
+    draw_outputs(part, preview.anchors, preview.outputs)
 
 
 def _draw_histograms(part: SubFigure, preview: PreviewData) -> None:

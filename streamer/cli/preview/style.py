@@ -6,6 +6,9 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import NDArray
 
@@ -61,6 +64,13 @@ def class_name(names: list[str] | None, number: int) -> str:
 def class_colours(ids: NDArray[Any]) -> NDArray[Any]:
     """RGBA, and white for ignored labels."""
     return np.where((ids < 0)[:, None], 1.0, _CLASS_COLOURS[ids % len(_CLASS_COLOURS)])
+
+
+def colour_bar(part: SubFigure, image: AxesImage | None, beside: Axes, columns: int = 1) -> None:
+    """`beside` is the last of `columns` axes in a row."""
+    if image is not None:
+        bar = part.colorbar(image, beside.inset_axes((1 + 0.008 * columns, 0, 0.01 * columns, 1)))
+        bar.ax.spines[:].set_visible(False)
 
 
 def whole_ticks(axis: Any, most: int = 8) -> None:

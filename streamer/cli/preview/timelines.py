@@ -80,14 +80,16 @@ def _draw_curves(axes: Axes, times: NDArray[Any], values: NDArray[Any]) -> None:
     axes.plot(times, values, color=BLUE, linewidth=0.9, marker="o" if rows <= 24 else "", markersize=2)
 
 
-def draw_classes(axes: Axes, ids: NDArray[Any], first: int, names: list[str] | None, characters: int) -> None:
+def draw_classes(
+    axes: Axes, ids: NDArray[Any], first: int, names: list[str] | None, characters: int, step: int = 1
+) -> None:
     """A strip of colours, with the names that fit. `characters` would fill its width."""
-    span = (first - 0.5, first + len(ids) - 0.5)
+    span = (first - step / 2, first + (len(ids) - 0.5) * step)
     axes.imshow(class_colours(ids)[None], aspect="auto", interpolation="nearest", extent=(*span, 0, 1))
     bounds = np.concatenate([[0], np.flatnonzero(np.diff(ids)) + 1, [len(ids)]])
     room = np.diff(bounds) * characters / len(ids)
     for run in np.flatnonzero(room >= 2).tolist():
-        number, start, stop = int(ids[bounds[run]]), first + bounds[run] - 0.5, first + bounds[run + 1] - 0.5
+        number, (start, stop) = int(ids[bounds[run]]), span[0] + step * bounds[run : run + 2]
         axes.vlines([start, stop], 0, 1, "white", linewidth=0.8)
         if len(name := class_name(names, number)) <= room[run]:
             axes.text((start + stop) / 2, 0.47, name, ha="center", va="center", size=8, c=GREY if number < 0 else "k")
