@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 import streamer
+from streamer.config import read_job
 
 
 def loss_of(weights: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
@@ -26,6 +27,8 @@ def main() -> None:
     parser.add_argument("config", help="YAML config of the training set")
     parser.add_argument("--epochs", type=int, default=3)
     args = parser.parse_args()
+    if read_job(args.config).loader.outputs:
+        parser.error(f"{args.config} has `outputs`, but this script takes (x, y). Give it a `window` instead.")
 
     loader = streamer.Loader.from_yaml(args.config, framework="jax", targets="one_hot", target_frames=1)
     x, y = loader.batch(0)

@@ -81,6 +81,8 @@ def main() -> None:
     parser.add_argument("--gpu", action="store_true", help="give each worker a GPU")
     parser.add_argument("--results", default=str(Path("ray-results").resolve()), help="storage that all nodes reach")
     args = parser.parse_args()
+    if read_job(args.config).loader.outputs:
+        parser.error(f"{args.config} has `outputs`, but this script takes (x, y). Give it a `window` instead.")
     result = train(args.config, args.workers, args.epochs, args.gpu, args.results)
     for _, metrics in result.best_checkpoints:
         print("epoch {epoch}: loss {loss:.4f} over {samples:,} samples".format(**metrics))

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import streamer
+from streamer.config import read_job
 
 
 def make_model(inputs: int, outputs: int) -> nn.Module:
@@ -33,6 +34,9 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
+    for config in (args.train, args.test):
+        if read_job(config).loader.outputs:
+            parser.error(f"{config} has `outputs`, but this script takes (x, y). Give it a `window` instead.")
 
     options = {"framework": "torch", "targets": "index"}
     train = streamer.Loader.from_yaml(args.train, target_frames=args.target_frames, seed=args.seed, **options)

@@ -48,6 +48,8 @@ class Settings(Options):
         """For training, with these options, and for testing, on the same device and with the same windows."""
         fixed = {"framework": "native", "layout": "flat", "dtype": "float32", "rank": 0, "world_size": 1}
         job = read_job(self.train, [f"store.device={self.device}"] if self.device else [])
+        if job.loader.outputs:
+            raise ConfigError(f"{self.train} has `outputs`, but this trainer takes (x, y). Give it a `window` instead.")
         train = Loader(load_job(job), **job.loader.given() | fixed | {"seed": self.seed} | options)
 
         store = load_job(read_job(self.test, [f"store.device={train.store.device}"]))
@@ -62,4 +64,5 @@ class Settings(Options):
         shared = {
             name: getattr(train.options, name) for name in ("window", "dilation", "edge", "targets", "batch_size")
         }
+        shared["transforms"] = [step for step in train.options.transforms if step.normalize]
         return train, Loader(store, shuffle=False, **fixed, **shared)

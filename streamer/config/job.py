@@ -19,6 +19,8 @@ from streamer.errors import ConfigError, examples
 from streamer.text import decode_text
 
 MAX_FILE_BYTES = 16 << 20
+# In these mappings, an entry that is no block is the value of this option.
+_SHORTHANDS: dict[tuple[str, ...], str] = {("loader", "outputs"): "track", ("corpus", "tracks"): "files"}
 
 
 class StoreBlock(StoreOptions):
@@ -112,8 +114,10 @@ def apply_setting(values: dict[str, Any], setting: str, example: str = "loader.w
     *blocks, name = dotted.strip().split(".")
     if not equals or not name:
         raise ConfigError(f"expected a setting such as {example}, found {setting!r}")
-    for block in blocks:
+    for depth, block in enumerate(blocks):
         inner = values.get(block) or {}
+        if isinstance(inner, str | list) and (option := _SHORTHANDS.get(tuple(blocks[:depth]))):
+            inner = {option: inner}
         if not isinstance(inner, dict):
             raise ConfigError(f"can't set {dotted}: {block} is not a block of options")
         values[block] = dict(inner)  # a copy, since an alias may share the block

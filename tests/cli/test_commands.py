@@ -183,3 +183,23 @@ def test_the_spoken_digits(fsdd, device):
     lines = streamer("run", ROOT / "configs/fsdd-train.yaml", "--device", device).stdout.splitlines()
     assert lines[0].startswith("loaded 2,700 sequences, 112,911 frames of 120 features")
     assert ["112,911 samples in 442 batches" in line and " 0 B read" in line for line in lines[1:]] == [True] * 5
+
+
+@pytest.mark.parametrize(
+    ("settings", "samples"),
+    [
+        ([], 8),
+        (["loader.outputs.past.length=4"], 7),
+        (["loader.outputs.past.length=3s", "loader.outputs.next.offset=2s"], 4),
+        (["loader.outputs.next.length=5"], 4),
+        (["corpus.tracks.other.length_tolerance=1"], 8),
+    ],
+)
+def test_run_with_outputs_and_settings_that_reach_into_them(command, device, here, settings, samples):
+    np.savez("f.npz", a=np.ones((10, 2)))
+    (here / "job.yaml").write_text(
+        "corpus: {frames: f.npz, rate: 2, tracks: {other: f.npz}}\n"
+        "loader: {edge: drop, outputs: {past: {offset: -2, length: 2}, next: other}}"
+    )
+    result = command("run", "job.yaml", "--json", "--device", device, *(f"--set={each}" for each in settings))
+    assert json.loads(result.stdout)["epochs"][0]["samples"] == samples

@@ -7,6 +7,7 @@ import signal
 import numpy as np
 import pytest
 
+from streamer import Loader
 from streamer.cli.demo import write_demo
 from streamer.engine import Engine
 from tests.support.helpers import ROOT, assert_identical, host, run_python
@@ -46,6 +47,25 @@ def saved(path):
 
 def figures(output):
     return [float(figure) for figure in re.findall(r"([\d.]+)%?\n", output)]
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_config_with_outputs_is_refused(train, here, capsys, name):
+    config = here / "demo/train.yaml"
+    config.write_text(config.read_text().partition("loader:")[0] + "loader: {outputs: {x: frames}}")
+    with pytest.raises(SystemExit) as exit:
+        train(name)
+    assert "has `outputs`, but this trainer takes (x, y)" in f"{exit.value.code}{capsys.readouterr().err}"
+
+
+def test_the_test_set_is_normalised_as_the_training_set_is_but_has_no_dropout(train, script, here, device):
+    config = here / "demo/train.yaml"
+    loader = "loader: {window: 3, transforms: [normalize: window, dropout: 0.5]}"
+    config.write_text(config.read_text().partition("loader:")[0] + loader)
+    settings = script("mlp").MlpSettings.read(here / "demo/mlp.yaml", [f"device={device}"])
+    _, test = settings.loaders(targets="index")
+    expected = Loader(test.store, window=3, transforms=[{"normalize": "window"}], shuffle=False)
+    assert_identical(test.batch(0)[0], expected.batch(0)[0])
 
 
 def run_script(name, *arguments):

@@ -57,3 +57,11 @@ def test_the_jax_example_learns(here, device):
     assert result.returncode == 0, result.stderr
     first, second = losses(result.stdout)
     assert second < first < 2
+
+
+@pytest.mark.parametrize(("name", "configs"), [("torch", 2), ("jax", 1), ("ray", 1)])
+def test_a_config_with_outputs_is_refused(here, name, configs):
+    pytest.importorskip(name)
+    Path("job.yaml").write_text("corpus: {frames: f.npz}\nloader: {outputs: {x: frames}}")
+    result = run_python(ROOT / f"scripts/train_{name}.py", *["job.yaml"] * configs)
+    assert (result.returncode, "job.yaml has `outputs`, but this script takes" in result.stderr) == (2, True)
