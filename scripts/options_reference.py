@@ -2,9 +2,10 @@
 
 import json
 
-from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize
+from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, OutputOptions
 from streamer.config.corpus_options import SplitOptions, SubsetOptions, TrackOptions
 from streamer.config.job import StoreBlock
+from streamer.config.outputs import WindowNormalize
 
 INTRODUCTION = """\
 # Options
@@ -34,6 +35,8 @@ SECTIONS = {
     "The transform `{deltas: ...}`, where a number is the `order`": Deltas,
     "The transform `{normalize: ...}`, where a word is `by`": Normalize,
     "`loader`, or `Loader`": LoaderOptions,
+    "An output in `loader.outputs`": OutputOptions,
+    "An output's transform `{normalize: ...}`, where a word is `by`": WindowNormalize,
 }
 
 

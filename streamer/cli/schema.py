@@ -10,10 +10,11 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, Transform
+from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, OutputOptions, Transform
 from streamer.config.corpus_options import TrackOptions
 from streamer.config.job import StoreBlock
 from streamer.config.options import MAX_CLASSES
+from streamer.config.outputs import OutputTransform, WindowNormalize
 from streamer.config.times import OR_TIME, TIME_PATTERN
 
 Schema = dict[str, Any]
@@ -42,8 +43,8 @@ def _list_of(entry: Schema, **limits: int) -> Schema:
 _NUMBER_AS_TEXT = _text(r"\s*[-+]?(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?\s*")
 _TRUTH_AS_TEXT = _text(_any_case("true|false|yes|no|on|off|[01]|t|f|y|n"))
 _NAME = {"type": ["string", "number", "boolean"]}
-_TIME = _text(TIME_PATTERN)
 _NULL = {"type": "null"}
+_TIME = _text(TIME_PATTERN)
 _PATH = {"type": "string", "minLength": 1}
 _PATHS = [_PATH, _list_of(_PATH, minItems=1)]
 _SIZE = _text(r"\s*\d[\d_]*\.?\d*(?:[eE]\+?\d\d?)? *(?:[kmgtKMGT][iI]?)?[bB]?\s*")
@@ -99,11 +100,25 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (Transform, "normalize"): lambda typed: [typed, _shorthand(Normalize, "by")],
     (Normalize, "stats"): [_PATH, _NULL],
     (LoaderOptions, "window"): [_whole(1), _TIME, _list_of(_either(_whole(0), _TIME), minItems=2, maxItems=2)],
-    (LoaderOptions, "targets"): lambda typed: [typed, _NULL],
+    (LoaderOptions, "outputs"): lambda typed: [
+        {
+            "type": "object",
+            "minProperties": 1,
+            "additionalProperties": _either(_NAME, typed["anyOf"][0]["additionalProperties"]),
+        },
+        _NULL,
+    ],
     (LoaderOptions, "transforms"): lambda typed: [typed, _NULL],
+    (LoaderOptions, "targets"): lambda typed: [typed, _NULL],
     (LoaderOptions, "dtype"): _with_torch_names,
+    (OutputOptions, "dtype"): lambda typed: [*_with_torch_names(typed["anyOf"][0]), _NULL],
+    (OutputOptions, "transforms"): lambda typed: [typed, _NULL],
+    (OutputTransform, "normalize"): lambda typed: [typed, _shorthand(WindowNormalize, "by")],
 }
-_HINTS |= {(TrackOptions, name): _HINTS[CorpusOptions, name] for name in ("classes", "key", "columns", "id_column")}
+_HINTS |= {
+    (TrackOptions, name): _HINTS[CorpusOptions, name]
+    for name in ("classes", "key", "columns", "id_column", "time_column")
+}
 
 
 class _SchemaGenerator(GenerateJsonSchema):
@@ -129,7 +144,7 @@ class _SchemaGenerator(GenerateJsonSchema):
                 accepted = {}
             # In this draft, whatever stands beside a reference is ignored.
             result["properties"][name] = notes | ({"allOf": [accepted]} if "$ref" in accepted else accepted)
-        if model is Transform:
+        if model in (Transform, OutputTransform):
             result["oneOf"] = [
                 {"required": [name], "properties": {name: {"not": _NULL}}} for name in model.model_fields
             ]

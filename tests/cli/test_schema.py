@@ -9,8 +9,9 @@ from pydantic import field_validator
 from streamer import ConfigError
 from streamer.cli.demo import write_demo
 from streamer.cli.schema import _SchemaGenerator, job_schema
-from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, StoreOptions, read_job
+from streamer.config import CorpusOptions, Deltas, Job, LoaderOptions, Normalize, OutputOptions, StoreOptions, read_job
 from streamer.config.corpus_options import SubsetOptions, TrackOptions
+from streamer.config.outputs import OutputTransform, WindowNormalize
 from streamer.config.validation import Integer, Options
 from streamer.config.yaml_reader import parse_yaml
 from tests.config.test_yaml import EXAMPLES
@@ -28,16 +29,22 @@ PLACES = {
     LoaderOptions: "loader: {%s}",
     Deltas: "store: {transforms: [deltas: {%s}]}",
     Normalize: "store: {transforms: [normalize: {%s}]}",
+    TrackOptions: "corpus: {frames: f.npz, tracks: {a: {%s}}}",
+    SubsetOptions: "corpus: {frames: f.npz, subset: {%s}}",
+    OutputOptions: "loader: {outputs: {x: {%s}}}",
+    OutputTransform: "loader: {outputs: {x: {transforms: [{%s}]}}}",
+    WindowNormalize: "loader: {transforms: [normalize: {%s}]}",
 }
 SCALARS = ["0", "1", "-2", "'3'", "0.25", "1e3", "1_000", "2.0", "no", "'True'", "null", "word", "sorted", "8GiB", "2s"]
 VALUES = [
     *SCALARS,
     *["1.5 gb", "cuda:1", "none", "speaker", "torch.float16", "[]", "[2, 0]", "['1', 02]", "[a, b]", "[no, 1.5, 3]"],
     *["{}", "{a: b}", "{frames: f}", "[deltas: 2, normalize: global]", "[{deltas: '1', normalize: null}]"],
+    *["2s", "-1.5 h", "[200ms, 3]", "window", "{x: {length: 2s}, y: labels}", "[normalize: window, dropout: '0.1']"],
 ]
 # An editor takes these for numbers or truth values, so as paths they need quotes.
 UNQUOTED_PATHS = {"0.25", "1_000", "2.0", "no", "[no, 1.5, 3]", "['1', 02]"}
-PATH_OPTIONS = {"frames", "labels", "speakers", "classes", "like", "stats", "files"}
+PATH_OPTIONS = {"frames", "files", "labels", "speakers", "classes", "like", "stats"}
 
 
 def is_refused_later(name, value):
@@ -93,7 +100,7 @@ def test_what_the_program_accepts_is_accepted(model):
         *(f"corpus: {{frames: f, {option}}}" for option in ["label_trim: [1]", "label_trim: [1, -1]", "key: {a: b}"]),
         *(
             f"corpus: {{frames: f, tracks: {{a: {track}}}}}"
-            for track in ["3", "{per: row}", "{every: soon}", "{file: b}"]
+            for track in ["3", "{per: row}", "{every: soon}", "{file: b}", "{time_column: [a]}"]
         ),
         *(CORPUS + text for text in ["epoch: 3", "version: 2", "epochs: many", "store: 3"]),
         *(CORPUS + f"store: {{{option}}}" for option in ["device: gpu", "budget: lots", "dtype: int8", "like: 3"]),
@@ -109,6 +116,13 @@ def test_what_the_program_accepts_is_accepted(model):
             for option in [
                 *["windw: 3", "window: 0", "window: wide", "window: [1, 2, 3]", "window: 1.5", "dropout: 1"],
                 *["batch_size: true", "shuffle: maybe", "layout: rows", "trim: -1", "world_size: 0"],
+                *["stride: 2 days", "stride: 0", "window: [1s, soon]", "transforms: {dropout: 0.1}"],
+                *["outputs: {}", "outputs: [frames]", "outputs: {x: [a]}", "outputs: {x: {lenght: 3}}"],
+                *["outputs: {x: {length: 0}}", "outputs: {x: {offset: soon}}", "outputs: {x: {dtype: int8}}"],
+                *(
+                    f"outputs: {{x: {{transforms: [{step}]}}}}"
+                    for step in ["{}", "normalize: global", "dropout: 1", "{dropout: 0.1, normalize: window}"]
+                ),
             ]
         ),
     ],
