@@ -37,7 +37,7 @@ class EpochView(NamedTuple):
             sequences = np.searchsorted(self.contents.starts, anchors, side="right") - 1
             for name in self.maker.token_tracks:
                 starts = self.contents.tracks[name].starts
-                tokens[name] = int((starts[sequences + 1] - starts[sequences]).max())
+                tokens[name] = int((starts[sequences + 1] - starts[sequences]).max(initial=1))
         return self.maker.make_one(chunk_at, self.when.epoch, run, tokens)
 
     def frames(self, run: BatchRun, output: OutputSpec) -> NDArray[np.int64]:

@@ -110,7 +110,9 @@ def _plain_output(
         dtype="int64" if is_index else options.dtype or loader.dtype,
         encoding="values" if facts.classes is None else options.encode,
         width=facts.width if is_index else facts.classes or facts.width,
-        taps=int(np.diff(data.contents.tracks[options.track].starts).max()) if is_tokens else options.length or 1,
+        taps=int(np.diff(data.contents.tracks[options.track].starts).max(initial=1))
+        if is_tokens
+        else options.length or 1,
         first_tap=options.offset,
         dilation=options.dilation,
         addressing="shifted" if wraps else facts.addressing,

@@ -58,6 +58,7 @@ _LATE_CLASSES = {
     cls.__name__: type(cls.__name__, (_Late, cls), {})
     for cls in (Contents, FileTrack, HostTrack, Records, Moments, Statistics)
 }
+_LATE_FIELDS = (list, tuple, dict, Recordings)
 
 
 def tracks_in_own_files(contents: Contents, transforms: TrackTransforms) -> list[str]:

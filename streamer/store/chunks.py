@@ -69,4 +69,4 @@ def allocate(plan: LoadPlan, device: Device, name: str, rows: int) -> Array:
 
 def upload(device: Device, rows: NDArray[Any], array: Array) -> None:
     """Put rows of a host track at the start of its array."""
-    device.write(array[: len(rows)], rows.reshape(len(rows), -1))
+    device.write(array[: len(rows)], rows.reshape(len(rows), array.shape[1]))

@@ -104,7 +104,7 @@ class ChunkReader:
                 held = wanted.widened(plan.reach, plan.contents.records.rows) if track.is_aligned else wanted
             layout.first_rows[name] = _first_rows(held)
             # The rows of a track with a rate of its own vary from chunk to chunk, and the kernels check no bounds.
-            if (rows := int(held.rows.sum())) > len(arrays.get(name, ())):
+            if (rows := int(held.rows.sum())) > len(arrays.get(name, ())) or name not in arrays:
                 is_usual = track.is_aligned and rows <= self._stream.chunk_rows
                 arrays.pop(name, None)  # freed before the next is made
                 room = self._stream.chunk_rows if is_usual else rows * 5 // 4

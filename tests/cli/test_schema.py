@@ -29,8 +29,6 @@ PLACES = {
     LoaderOptions: "loader: {%s}",
     Deltas: "store: {transforms: [deltas: {%s}]}",
     Normalize: "store: {transforms: [normalize: {%s}]}",
-    TrackOptions: "corpus: {frames: f.npz, tracks: {a: {%s}}}",
-    SubsetOptions: "corpus: {frames: f.npz, subset: {%s}}",
     OutputOptions: "loader: {outputs: {x: {%s}}}",
     OutputTransform: "loader: {outputs: {x: {transforms: [{%s}]}}}",
     WindowNormalize: "loader: {transforms: [normalize: {%s}]}",

@@ -104,6 +104,22 @@ def test_labels_that_are_one_a_sequence_have_no_time_axis():
         Loader(store, outputs={"y": {"track": "labels", "length": 2}})
 
 
+@pytest.mark.parametrize("last", ["", "w w w"])
+def test_a_batch_with_no_tokens_has_one_pad(backend, last):
+    text = {"values": ["", last], "per": "token", "classes": ["w"]}
+    store = Corpus.from_arrays(random_sequences([2, 2]), tracks={"text": text}).load(device=backend)
+    loader = Loader(store, outputs={"t": {"track": "text", "lengths": "n"}}, batch_size=2, shuffle=False)
+    assert [host(array).tolist() for array in loader.batch(0).values()] == [[[-100], [-100]], [0, 0]]
+    assert host(loader.batch(1)["t"]).tolist() == [[0, 0, 0] if last else [-100]] * 2
+
+
+def test_a_streamed_chunk_may_have_no_tokens(device):
+    text = {"values": ["", "w"], "per": "token", "classes": ["w"]}
+    store = Corpus.from_arrays(random_sequences([9000, 2]), tracks={"text": text}).load(device=device, budget=20_000)
+    batches = Loader(store, outputs={"t": "text"}, batch_size=1000, shuffle=False)
+    assert [set(host(batch["t"]).ravel().tolist()) for batch in batches] == [{-100}] * 9 + [{0}]
+
+
 def test_times_are_frames(store):
     timed = {"x": {"offset": "-200ms", "length": "0.105s"}, "y": {"dilation": "20ms", "length": 3}}
     counted = {"x": {"offset": -20, "length": 11}, "y": {"dilation": 2, "length": 3}}

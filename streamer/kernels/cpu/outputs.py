@@ -148,7 +148,8 @@ def _small_output(
     if output.encoding in ("mask", "lengths"):
         return inside if output.encoding == "mask" else np.asarray(inside.sum(axis=1))
     outside = int(output.pad) if output.addressing == "tokens" and output.encoding == "index" else IGNORED_LABEL
-    classes = np.where(rows < 0, outside, rows if source is None else source[rows].astype(np.int64))
+    classes, is_read = np.full(rows.shape, outside), rows >= 0
+    classes[is_read] = rows[is_read] if source is None else source[rows[is_read]]
     if output.encoding == "index":
         return classes
     numbers = np.arange(output.width)

@@ -26,7 +26,9 @@ MAX_TILE = 1024
 SPLIT_BYTES = 64 << 10
 UNROLL = 8
 # The features that a block normalises, and its threads.
-STRIP_FEATURES, STRIP_THREADS = 32, 256
+STRIP_FEATURES, STRIP_THREADS = 32, 512
+MOST_HELD = 24
+BLOCKS = 3
 
 _PADDINGS = {"repeat": "REPEAT", "zero": "ZERO", "nan": "NOT_A_NUMBER", "wrap": "WRAP"}
 
@@ -65,7 +67,7 @@ def normalize_constants(spec: GatherSpec) -> dict[str, Any]:
     """PARTS is 0 if no output is normalised."""
     widest = max((output.width for output in spec.outputs if output.moments is not None), default=0)
     shape = {"THREADS": STRIP_THREADS, "TILE": 1, "PARTS": -(-widest // STRIP_FEATURES), "STRIP": STRIP_FEATURES}
-    return gather_constants(spec) | shape | {"EPSILON": WINDOW_EPSILON}
+    return gather_constants(spec) | shape | {"EPSILON": WINDOW_EPSILON, "MOST_HELD": MOST_HELD, "BLOCKS": BLOCKS}
 
 
 class CudaGather:

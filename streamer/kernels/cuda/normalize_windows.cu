@@ -1,9 +1,11 @@
 // Writes the outputs that are normalised by a window, with their means and scales. gather.cu writes all others.
 //
-// A block takes one strip of a sample's features, and its threads share the taps. It reads them for their moments and
-// then again from the cache. They are added in a fixed order, so a sample's values don't depend on its batch.
+// A block takes one strip of a sample's features, and its threads share the taps. They are added in a fixed order, so a
+// sample's values don't depend on its batch.
 
 #include "outputs.cuh"
+
+constexpr int FAN_IN = 16;
 
 struct Moment { float mean, inverse_scale; };
 
@@ -17,38 +19,59 @@ struct Strip {
     static constexpr int WIDTH = Normalized::FEATURES, TAPS = Normalized::LENGTH;
     static constexpr int COLUMNS = STRIP_OF<WIDTH>, LANES = THREADS / COLUMNS;
 
+    // A window that fits a thread's registers is read only once.
+    static constexpr int SHARE = (TAPS + LANES - 1) / LANES, RUN = SHARE <= MOST_HELD ? SHARE : UNROLL;
+    static constexpr bool IS_HELD = RUN == SHARE && !Normalized::TRANSPOSED;
+
     const Normalized& output;
     const Tile& tile;
 
+    // Also writes the output, if it is held.
     INLINE void find_moments(Moment* moments, double (*sums)[THREADS]) const {
         if (tile.part * COLUMNS >= WIDTH) return;
-        const int thread = threadIdx.x, column = min(tile.part * COLUMNS + thread % COLUMNS, WIDTH - 1);
+        const int thread = threadIdx.x, lane = thread / COLUMNS, wanted = tile.part * COLUMNS + thread % COLUMNS;
+        const int column = min(wanted, WIDTH - 1);
         int first, stop;
         output.real_taps(tile.spans[0], first, stop);
 
-        // Sums around one of the values lose nothing to a large mean. Each short run is added in float32.
-        const float pivot = first < stop ? output.value_at(tile, first, column) : 0.0f;
+        // Sums around one of the values lose nothing to a large mean. Each run is added in float32.
+        const float pivot = output.value_at(tile, min(first, TAPS - 1), column);
         double sum = 0, squares = 0;
-        for (int start = first + thread / COLUMNS; start < stop; start += UNROLL * LANES) {
-            float deviations[UNROLL], run_sum = 0, run_squares = 0;
+        float values[RUN];
+#pragma unroll 1
+        for (int run = 0; run < (SHARE + RUN - 1) / RUN; ++run) {
+            const int start = run * RUN * LANES + lane;
+            float run_sum = 0, run_squares = 0;
 #pragma unroll
-            for (int i = 0; i < UNROLL; ++i) {
-                deviations[i] = output.value_at(tile, start + i * LANES < stop ? start + i * LANES : first, column) - pivot;
+            for (int i = 0; i < RUN; ++i) values[i] = output.value_at(tile, min(start + i * LANES, TAPS - 1), column);
+#pragma unroll
+            for (int i = 0; i < RUN; ++i) {
+                const float deviation = uint32(start + i * LANES - first) < uint32(stop - first) ? values[i] - pivot : 0.0f;
+                run_sum += deviation, run_squares += deviation * deviation;
             }
-#pragma unroll
-            for (int i = 0; i < UNROLL; ++i) run_sum += deviations[i], run_squares += deviations[i] * deviations[i];
             sum += run_sum, squares += run_squares;
         }
-        for (int half = THREADS / 2; half >= COLUMNS; half /= 2) {
-            if (thread >= half && thread < 2 * half) sums[0][thread] = sum, sums[1][thread] = squares;
+        // Each step adds up to FAN_IN lanes into one.
+        for (int count = THREADS; count > COLUMNS;) {
+            const int fewer = max(count / FAN_IN, COLUMNS);
+            if (thread >= fewer && thread < count) sums[0][thread] = sum, sums[1][thread] = squares;
             __syncthreads();
-            if (thread < half) sum += sums[0][thread + half], squares += sums[1][thread + half];
+            for (int i = thread + fewer; thread < fewer && i < count; i += fewer) sum += sums[0][i], squares += sums[1][i];
+            count = fewer;
         }
         if (thread < COLUMNS) {
-            const double shift = sum / (stop - first), variance = max(squares / (stop - first) - shift * shift, 0.0);
-            moments[thread] = first < stop ? Moment{float(pivot + shift), float(1 / sqrt(variance + EPSILON))} : Moment{0, 1};
+            const double share = 1.0 / double(max(stop - first, 1)), shift = sum * share;
+            const float variance = max(squares * share - shift * shift, 0.0);
+            moments[thread] = first < stop ? Moment{float(pivot + shift), float(1 / sqrt(variance + float(EPSILON)))} : Moment{0, 1};
         }
         __syncthreads();
+        if (!IS_HELD || wanted >= WIDTH) return;
+        const Moment moment = moments[thread % COLUMNS];
+#pragma unroll
+        for (int i = 0; i < RUN; ++i) {
+            const int tap = lane + i * LANES;
+            if (tap < TAPS) output.write_normalized(tile, tap, column, values[i], moment.mean, moment.inverse_scale);
+        }
     }
 
     // Neighbouring threads take the elements that are neighbours in the output.
@@ -79,17 +102,19 @@ INLINE void find_moments(const Normalized& output, const Tile& tile, Moment* mom
     if constexpr (IS_NEEDED && Normalized::IS_NORMALIZED) Strip<Normalized>{output, tile}.find_moments(moments, sums);
 }
 
-template <class Normalized>
+template <bool HAS_OWN_MOMENTS, class Normalized>
 INLINE void write_strip(const Normalized& output, const Tile& tile, const Moment* moments) {
-    if constexpr (Normalized::IS_NORMALIZED) Strip<Normalized>{output, tile}.write(moments);
+    if constexpr (Normalized::IS_NORMALIZED && !(HAS_OWN_MOMENTS && Strip<Normalized>::IS_HELD)) {
+        Strip<Normalized>{output, tile}.write(moments);
+    }
 }
 
 #define FIND_MOMENTS(n, m, ...)           \
     __shared__ Moment moments##n[STRIP]; \
     find_moments<n == m>(output##n, tile, moments##n, sums);
-#define WRITE_STRIP(n, m, ...) write_strip(output##n, tile, moments##m);
+#define WRITE_STRIP(n, m, ...) write_strip<n == m>(output##n, tile, moments##m);
 
-extern "C" __global__ void __launch_bounds__(THREADS) streamer_normalize_windows(
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) streamer_normalize_windows(
     ORDER_PARAMETERS OUTPUTS(OUTPUT_PARAMETERS)) {
     __shared__ Span span;
     __shared__ int table_row;

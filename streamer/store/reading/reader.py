@@ -22,7 +22,7 @@ BLOCK_BYTES = 16 << 20
 # A further thread pays off for each of these in the average read. With less, threads only fight over the GIL.
 READ_BYTES_A_THREAD = 128 << 10
 # Each block takes the GIL a few times, so when memory is short there are fewer threads rather than blocks below this.
-LEAST_BLOCK_BYTES = 4 << 20
+LEAST_BLOCK_BYTES = 8 << 20
 # Of the memory that each thread may use, this part bounds what is read in vain for one piece.
 SURPLUS_PARTS = 64
 # Requests spend their time waiting, so many go at once, whatever their size.
