@@ -1,4 +1,4 @@
-"""Shuffled context-window minibatches from frame files, on fused GPU and CPU kernels."""
+"""Shuffled minibatches from sequence data, made by fused GPU and CPU kernels."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -15,6 +15,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from streamer import Corpus, Loader
+from streamer.cli.demo import write_demo
 from streamer.config import read_job
 from tests.support.helpers import ROOT, assert_identical, host
 from tests.support.kaldi import write_ark
@@ -273,3 +274,19 @@ def test_both_tasks_are_learned_and_a_mislabelled_frame_is_found(utterances, dat
     assert 98 < state < 100
     assert 98 < phone < 100
     assert lines[-1] == f"highest loss: frame {frame} of {held_out.ids[3]}"
+
+
+def test_the_readmes_examples(table, episodes, utterances, data, monkeypatch):
+    for path in (data / "train").iterdir():
+        shutil.copy(path, data)
+    write_demo(data)
+    monkeypatch.chdir(data)
+    names, shapes = {}, []
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL):
+        exec(example, names)
+        batch = names["loader"].batch(0)
+        shapes.append([tuple(array.shape) for array in (batch.values() if isinstance(batch, dict) else batch)])
+    assert shapes[0] == [(32, 336, 7), (32, 96, 7)]
+    assert shapes[1] == [(256, 2, 10), (256, 16, 7), (256, 16)]
+    assert [len(shape) for shape in shapes[2]] == [3, 2, 1, 1]
+    assert shapes[3] == [(256, 15 * 24), (256, 12)]

@@ -25,10 +25,10 @@ MAX_TILE = 1024
 # Samples above this are shared among blocks.
 SPLIT_BYTES = 64 << 10
 UNROLL = 8
-# The features that a block normalises, and its threads.
-STRIP_FEATURES, STRIP_THREADS = 32, 512
-MOST_HELD = 24
-BLOCKS = 3
+# The most features that a block normalises, and the taps of one that a thread can keep in registers. A strip's ends
+# share cache lines with its neighbours', so few wide strips do better than many narrow ones.
+STRIP_FEATURES, MOST_HELD = 64, 24
+MAX_THREADS = 1024
 
 _PADDINGS = {"repeat": "REPEAT", "zero": "ZERO", "nan": "NOT_A_NUMBER", "wrap": "WRAP"}
 
@@ -64,10 +64,21 @@ def gather_constants(spec: GatherSpec) -> dict[str, Any]:
 
 
 def normalize_constants(spec: GatherSpec) -> dict[str, Any]:
-    """PARTS is 0 if no output is normalised."""
-    widest = max((output.width for output in spec.outputs if output.moments is not None), default=0)
-    shape = {"THREADS": STRIP_THREADS, "TILE": 1, "PARTS": -(-widest // STRIP_FEATURES), "STRIP": STRIP_FEATURES}
-    return gather_constants(spec) | shape | {"EPSILON": WINDOW_EPSILON, "MOST_HELD": MOST_HELD, "BLOCKS": BLOCKS}
+    """PARTS is 0 if no output is normalised. The threads decide the rounding, so they ignore the layout."""
+    windows = [output for number, output in enumerate(spec.outputs) if output.moments == number]
+    strip = max((_power_of_two(min(each.width, STRIP_FEATURES)) * each.taps for each in windows), default=1)
+    return gather_constants(spec) | {
+        "THREADS": min(max(_power_of_two(-(-strip // MOST_HELD)), STRIP_FEATURES), MAX_THREADS),
+        "TILE": 1,
+        "PARTS": max((-(-each.width // STRIP_FEATURES) for each in windows), default=0),
+        "STRIP": STRIP_FEATURES,
+        "MOST_HELD": MOST_HELD,
+        "EPSILON": WINDOW_EPSILON,
+    }
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
 
 
 class CudaGather:
@@ -77,7 +88,7 @@ class CudaGather:
         constants, for_strips = gather_constants(spec), normalize_constants(spec)
         self._launch = runtime.kernel(specialise("gather.cu", constants), COMPILER_OPTIONS, "streamer_gather")
         self._tile, self._parts, self._threads = (constants[name] for name in ("TILE", "PARTS", "THREADS"))
-        self._address, self._strips = runtime.address, for_strips["PARTS"]
+        self._address, self._strips, self._strip_threads = runtime.address, for_strips["PARTS"], for_strips["THREADS"]
         if self._strips:
             source = specialise("normalize_windows.cu", for_strips)
             self._launch_strips = runtime.kernel(source, COMPILER_OPTIONS, "streamer_normalize_windows")
@@ -116,5 +127,5 @@ class CudaGather:
         for (track, constant), destination in zip(self._outputs, destinations, strict=True):
             arguments += (0 if track is None else self._address(tracks[track]), *destination, *constant)
         if self._strips:
-            self._launch_strips((run.batches * run.rows * self._strips,), (STRIP_THREADS,), arguments)
+            self._launch_strips((run.batches * run.rows * self._strips,), (self._strip_threads,), arguments)
         self._launch((run.batches * self.position_copies(run.rows),), (self._threads,), arguments)

@@ -114,7 +114,7 @@ INLINE void write_strip(const Normalized& output, const Tile& tile, const Moment
     find_moments<n == m>(output##n, tile, moments##n, sums);
 #define WRITE_STRIP(n, m, ...) write_strip<n == m>(output##n, tile, moments##m);
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) streamer_normalize_windows(
+extern "C" __global__ void __launch_bounds__(THREADS, 1) streamer_normalize_windows(
     ORDER_PARAMETERS OUTPUTS(OUTPUT_PARAMETERS)) {
     __shared__ Span span;
     __shared__ int table_row;
