@@ -97,12 +97,16 @@ class ChunkReader:
         buffer.follow_readers()
         for name in self._tracks:
             track = plan.contents.tracks[name]
-            wanted = RowRanges(frames.sequence, *track.rows_for(*frames))
+            # Rows that belong to no frame are held once, however many ranges their sequence has.
+            owners = np.arange(len(frames.sequence)) if track.per == "frame" else frames.sequence
+            _, distinct, shared = np.unique(owners, return_index=True, return_inverse=True)
+            ranges = RowRanges(*(column[distinct] for column in frames))
+            wanted = RowRanges(ranges.sequence, *track.rows_for(*ranges))
             if name in self._from_files:
                 held = wanted.widened(self._from_files[name].reach, self._from_files[name].records.rows)
             else:
                 held = wanted.widened(plan.reach, plan.contents.records.rows) if track.is_aligned else wanted
-            layout.first_rows[name] = _first_rows(held)
+            layout.first_rows[name] = _first_rows(held)[shared]
             # The rows of a track with a rate of its own vary from chunk to chunk, and the kernels check no bounds.
             if (rows := int(held.rows.sum())) > len(arrays.get(name, ())) or name not in arrays:
                 is_usual = track.is_aligned and rows <= self._stream.chunk_rows
@@ -110,7 +114,7 @@ class ChunkReader:
                 room = self._stream.chunk_rows if is_usual else rows * 5 // 4
                 arrays[name] = allocate(plan, self._device, name, room)
             if name in self._from_files:
-                destinations = layout.first_rows[name] + wanted.start
+                destinations = _first_rows(held) + wanted.start
                 layout.peaks[name] = self._read(name, wanted, arrays[name], destinations, workspace, pool, advance)
             else:
                 upload(self._device, plan.from_host[name].rows_in(*held), arrays[name])

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -261,6 +262,29 @@ def test_a_loader_with_outputs_is_pickled(store):
     loader = Loader(store, outputs=WHERE | {"i": "ivector", "text": "text"})
     for key, array in pickle.loads(pickle.dumps(loader)).batch(0).items():
         assert_identical(array, loader.batch(0)[key])
+
+
+def peak_bytes(loader):
+    """In the first 40 batches, once the kernels have been compiled."""
+    loader.batch(0)
+    fresh = Loader(loader.store, **loader.options.given())
+    tracemalloc.start()
+    try:
+        for _ in zip(range(40), fresh, strict=False):
+            pass
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("per", "shape"), [("token", (2500, 16)), ("sequence", (1, 40_000))])
+def test_a_chunk_holds_the_rows_of_a_whole_sequence_once(per, shape):
+    whole = random_sequences([shape[0]] * 2, shape[1])
+    corpus = Corpus.from_arrays(random_sequences([100_000] * 2, 16), tracks={"t": {"values": whole, "per": per}})
+    loader = Loader(corpus.load(device="cpu", budget=4_000_000), outputs=WHERE | {"t": "t"}, batch_size=4, stride=1000)
+    for batch in loader:
+        assert_identical(batch["t"].reshape(-1, *shape), np.stack(whole)[batch["sequence"]].astype(np.float32))
+    assert peak_bytes(Loader(loader.store, outputs={"t": "t"}, batch_size=1, threads=1)) < 4_000_000 + (8 << 20)
 
 
 @pytest.mark.gpu
