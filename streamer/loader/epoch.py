@@ -52,6 +52,6 @@ class EpochView(NamedTuple):
                 anchors = self.provider.anchors_at(self.when, place)
                 rows = min(stop, anchors.origin + anchors.count) - place
                 spans = locate(self.spec, anchors, self.when.epoch, BatchRun(place, 0, rows, 1))
-                parts.append(tap_frames(output, spans)[0])
+                parts.append(tap_frames(output, spans))
                 place += rows
             return np.concatenate(parts)

@@ -287,6 +287,13 @@ def test_a_chunk_holds_the_rows_of_a_whole_sequence_once(per, shape):
     assert peak_bytes(Loader(loader.store, outputs={"t": "t"}, batch_size=1, threads=1)) < 4_000_000 + (8 << 20)
 
 
+@pytest.mark.parametrize("option", [{"lengths": "n"}, {"edge": "wrap"}, {"transforms": [{"normalize": "window"}]}])
+def test_long_spans_take_little_more_memory_than_their_batches(option):
+    store = Corpus.from_arrays(random_sequences([20_000], 1)).load(device="cpu")
+    loader = Loader(store, outputs={"x": {"length": 4000, **option}}, batch_size=16, threads=1)
+    assert peak_bytes(loader) < 2 * peak_bytes(Loader(store, outputs={"x": {"length": 4000}}, batch_size=16, threads=1))
+
+
 @pytest.mark.gpu
 def test_a_graph_replays_a_feed_of_outputs():
     torch = pytest.importorskip("torch")

@@ -9,12 +9,12 @@ from streamer.kernels.cpu.jit import helper, kernel
 from streamer.kernels.cpu.memory import pointer_to, prefetch, stream_out
 from streamer.kernels.cpu.numbers import narrow, widen
 from streamer.kernels.cpu.random import fill_dropout_bits, shuffle, u64
-from streamer.kernels.interface import WINDOW_EPSILON, GatherSpec
+from streamer.kernels.interface import GatherSpec
 from streamer.sampling import Anchors, BatchRun
 
 # The columns of `spans`, which has a row for each sample.
 ANCHOR, FIRST_FRAME, LAST_FRAME, PLACE, BATCH, ROW, TABLE_ROW = range(7)
-REPEAT, ZERO, NOT_A_NUMBER = range(3)
+REPEAT, ZERO, NOT_A_NUMBER, WRAP = range(4)
 IGNORED_LABEL = -100
 
 # Elements of a window that are handled at a time.
@@ -219,85 +219,3 @@ def write_one_hot(
         stream_out(staged, 0, len(staged), out, spans[sample, BATCH] * pitch + spans[sample, ROW] * len(staged), True)
         for frame in range(frames):
             staged[max(found[sample, frame], 0) * class_step + frame * frame_step] = 0
-
-
-@helper
-def _drop(values: NDArray[Any], dropout: Dropout, place: int) -> None:
-    threshold, scale, seed, epoch, first_element = dropout
-    bits, highest_dropped = np.full(STRETCH, 0xFFFF, np.uint16), np.uint16(max(threshold - 1, 0))
-    for at in range(0, len(values) if threshold or scale != 1 else 0, STRETCH):
-        count = min(len(values) - at, STRETCH)
-        if threshold:
-            fill_dropout_bits(bits, first_element + at, count, seed, u64(epoch), u64(place))
-        for i in range(count):
-            values[u64(at + i)] = (values[u64(at + i)] if bits[i] > highest_dropped else np.float32(0)) * scale
-
-
-@helper
-def _load_rows(source: NDArray[Any], rows: NDArray[np.int64], pad: float, values: NDArray[Any]) -> None:
-    width = len(values) // len(rows)
-    for tap in range(len(rows)):
-        if rows[tap] < 0:
-            values[tap * width : (tap + 1) * width] = pad
-        else:
-            for i in range(width):
-                values[u64(tap * width + i)] = widen(source[u64(rows[tap] * width + i)])
-
-
-@kernel
-def window_moments(
-    source: NDArray[Any], spans: Spans, rows: NDArray[np.int64], width: int, dropout: Dropout
-) -> NDArray[np.float32]:
-    """(samples, 2, width): the mean and the inverse scale of the taps whose rows aren't -1."""
-    moments, values = np.empty((len(rows), 2, width), np.float32), np.empty(rows.shape[1] * width, np.float32)
-    for sample in range(len(rows)):
-        _load_rows(source, rows[sample], 0.0, values)
-        _drop(values, dropout, spans[sample, PLACE])
-        real, sums, squares = np.flatnonzero(rows[sample] >= 0), np.zeros(width), np.zeros(width)
-        for tap in real:
-            for i in range(width):
-                deviation = np.float64(values[u64(tap * width + i)]) - values[u64(real[0] * width + i)]
-                sums[i] += deviation
-                squares[i] += deviation * deviation
-        moments[sample, 0], moments[sample, 1] = 0, 1
-        for i in range(width if len(real) else 0):
-            shift = sums[i] / len(real)
-            moments[sample, 0, i] = values[real[0] * width + i] + shift
-            moments[sample, 1, i] = 1 / np.sqrt(max(squares[i] / len(real) - shift * shift, 0) + WINDOW_EPSILON)
-    return moments
-
-
-@kernel
-def copy_rows(
-    source: NDArray[Any],
-    out: NDArray[Any],
-    pitch: int,
-    spans: Spans,
-    rows: NDArray[np.int64],
-    pad: float,
-    channels_first: bool,
-    dropouts: tuple[Dropout, Dropout],
-    moments: NDArray[np.float32],
-) -> None:
-    """Any rows, or `pad` for -1. There is a dropout before the normalisation, which may be empty, and one after it."""
-    taps, width = rows.shape[1], moments.shape[2]
-    values, staged = np.empty(taps * width, np.float32), np.empty(taps * width, out.dtype)
-    wide = np.full(taps * width, dropouts[1][1])  # float64 if the batch is
-    for sample in range(len(rows)):
-        _load_rows(source, rows[sample], pad, values)
-        _drop(values, dropouts[0], spans[sample, PLACE])
-        for tap in range(taps):
-            for i in range(width):
-                value = values[u64(tap * width + i)]
-                wide[u64(tap * width + i)] = (
-                    (value - moments[sample, 0, i]) * moments[sample, 1, i] if len(moments) else value
-                )
-        _drop(wide, dropouts[1], spans[sample, PLACE])
-        if channels_first:
-            for column in range(width):
-                for tap in range(taps):
-                    staged[u64(column * taps + tap)] = narrow(wide[u64(tap * width + column)], out)
-        else:
-            for i in range(len(staged)):
-                staged[i] = narrow(wide[i], out)
-        stream_out(staged, 0, len(staged), out, spans[sample, BATCH] * pitch + spans[sample, ROW] * len(staged), True)
