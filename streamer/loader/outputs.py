@@ -12,8 +12,9 @@ from streamer.config.outputs import MAX_REACH, WindowNormalize
 from streamer.corpus import HostTrack
 from streamer.corpus.tracks import IGNORED_LABEL
 from streamer.device.handover import BatchForm
-from streamer.errors import ConfigError, examples, suggestion
+from streamer.errors import ConfigError, examples, suggestion, warn
 from streamer.kernels import GatherSpec, OutputSpec
+from streamer.kernels.interface import WINDOW_EPSILON
 from streamer.store.data import StoreData
 from streamer.store.plan import OVERFLOW
 
@@ -121,6 +122,10 @@ def _plain_output(
         pad=IGNORED_LABEL * is_index if options.pad is None else options.pad,
         channels_first=layout == "channels",
     )
+    if min(OVERFLOW.get(spec.dtype, np.inf), 2.0**128) <= abs(spec.pad) < np.inf:
+        raise ConfigError(
+            f"{place}.pad: {spec.pad:g} is too large for a batch of {spec.dtype}. Use a smaller one, or infinity."
+        )
     if has_span and spec.last_tap > MAX_REACH:
         raise ConfigError(f"{place}: it reaches {spec.last_tap:,} frames from its anchor; the limit is {MAX_REACH:,}.")
     has_time_axis = options.length is not None or is_tokens
@@ -224,13 +229,33 @@ def checked(data: StoreData, outputs: list[Output]) -> list[Output]:
             )
         if can_overflow(spec):
             refuse_overflow(data.peak_of(spec.track), spec)
+    for output in outputs:
+        if output.spec.moments is not None and (output.spec.encoding, output.spec.dtype) == ("values", "float16"):
+            _warn_of_overflow(data, output, outputs[output.spec.moments])
     return outputs
+
+
+def _warn_of_overflow(data: StoreData, output: Output, model: Output) -> None:
+    """It is no error, since only the worst case is known: a value far from a window that is constant."""
+    spec = output.spec
+    repeats_a_real_tap = spec.padding == "repeat" and spec.dilation == 1 and spec.first_tap <= 0 <= spec.last_tap
+    if spec.scales and output is model and (output.must_fit or repeats_a_real_tap):
+        worst = spec.taps**0.5
+    else:
+        worst = (data.peak_of(spec.track) + data.peak_of(model.spec.track)) / (
+            WINDOW_EPSILON**0.5 if spec.scales else 1
+        )
+    if (worst := worst * spec.dropout_scale) >= OVERFLOW["float16"]:
+        warn(
+            f"{output.key!r} may hold infinities: normalised by a window, its values can reach {worst:g}, which "
+            "overflows float16. Normalize the track when it is loaded, or use a wider dtype."
+        )
 
 
 def can_overflow(spec: OutputSpec) -> bool:
     """As far as the track's peak tells, which it doesn't once the values are normalised."""
     is_at_risk = spec.dropout > 0 or spec.dtype in ("float16", "bfloat16")
-    return spec.encoding == "values" and spec.moments is None and is_at_risk
+    return is_at_risk and (spec.encoding in ("mean", "scale") or (spec.encoding == "values" and spec.moments is None))
 
 
 def refuse_overflow(peak: float, spec: OutputSpec) -> None:

@@ -294,6 +294,32 @@ def test_long_spans_take_little_more_memory_than_their_batches(option):
     assert peak_bytes(loader) < 2 * peak_bytes(Loader(store, outputs={"x": {"length": 4000}}, batch_size=16, threads=1))
 
 
+def test_float16_does_not_overflow_in_silence():
+    def stepped(level):
+        return Corpus.from_arrays([np.repeat([[level], [level + 300.0]], 20, axis=0)]).load(device="cpu")
+
+    for statistic in ("mean", "scale"):
+        with pytest.raises(ConfigError, match="up to 200300, which overflow float16"):
+            Loader(stepped(2e5), outputs={"x": normalized(**{statistic: "s"})}, dtype="float16")
+    for outputs in (
+        {"past": normalized(), "x": {"offset": 3, **normalized(like="past")}},
+        {"x": normalized() | {"edge": "zero"}},
+    ):
+        with pytest.warns(DataWarning, match="'x' may hold infinities"):
+            assert np.isinf(Loader(stepped(0), outputs=outputs, dtype="float16").batch(0)["x"]).any()
+    with warnings.catch_warnings(action="error"):
+        assert np.isfinite(Loader(stepped(2e5), outputs={"x": normalized()}, dtype="float16").batch(0)["x"]).all()
+
+
+def test_a_pad_must_fit_the_type():
+    tokens = {"values": random_sequences([1, 2], 1), "per": "token"}
+    store = Corpus.from_arrays(random_sequences([1, 1]), tracks={"t": tokens}).load(device="cpu")
+    with pytest.raises(ConfigError, match=r"t\.pad: -1e\+09 is too large for a batch of float16"):
+        Loader(store, outputs={"t": {"track": "t", "pad": -1e9}}, dtype="float16")
+    loader = Loader(store, outputs={"t": {"track": "t", "pad": -np.inf}}, dtype="float16", shuffle=False)
+    assert loader.batch(0)["t"][0, 1] == -np.inf
+
+
 @pytest.mark.gpu
 def test_a_graph_replays_a_feed_of_outputs():
     torch = pytest.importorskip("torch")
