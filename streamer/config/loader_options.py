@@ -1,9 +1,9 @@
 """The options of `Loader`."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
 
 from streamer.config.options import BatchType, Count
 from streamer.config.outputs import (
@@ -120,6 +120,17 @@ class LoaderOptions(Options):
         if self.rank is not None and self.world_size is not None and self.rank >= self.world_size:
             raise ValueError(f"rank must be below world_size, found rank {self.rank} of {self.world_size}")
         return self
+
+    def _applies(self, name: str) -> bool:
+        """The defaults of an (x, y) loader don't go with `outputs`, so they are left out of copies of the options."""
+        return not self.outputs or name in self.model_fields_set or name not in (*_OF_PAIRS, "layout")
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        return (item for item in super().__iter__() if self._applies(item[0]))
+
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return {name: value for name, value in dump(self).items() if self._applies(name)}
 
     def in_frames(self, rate: float | None) -> Self:
         """With every time as a number of frames."""

@@ -76,7 +76,7 @@ def _facts(data: StoreData, name: str, place: str) -> _TrackFacts:
 
 
 def _refuse_meaningless(place: str, options: OutputOptions, facts: _TrackFacts) -> None:
-    given = {name for name, value in options.given().items() if value not in (None, ())}
+    given = {name for name, value in options if value != OutputOptions.model_fields[name].default}
     is_index = facts.classes is not None and options.encode == "index"
     for names, applies, reason in (
         ((*_SPAN_OPTIONS, "mask", "lengths"), facts.per == "sequence", "has one row a sequence, and so takes no span"),

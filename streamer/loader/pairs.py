@@ -13,7 +13,7 @@ from streamer.store.data import StoreData
 def plan_pair(data: StoreData, options: LoaderOptions) -> list[Output]:
     """x, then y if there are targets."""
     (left, right), transforms = options.context, options.transforms
-    if any(step.normalize and step.normalize.given().keys() & {"like", "mean", "scale"} for step in transforms):
+    if any((each := step.normalize) and {each.like, each.mean, each.scale} != {None} for step in transforms):
         raise ConfigError("transforms: `like`, `mean` and `scale` name keys of a batch, so they need `outputs`.")
     transforms += (OutputTransform(dropout=options.dropout),) if options.dropout else ()
     x = OutputOptions.model_construct(

@@ -320,6 +320,16 @@ def test_a_pad_must_fit_the_type():
     assert loader.batch(0)["t"][0, 1] == -np.inf
 
 
+@pytest.mark.parametrize("copy", [dict, lambda options: json.loads(json.dumps(options.model_dump()))])
+def test_a_loader_is_made_from_the_options_of_another(store, copy):
+    pair = Loader(store, window=[2, 1], transforms=[{"normalize": "window"}], dropout=0.1)
+    assert_same_batches(Loader(store, **copy(pair.options)), pair)
+    first = Loader(store, outputs={"x": normalized(mean="mean"), "mood": "mood", "text": "text"})
+    second = Loader(store, **copy(first.options)).batch(0)
+    for key, array in first.batch(0).items():
+        assert_identical(second[key], array)
+
+
 @pytest.mark.gpu
 def test_a_graph_replays_a_feed_of_outputs():
     torch = pytest.importorskip("torch")
