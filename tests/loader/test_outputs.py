@@ -264,13 +264,13 @@ def test_a_loader_with_outputs_is_pickled(store):
         assert_identical(array, loader.batch(0)[key])
 
 
-def peak_bytes(loader):
-    """In the first 40 batches, once the kernels have been compiled."""
+def peak_bytes(loader, steps=40):
+    """In the first batches, once the kernels have been compiled."""
     loader.batch(0)
     fresh = Loader(loader.store, **loader.options.given())
     tracemalloc.start()
     try:
-        for _ in zip(range(40), fresh, strict=False):
+        for _ in zip(range(steps), fresh, strict=False):
             pass
         return tracemalloc.get_traced_memory()[1]
     finally:
@@ -284,7 +284,7 @@ def test_a_chunk_holds_the_rows_of_a_whole_sequence_once(per, shape):
     loader = Loader(corpus.load(device="cpu", budget=4_000_000), outputs=WHERE | {"t": "t"}, batch_size=4, stride=1000)
     for batch in loader:
         assert_identical(batch["t"].reshape(-1, *shape), np.stack(whole)[batch["sequence"]].astype(np.float32))
-    assert peak_bytes(Loader(loader.store, outputs={"t": "t"}, batch_size=1, threads=1)) < 4_000_000 + (8 << 20)
+    assert peak_bytes(Loader(loader.store, outputs={"t": "t"}, batch_size=1), steps=1) < 4_000_000
 
 
 @pytest.mark.parametrize("option", [{"lengths": "n"}, {"edge": "wrap"}, {"transforms": [{"normalize": "window"}]}])
