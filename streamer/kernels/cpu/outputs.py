@@ -37,7 +37,7 @@ def tap_frames(output: OutputSpec, spans: Spans) -> Integers:
     first, last = spans[:, [FIRST_FRAME]], spans[:, [LAST_FRAME]]
     wanted = spans[:, [ANCHOR]] + output.first_tap + output.dilation * np.arange(output.taps)
     if output.padding == "wrap":
-        return first + (wanted - first) % (last + 1 - first)
+        return np.asarray(first + (wanted - first) % (last + 1 - first))
     nearest: Integers = wanted.clip(first, last)
     return nearest if output.padding == "repeat" else np.where(wanted == nearest, nearest, -1)
 
