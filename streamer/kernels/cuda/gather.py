@@ -60,6 +60,7 @@ def gather_constants(spec: GatherSpec) -> dict[str, Any]:
         # A power of two, so that tiles divide the usual batch sizes.
         "TILE": min(1 << round(math.log2(max(TILE_BYTES / written, 1))), MAX_TILE),
         "PARTS": math.ceil(copied / TILE_BYTES) if copied > SPLIT_BYTES else 1,
+        "WHOLE_SAMPLES": copied <= SPLIT_BYTES,
     }
 
 
@@ -70,6 +71,7 @@ def normalize_constants(spec: GatherSpec) -> dict[str, Any]:
     return gather_constants(spec) | {
         "THREADS": min(max(_power_of_two(-(-strip // MOST_HELD)), STRIP_FEATURES), MAX_THREADS),
         "TILE": 1,
+        "WHOLE_SAMPLES": False,
         "PARTS": max((-(-each.width // STRIP_FEATURES) for each in windows), default=0),
         "STRIP": STRIP_FEATURES,
         "MOST_HELD": MOST_HELD,

@@ -37,7 +37,7 @@ struct Output {
     static constexpr int SIZE = WIDTH * (ENCODING == LENGTHS ? 1 : TAPS);
     static constexpr int MASK_BYTES = (SIZE + 7) / 8;
     // Masks are made once into shared memory, so that any thread can take any element's bit.
-    static constexpr bool SHARED_MASKS = DROPOUT && PARTS == 1 && NORMALIZATION == UNCHANGED;
+    static constexpr bool SHARED_MASKS = DROPOUT && WHOLE_SAMPLES && NORMALIZATION == UNCHANGED;
     static constexpr int SHARED_BYTES = SHARED_MASKS ? TILE * MASK_BYTES : 1;
     static constexpr bool HAS_CLASSES = (ENCODING == ONE_HOT || ENCODING == INDEX) && ADDRESSING != TOKENS;
     static constexpr bool TRANSPOSED = CHANNELS_FIRST && TAPS > 1 && WIDTH > 1;
