@@ -349,3 +349,12 @@ def test_a_written_config_keeps_tracks_subset_and_split(inspect, tracked):
     written = Path("out/new.yaml").read_text()
     for line in ("files: ../slow.npz", "classes: ../words", "classes: auto", "stats: ../fitted"):
         assert line in written
+
+
+def test_a_written_config_keeps_its_outputs(inspect):
+    np.save("u.npy", np.arange(9.0))
+    outputs = "{past: {length: 2, transforms: [{normalize: window}]}, next: {transforms: [{normalize: {like: past}}]}}"
+    Path("job.yaml").write_text(f"corpus: {{frames: u.npy}}\nstore: {{device: cpu}}\nloader: {{outputs: {outputs}}}")
+    Path("other").mkdir()
+    inspect("job.yaml", "--write-config", "other/job.yaml")
+    assert read_job("other/job.yaml").loader.outputs == read_job("job.yaml").loader.outputs

@@ -37,7 +37,8 @@ def write_starter(path: Path, job: Job, contents: Contents, faults: int, overwri
     lines += ["", *_block("store", store)]
     if not store.keys() & {"transforms", "like"}:
         lines.append(f"  # transforms: [{{deltas: 2}}, {{normalize: {'speaker' if contents.speakers else 'global'}}}]")
-    loader = {"window": job.loader.window, "batch_size": job.loader.batch_size} | values.get("loader", {})
+    window = {} if job.loader.outputs else {"window": job.loader.window}
+    loader = window | {"batch_size": job.loader.batch_size} | values.get("loader", {})
     lines += ["", *_block("loader", loader), "", f"epochs: {job.epochs}", ""]
     with replacing(path, overwrite) as file:
         file.write("\n".join(lines).encode())
@@ -63,7 +64,7 @@ def _relocated(value: Any, folder: str, option: str = "") -> Any:
             if by_track
             else _relocated(value, folder)
         )
-    if option == "subset":  # its speakers are names
+    if option in ("subset", "loader"):  # their `speakers` and `like` are names
         return value
     if isinstance(value, dict) and option not in _PATH_OPTIONS:
         return {name: _relocated(inner, folder, name) for name, inner in value.items()}
