@@ -19,6 +19,7 @@ from streamer.errors import ConfigError, examples
 from streamer.text import decode_text
 
 MAX_FILE_BYTES = 16 << 20
+_DECIMAL = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?|\.?nan", re.IGNORECASE)
 # In these mappings, an entry that is no block is the value of this option.
 _SHORTHANDS: dict[tuple[str, ...], str] = {("loader", "outputs"): "track", ("corpus", "tracks"): "files"}
 
@@ -50,6 +51,11 @@ class Job(Options):
     def _allow_empty_block(cls, value: Any) -> Any:
         return {} if value is None else value
 
+    @model_validator(mode="before")
+    @classmethod
+    def _convert_values(cls, job: Any) -> Any:
+        return job | {"corpus": _read_decimals(job["corpus"])} if isinstance(job, dict) and "corpus" in job else job
+
     @model_validator(mode="after")
     def _need_one_source(self) -> Self:
         if self.store.attach is None and self.corpus is None:
@@ -69,6 +75,32 @@ class Job(Options):
 
     def store_options(self) -> dict[str, Any]:
         return {name: getattr(self.store, name) for name in StoreOptions.model_fields}
+
+
+def _read_decimals(corpus: Any) -> Any:
+    """YAML leaves them as text, since they may be names. Where there are no classes, they are numbers."""
+    if not isinstance(corpus, dict):
+        return corpus
+    corpus, has_classes = dict(corpus), corpus.get("classes") is not None
+    if isinstance(corpus.get("labels"), dict) and not has_classes:
+        corpus["labels"] = _with_decimals(corpus["labels"])
+    if isinstance(corpus.get("tracks"), dict):
+        corpus["tracks"] = tracks = dict(corpus["tracks"])
+        for name, track in tracks.items():
+            has_floats = isinstance(track, dict) and track.get("classes") is None
+            if has_floats and "values" in track and not (name == "labels" and has_classes):
+                tracks[name] = track | {"values": _with_decimals(track["values"])}
+    return corpus
+
+
+def _with_decimals(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {id: _with_decimals(entry) for id, entry in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_decimals, value))
+    return (
+        float(value.lower().replace(".nan", "nan")) if isinstance(value, str) and _DECIMAL.fullmatch(value) else value
+    )
 
 
 def read_job(path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:

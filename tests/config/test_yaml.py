@@ -135,3 +135,18 @@ def test_the_paths_of_tracks_are_relative_to_the_config(write):
 def test_a_config_takes_a_part_of_its_corpus(write, options, expected):
     path = write(f"corpus: {{frames: '*.npy', {options}}}\nstore: {{device: cpu}}\nloader: {{shuffle: false}}")
     assert numbers(Loader.from_yaml(path)) == [expected]
+
+
+def test_decimals_among_values_are_numbers_unless_they_are_classes(write):
+    text = """
+    corpus:
+      frames: v.npy
+      labels: {v: [0.5, -1e-2]}
+      tracks:
+        goal: {values: {v: [12.25, 3]}, per: sequence}
+        version: {values: {v: 1.10}, per: sequence, classes: sorted}
+    """
+    corpus = Corpus.open(**read_job(write(text)).corpus_options())
+    assert corpus.read("v", "goal").tolist() == [12.25, 3]
+    np.testing.assert_allclose(corpus.read("v", "labels"), [[0.5], [-0.01]])
+    assert corpus.tracks["version"].class_names == ["1.10"]
