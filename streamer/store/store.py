@@ -114,7 +114,7 @@ class Store:
         `axis` has the features. If those are only some of the track's, `columns` gives their places or names.
         """
         table = undoing_coefficients(self.data.contents, self.track_transforms, self.stats, track, columns)
-        result: FrameworkArray = denormalized(array, table, axis)
+        result: FrameworkArray = denormalized(array, table, axis, track)
         return result
 
     def close(self) -> None:

@@ -23,7 +23,8 @@ def undoing_coefficients(
     steps = transforms.get(name)
     if stats is None or not steps or (options := steps[-1].normalize) is None:
         found = "ends with another transform" if steps else "has no transforms"
-        raise ConfigError(f"denormalize undoes a track's last `normalize`, but the track {name!r} {found}.")
+        hint = " `track` says which track the array holds." * any(transforms.values())
+        raise ConfigError(f"denormalize undoes a track's last `normalize`, but the track {name!r} {found}.{hint}")
     if (moments := stats.by_track[name][-1]).by != "global":
         raise ConfigError(f"denormalize undoes a global normalisation, but the track {name!r} has one by {moments.by}.")
     origin, scale, offset = coefficients(options, moments, np.zeros(1, np.int64))[0]
@@ -46,7 +47,7 @@ def _place_of(column: Any, names: tuple[str, ...], width: int) -> int:
     return int(column)
 
 
-def denormalized(array: Any, table: NDArray[np.float64], axis: int) -> Any:
+def denormalized(array: Any, table: NDArray[np.float64], axis: int, track: str) -> Any:
     """Half precision comes back as float32, since the track's own units may not fit it."""
     if not hasattr(array, "shape") or not hasattr(array, "dtype"):
         raise ConfigError(f"denormalize: expected an array of NumPy, CuPy, torch or JAX, found {type(array).__name__}.")
@@ -56,7 +57,8 @@ def denormalized(array: Any, table: NDArray[np.float64], axis: int) -> Any:
     if shape[axis] != width:
         raise ConfigError(
             f"denormalize: expected {counted(width, 'feature')} along axis {axis}, found an array of shape {shape}. "
-            "`axis` says where the features are, and `columns` which ones they are."
+            f"`track` says which track it holds, here {track!r}, `axis` where the features are, and `columns` which "
+            "ones they are."
         )
     table = table.reshape(3, width, *[1] * (len(shape) - 1 - axis % len(shape)))
     table = table.astype(np.float64 if array.dtype.itemsize == 8 else np.float32)

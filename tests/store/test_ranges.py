@@ -145,3 +145,10 @@ def test_denormalize_some_columns(here):
 def test_what_denormalize_can_not_undo(transforms, message):
     with pytest.raises(ConfigError, match=message):
         Corpus.from_arrays([[1, 2]]).load(device="cpu", transforms=transforms).denormalize(np.zeros(1))
+
+
+@pytest.mark.parametrize("transforms", [{"action": RANGE}, {"action": RANGE, "frames": RANGE}])
+def test_denormalize_names_the_option_for_another_track(transforms):
+    store = Corpus.from_arrays([[1, 2]], tracks={"action": [np.eye(2)]}).load(device="cpu", transforms=transforms)
+    with pytest.raises(ConfigError, match="`track` says which track"):
+        store.denormalize(np.zeros((3, 2)))
