@@ -19,6 +19,7 @@ from streamer.corpus.track_joining import Pieces, ScannedTrack, joiner_for
 from streamer.corpus.tracks import FileTrack, HostTrack, Track
 from streamer.errors import ConfigError, counted, examples
 from streamer.formats import Fault, Records, ScanReport
+from streamer.formats.tables.steps import time_mismatch
 
 
 def join(
@@ -49,11 +50,13 @@ def join(
     labelled, is_repeated = None, False
     if labels is not None and kept:
         labelled, is_repeated = _aligned_labels(frames, kept, labels, classes, period, options, fault_log)
+        if report.label_timelines and not is_repeated:
+            labelled = _on_time(frames, labels, labelled, options.label_trim[0], report, fault_log)
         is_repeated = is_repeated or bool(report.are_labels_repeated)
         lengths = {each.frames_index: each.labels.rows for each in labelled}
     others = [joiner_for(track, options.tracks[track.name], frames, period, fault_log) for track in scanned if kept]
     for other in others:
-        lengths = other.fit(lengths)
+        lengths = other.fit(lengths, report)
     if labelled and others:
         labelled = [Labelled(i, number, each.cut(0, lengths[i])) for i, number, each in labelled if i in lengths]
     indices, rows = np.array(list(lengths), np.int64), np.array(list(lengths.values()), np.int64)
@@ -135,6 +138,23 @@ def _aligned_labels(
     if options.length_tolerance and not head and (note := hidden_header(frames, labels, found, tail)):
         fault_log.notes.append(note)
     return aligned
+
+
+def _on_time(
+    frames: Records, labels: Records, labelled: list[Labelled], head: int, report: ScanReport, fault_log: FaultLog
+) -> list[Labelled]:
+    """Those whose times are the frames', once `head` labels are trimmed. A sequence's only label has any time."""
+    sound = []
+    for each in labelled:
+        record, own = labels[each.labels_index], frames[each.frames_index]
+        trimmed = record._replace(first_row=record.first_row + head, rows=each.labels.rows)
+        if record.rows >= head + trimmed.rows and (
+            problem := time_mismatch(own, report, trimmed, report.label_timelines)
+        ):
+            fault_log.report(Fault(own.id, f"track 'labels': {Fault.at(record.file.path, own.id, problem).message}"))
+        else:
+            sound.append(each)
+    return sound
 
 
 def _notes(report: ScanReport) -> list[str]:

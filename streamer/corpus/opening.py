@@ -101,7 +101,7 @@ def _scan_labels(frames: Records, request: ScanRequest, options: CorpusOptions) 
     note_reordering(report, labels, own, "the labels")
     report.used |= own.used
     report.other_files += own.other_files + [file.path for file in labels.files]
-    report.classes = own.classes
+    report.classes, report.label_timelines = own.classes, own.timelines
     report.are_labels_repeated = own.are_labels_repeated
 
     if len(labels) and options.label_key is None and not labels.codecs[0].is_text:

@@ -19,6 +19,10 @@ _USES = {
     "id_column": "a column of a table",
     "time_column": "a column of a table",
 }
+_INSTEAD = {
+    "key": "The columns of a table are named with `columns`.",
+    "columns": "An array of an HDF5, MATLAB or npz file is named with `key`.",
+}
 
 
 def beside_frames(request: ScanRequest, frames: Records, report: ScanReport) -> ScanRequest:
@@ -67,7 +71,8 @@ def require_use(options: ReadingOptions, names: tuple[str, ...], records: Record
     for name in names:
         if getattr(options, name) is not None and name not in used and records.rows.any():
             formats = " and ".join(records.formats) or "in memory"
+            instead = f" {_INSTEAD[name]}" if name in _INSTEAD else ""
             raise ConfigError(
                 f"{name}: {getattr(options, name)!r} should name {_USES[name]}, but the files have none such "
-                f"({records.files[0].path} is {formats}). Correct it, or leave it out."
+                f"({records.files[0].path} is {formats}). Correct it, or leave it out.{instead}"
             )

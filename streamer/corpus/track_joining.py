@@ -19,6 +19,7 @@ from streamer.errors import ConfigError, DataError, counted
 from streamer.formats import Fault, LabelContext, Labels, Records, ScanReport, as_rows
 from streamer.formats.labels import NO_NAME
 from streamer.formats.sequential import missing_rows
+from streamer.formats.tables.steps import time_mismatch
 from streamer.io.files import FileSession
 from streamer.text import as_name
 
@@ -74,7 +75,7 @@ class TrackJoiner:
         self._numbers: dict[int, int] = {}
         self._rows: dict[int, int] = {}
 
-    def fit(self, lengths: dict[int, int]) -> dict[int, int]:
+    def fit(self, lengths: dict[int, int], frames_report: ScanReport) -> dict[int, int]:
         """The frames that each sequence keeps, by its index among the frames. Faulty ones are left out."""
         if not lengths:
             return lengths
@@ -88,6 +89,8 @@ class TrackJoiner:
         for index, misfit in zip(self._rows, _misfit(rows, frames, every).tolist(), strict=True):
             if misfit > (self._options.length_tolerance or 0):
                 self._fault(index, self._describe_lengths(index))
+            elif problem := self._time_mismatch(index, frames_report):
+                self._fault(index, problem)
             elif length := min(lengths[index], self._rows[index] * every):
                 fitted[index] = length
             else:
@@ -121,6 +124,12 @@ class TrackJoiner:
 
     def _fault(self, index: int, problem: object) -> None:
         self._report(Fault.at(self._records[self._numbers[index]].file.path, self._frames.ids[index], problem))
+
+    def _time_mismatch(self, index: int, frames_report: ScanReport) -> str | None:
+        if not (timelines := self._scan_report.timelines):
+            return None
+        record = self._records[self._numbers[index]]
+        return time_mismatch(self._frames[index], frames_report, record, timelines, self._options.every)
 
     def _find(self, lengths: dict[int, int]) -> None:
         records, frames = self._records, self._frames
@@ -260,7 +269,7 @@ class _ClassJoiner(TrackJoiner):
                     labels = record.codec.read_labels(session, record, context) if record.rows else Labels.of_words([])
                     if options.per == "sequence":
                         labels = only_label(labels, length)
-                    elif options.per == "token" and self._records.formats:
+                    elif options.per == "token" and self._records.formats and not record.codec.is_tokenized:
                         labels = self._tokens(labels)
                     self._labels[index] = labels
                 except DataError as error:

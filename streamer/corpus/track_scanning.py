@@ -1,7 +1,8 @@
 """From the options of each track to its records."""
 
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
@@ -94,7 +95,10 @@ def _scan_files(
         elif is_apart:
             request = replace(request, label_column=None, track_columns=())
         own = request.report
-        records = scan_keys(files, track.key, request)
+        try:
+            records = scan_keys(files, track.key, request)
+        except DataError as error:
+            raise DataError(f"{error}{_advice_on_bare_name(track, request, options)}") from None
         own.other_files += [file.path for file in records.files]
         used = own.used | ({"columns"} if classes is not None and "label_column" in own.used else set())
         require_use(track, ("key", "columns", "id_column", "time_column"), records, used)
@@ -104,6 +108,20 @@ def _scan_files(
             records, own, frames, report, names_one_file(options.frames) and names_one_file(files)
         )
     return ScannedTrack(name, records, classes, own)
+
+
+def _advice_on_bare_name(track: TrackOptions, request: ScanRequest, options: CorpusOptions) -> str:
+    """What was taken for a path may be an array or a column beside the frames."""
+    if not isinstance(track.files, str) or os.path.exists(track.files) or track.key or track.columns:
+        return ""
+    # YAML has put the config's folder before it.
+    name = os.path.basename(track.files) if os.path.isabs(track.files) else track.files
+    for option, key, columns in [("key", name, None), ("columns", None, (name,))]:
+        with suppress(ConfigError, DataError):
+            trial = replace(request, columns=columns, label_column=columns, report=ScanReport())
+            if len(scan_keys(options.frames, key, trial)) and ("key" if key else "label_column") in trial.report.used:
+                return f" To read {name!r} from the files of the frames, give the track as {{{option}: {name}}}."
+    return ""
 
 
 def _request_for(name: str, track: TrackOptions, request: ScanRequest) -> tuple[Classes, ScanRequest]:

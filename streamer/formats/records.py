@@ -52,6 +52,8 @@ class ScanReport:
     # With `time_column`: the times of each table, and the seconds from which an interval is a gap, if any is.
     timelines: dict[File, Timeline] = field(default_factory=dict)
     least_gap: float | None = None
+    # The times of the labels' tables.
+    label_timelines: dict[File, Timeline] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ class Codec:
     # Of labels: whether they are pairs of a class and a weight, and whether their ids are patterns for paths.
     is_sparse = False
     has_patterns = False
+    # Of tokens: whether they are cut already.
+    is_tokenized = False
     # Of labels: whether only its place tells a header from the first of them.
     may_hide_header = False
     # Seconds from one frame to the next, if the file says.

@@ -225,7 +225,10 @@ def test_tracks_from_the_same_table_are_sorted_and_cut_with_the_frames(name):
 def test_tracks_from_other_tables():
     Path("y.csv").write_text("when,y\n9,7\n1,5\n2,6\n")
     track = {"files": "y.csv", "time_column": "when", "time_gaps": "ignore"}
-    assert values_of(opened([2, 1, 3], tracks={"y": track}), "y") == [[5, 6, 7]]
+    assert values_of(opened([2, 1], tracks={"y": track}, length_tolerance=1), "y") == [[5, 6]]
+    assert values_of(opened([2, 1, 9], tracks={"y": track}, time_gaps="ignore"), "y") == [[5, 6, 7]]
+    with pytest.raises(DataError, match="its time 9 at line 2 is not that of its frame, 3 at line 4"):
+        opened([2, 1, 3], tracks={"y": track})
     with pytest.warns(DataWarning, match="the rows of track 'y' have no times"):
         assert values_of(opened([2, 1, 3], tracks={"y": {"files": "y.csv", "columns": ["y"]}}), "y") == [[7, 5, 6]]
 

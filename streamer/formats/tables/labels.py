@@ -75,7 +75,8 @@ def scan_labels(
         for number, place in zip(numbers.tolist(), places[rows[firsts]].tolist(), strict=True):
             problems[number] = f"expected a label at {selection.name(place, column)}, {advice}"
     if grouping.is_interleaved or selection.time_column is not None:
-        order, _, wrong_times = sorter.sort(request.report.notes, file.path)
+        order, timeline, wrong_times = sorter.sort(request.report.notes, file.path)
+        request.report.timelines |= {file: timeline} if timeline else {}
         problems |= wrong_times
         labels = Labels(labels.values[order]) if labels.places is None else Labels(labels.values, labels.places[order])
 

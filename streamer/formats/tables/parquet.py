@@ -106,7 +106,7 @@ def _plain(cells: Any, allowance: Allowance) -> Any:
     """Text of every kind as plain strings."""
     if pa.types.is_dictionary(cells.type):
         if cells.dictionary.type in _TEXT_TYPES:
-            check_name_length(pc.max(pc.binary_length(cells.dictionary.cast(pa.binary()))).as_py() or 0)
+            check_name_length(pc.max(pc.utf8_length(cells.dictionary.cast(pa.string()))).as_py() or 0)
         cells = cells.dictionary_decode()
     allowance.spend(cells.nbytes, "it")
     return cells.cast(pa.string()) if cells.type in _TEXT_TYPES else cells

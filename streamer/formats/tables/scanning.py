@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from streamer.errors import DataError, examples
+from streamer.errors import ConfigError, DataError, examples
 from streamer.formats.arrays import InMemory
-from streamer.formats.records import Fault, Record, ScanRequest
+from streamer.formats.records import Fault, Record, ScanReport, ScanRequest
 from streamer.formats.tables.columns import ColumnFinder, ColumnSelection, default_features, title
 from streamer.formats.tables.delimited import TextTable
 from streamer.formats.tables.frames import scan_frames
@@ -12,6 +12,9 @@ from streamer.formats.tables.labels import scan_labels
 from streamer.formats.tables.table import Table
 from streamer.formats.tables.texts import scan_texts
 from streamer.io.files import File, FileSession
+
+# What LeRobot calls the column of ids.
+_EPISODE_COLUMN = "episode_index"
 
 
 def scan_table(
@@ -47,7 +50,14 @@ def _open(session: FileSession, file: File, request: ScanRequest, is_parquet: bo
 
 def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) -> list[Record | Fault]:
     finder, report, for_labels = ColumnFinder(table), request.report, request.role == "labels"
+    if request.track and request.key is not None:
+        raise ConfigError(
+            f"key: {request.key!r} should name an array of an HDF5, MATLAB or npz file, but {file.path} is a table. "
+            "Name its columns with `columns`."
+        )
     ids = finder.option(request, "id_column", may_lack=request.labels_apart)
+    if not ids and not for_labels and not request.track and "episodes" not in report.notes:
+        _note_episodes(session, file, table, report)
     labels = finder.option(request, "label_column", may_lack=request.labels_apart and not for_labels)
     times = finder.option(request, "time_column", may_lack=request.labels_apart and (for_labels or bool(request.track)))
     if for_labels:
@@ -72,3 +82,17 @@ def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) 
     entries = scan_frames(session, file, selection, report)
     report.columns = report.columns or tuple(title(table, column) for column in columns)
     return entries
+
+
+def _note_episodes(session: FileSession, file: File, table: Table, report: ScanReport) -> None:
+    if table.names.count(_EPISODE_COLUMN) != 1:
+        return
+    column = table.names.index(_EPISODE_COLUMN)
+    episodes = {
+        str(cell) for block in table.blocks(session, [column], {}) for cell in block.columns[column].to_pylist()
+    }
+    if len(episodes - {"", "None"}) > 1:
+        report.notes["episodes"] = (
+            f"{file.path} holds several episodes, but was read as one sequence. "
+            f"id_column={_EPISODE_COLUMN!r} makes a sequence of each."
+        )

@@ -1,6 +1,6 @@
 """Finds the step between the times of all tables, and the sequences that repeat a time or have a gap."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from streamer.formats.records import Fault, Record, Records, ScanReport, ScanRequest
 from streamer.formats.timeline import Timeline
+from streamer.io.files import File
 
 # In seconds: a twelfth of the Gregorian year of 365.2425 days.
 MONTH = 2_629_746
@@ -16,8 +17,8 @@ _GAP_STEPS = 1.5
 
 
 def rows_of(record: Record) -> slice:
-    """Where a record's frames lie in its file's timeline."""
-    first = record.offset // (4 * record.stored_width) + record.first_row
+    """Where a record's rows lie in its file's timeline. The offsets of floats count bytes, and those of labels rows."""
+    first = record.offset // (1 if record.codec.is_text else 4 * record.stored_width) + record.first_row
     return slice(first, first + record.rows)
 
 
@@ -29,13 +30,45 @@ def gaps_in(record: Record, report: ScanReport) -> NDArray[np.int64]:
 
 
 def note_reordering(report: ScanReport, others: Records, own: ScanReport, noun: str) -> None:
-    """If `others` have no times in their `own` report, nothing shows whether they go with the sorted frames."""
+    """If only the frames have times, or only `others` in their `own` report, nothing shows whether their rows agree."""
+    moved = [file.path for file, timeline in own.timelines.items() if timeline.is_reordered]
+    if moved and not report.timelines:
+        report.notes[f"order of {noun}"] = (
+            f"{moved[0]}: {noun} were put in time order, but the frames have no times, and were taken to be in time "
+            "order already. If they follow the table's lines, give the corpus a `time_column` too."
+        )
     moved = [file.path for file, timeline in report.timelines.items() if timeline.is_reordered]
     if moved and "time_column" not in own.used and (others.rows > 1).any():
         report.notes[f"order of {noun}"] = (
             f"{moved[0]}: its rows were put in time order, but {noun} have no times, and were taken to be in time "
             "order already. If they follow the table's lines, put them in a table that has the `time_column`."
         )
+
+
+def time_mismatch(
+    frames: Record, report: ScanReport, other: Record, timelines: Mapping[File, Timeline], every: int = 1
+) -> str | None:
+    """Describes the first row of `other` that is half a step or more from all the frames that it stands for."""
+    ours, theirs = report.timelines.get(frames.file), timelines.get(other.file)
+    if ours is None or theirs is None or not (count := min(other.rows, -(-frames.rows // every))):
+        return None
+    span, rows = rows_of(frames), rows_of(other).start + np.arange(count)
+    firsts = span.start + every * np.arange(count)
+    if (ours.clock is None) != (theirs.clock is None):
+        is_apart = np.ones(count, bool)
+    else:
+        second, step = 1 if ours.clock is None else np.timedelta64(1, "s"), 1 / report.rate if report.rate else 0
+        starts, lasts = ours.instants[firsts], ours.instants[np.minimum(firsts + every, span.stop) - 1]
+        lags, extents = (theirs.instants[rows] - starts) / second, (lasts - starts) / second
+        distances = np.maximum(-lags, lags - np.maximum(extents, (every - 1) * step))
+        is_apart = (distances > 0) & (distances >= step / 2)
+    if not is_apart.any():
+        return None
+    row = int(is_apart.argmax())
+    return (
+        f"its time {theirs.describe(rows[row])} is not that of its frame, {ours.describe(firsts[row])} of "
+        f"{frames.file.path}. To join them row by row all the same, give the track `columns` and time_column=None"
+    )
 
 
 def check_times(records: Records, request: ScanRequest) -> Records:
