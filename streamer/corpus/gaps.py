@@ -22,7 +22,7 @@ def split(
     fault_log: FaultLog,
 ) -> tuple[Pieces, list[Labelled] | None]:
     """The first two arguments again, by run of whole frames. The runs of `a` are `a/0`, `a/1`, ..."""
-    ids, runs, labels = [], [], []
+    ids, runs, labels, total, lost = [], [], [], 0, 0
     class_names, records = declared_names(classes), sequences.records
     in_tracks = [track.missing_frames(sequences) for track in others]
     for place, missing in missing_rows(records, fault_log.report):
@@ -32,6 +32,7 @@ def split(
             missing |= labelled[place].labels.missing(class_names)
         for by_place in in_tracks:
             missing |= by_place.get(place, False)
+        total, lost = total + len(missing), lost + int(missing.sum())
         bounds = np.flatnonzero(np.diff(missing, prepend=True, append=True))
         if report.timelines:  # a gap in time between two whole frames ends one run and starts the next
             cuts = gaps_in(records[place], report)
@@ -44,6 +45,8 @@ def split(
             runs.append((place, start, stop - start))
             if labelled:
                 labels.append(labelled[place]._replace(labels=labelled[place].labels.cut(start, stop)))
+    if lost:
+        fault_log.notes.append(f"missing='split' left out {lost:,} of {total:,} frames for lack of a value or a label.")
     places, starts, rows = np.array(runs, np.int64).reshape(-1, 3).T
     pieces = records.take(places, starts, rows)
     pieces.ids = ids

@@ -1,11 +1,13 @@
 """A corpus's named arrays, each with some rows for every sequence."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.errors import examples
 from streamer.formats import Records
 
 Integers = NDArray[np.int64]
@@ -113,6 +115,14 @@ class HostTrack(TrackLayout):
 
 
 Track = FileTrack | HostTrack
+
+
+def describe_columns(name: str, track: Track, places: Iterable[int]) -> str:
+    """For a message. Columns that a transform added, and those of arrays, go by their places."""
+    names = track.columns if isinstance(track, FileTrack) and len(track.columns or ()) == track.dim else None
+    columns = [names[place] if names and place < len(names) else place for place in places]
+    of_track = f" of the track {name!r}" * (name != "frames")
+    return f"column{'s' * (len(columns) > 1)} {examples(columns, 5)}{of_track}"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from streamer.corpus import FaultLog
 from streamer.device import Array
 from streamer.kernels.tiles import RowRanges, starts_of
-from streamer.store.plan import TrackPlan
+from streamer.store.plan import FLOAT16_FLOOR, TrackPlan
 from streamer.store.reading.reader import Advance, DeviceReader
 from streamer.store.runner import Checksums, PassResult, TransformRunner
 from streamer.store.shared_pass import can_share, shared_pass
@@ -23,6 +23,8 @@ class TrackChecks(NamedTuple):
     peak: float
     # Whether every stored value has been seen. If not, those of each chunk are checked.
     is_complete: bool
+    # The columns that aren't all zeros, but that float16 makes so, or nearly.
+    vanishing: tuple[int, ...] = ()
 
 
 def stops_of(plan: TrackPlan, keeps_rows: bool) -> list[int]:
@@ -44,12 +46,14 @@ def check_and_fit(
     whole = TransformRunner(plan, reader, pool, RowRanges.whole(lengths), work, stored, starts_of(lengths))
 
     def results_of(stop: int) -> list[PassResult]:
+        measures = plan.dtype == "float16" and stop == len(plan.stages)
+
         def run(part: RowRanges, advance: Advance) -> PassResult:
-            return TransformRunner(plan, reader, pool, part, work).run(stop, advance, raises)
+            return TransformRunner(plan, reader, pool, part, work).run(stop, advance, raises, measures)
 
         if stored is None and can_share(plan):
             return shared_pass(plan, (stop, raises), run, advance)
-        return [whole.run(stop, advance, raises)]
+        return [whole.run(stop, advance, raises, measures)]
 
     for stop in stops:
         results, checksums = results_of(stop), np.zeros(len(lengths), np.uint64)
@@ -62,4 +66,6 @@ def check_and_fit(
             np.add.at(checksums, result.sequences, result.checksums)
         if stage := plan.unfitted.get(stop):
             stage.fit([result.sums for result in results if result.sums])
-    return TrackChecks(checksums, max(result.peak for result in results), stops[-1] == len(plan.stages))
+    peaks = np.max([result.column_peaks for result in results], axis=0)
+    vanishing = tuple(np.flatnonzero((peaks > 0) & (peaks < FLOAT16_FLOOR)).tolist())
+    return TrackChecks(checksums, max(result.peak for result in results), stops[-1] == len(plan.stages), vanishing)

@@ -1,11 +1,12 @@
 """Carries out a `LoadPlan`: checks the tracks, fits their statistics, and keeps their rows if they fit the budget."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from streamer.corpus import FaultLog
+from streamer.corpus.tracks import describe_columns
 from streamer.device import Array, Device
 from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import kernels_for
@@ -15,7 +16,7 @@ from streamer.store.data import StoreData
 from streamer.store.fingerprint import fingerprint_of, host_checksums
 from streamer.store.fitting import TrackChecks, check_and_fit, stops_of
 from streamer.store.packs import PackChecksums, adopt_statistics
-from streamer.store.plan import WORKSPACE_BYTES, LoadPlan, TrackPlan, default_budget
+from streamer.store.plan import FLOAT16_FLOOR, WORKSPACE_BYTES, LoadPlan, TrackPlan, default_budget
 from streamer.store.reading.reader import Advance, ByteCount, DeviceReader
 from streamer.store.reading.spooling import with_random_access
 from streamer.store.shared_pass import can_share
@@ -73,6 +74,7 @@ class _LoadAttempts:
             if not found or not packs[name].verify(found.checksums, track.records, self._fault_log):
                 return None
             checks[name] = found
+        self._fault_log.notes += _notes(plan, checks)
         if stream:
             stream.checks = checks
         self._device.fence().wait()
@@ -124,6 +126,15 @@ class _LoadAttempts:
                 self._progress(min(done, total), total)
 
         return advance
+
+
+def _notes(plan: LoadPlan, checks: dict[str, TrackChecks]) -> Iterator[str]:
+    for name, found in checks.items():
+        if found.vanishing:
+            yield (
+                f"float16 turns {describe_columns(name, plan.contents.tracks[name], found.vanishing)} to zeros, or "
+                f"nearly: no value reaches {FLOAT16_FLOOR:.0e}. Normalize the values, or use dtype='bfloat16'."
+            )
 
 
 def _resident_shape(track: TrackPlan) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from streamer.corpus import Contents, FaultLog
 from streamer.formats import Records
 from streamer.formats.hdf5.pack import EXTREMES, MOMENTS, PackedFrames, crc_of_names
 from streamer.store.fitting import TrackChecks
-from streamer.store.plan import OVERFLOW, TrackPlan
+from streamer.store.plan import FLOAT16_FLOOR, OVERFLOW, TrackPlan
 from streamer.transforms import Moments
 
 
@@ -41,12 +41,24 @@ class PackChecksums(NamedTuple):
         return not damaged
 
     def checks(self, plan: TrackPlan, ends_scaled: bool) -> TrackChecks | None:
-        """What a first pass would find, unless a value is near enough to overflowing that only a pass can tell."""
+        """What a first pass would find, unless values are so large or so small that only a pass can tell."""
         headroom = 2 ** len(plan.stages)
         limit = min(OVERFLOW[plan.dtype], OVERFLOW["bfloat16"])
         if not self.known.all() or plan.unfitted or not (ends_scaled or self.peak * headroom < limit):
             return None
+        if plan.dtype == "float16" and not ends_scaled and _has_tiny_column(plan.records):
+            return None
         return TrackChecks(self.checksums, 0.0 if plan.stages else self.peak, is_complete=False)
+
+
+def _has_tiny_column(records: Records) -> bool:
+    """Whether a pack's statistics of its raw values leave open that float16 loses a column."""
+    packs = (codec.checks for codec in records.codecs if isinstance(codec, PackedFrames))
+    raw = (
+        fitted.moments for pack in packs for fitted in pack.statistics if (fitted.after, fitted.by) == ((), "global")
+    )
+    powers = (mean**2 + variance for _, mean, variance, *_ in raw)
+    return any(((power > 0) & (power < FLOAT16_FLOOR**2)).any() for power in powers)
 
 
 def _has_every_column(records: Records) -> NDArray[np.bool_]:

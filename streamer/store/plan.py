@@ -159,6 +159,8 @@ def _records_of(name: str, track: HostTrack, contents: Contents) -> Records:
 
 # The smallest magnitude that rounds to infinity in each type.
 OVERFLOW = {"float32": np.inf, "float16": 65520.0, "bfloat16": (2 - 2**-8) * 2.0**127}
+# Below this, float16 has no more than 16 steps left, and a 32nd of it rounds to zero.
+FLOAT16_FLOOR = 2.0**-20
 
 
 def describe_value(value: float, place: str, dtype: str) -> str:

@@ -11,7 +11,7 @@ from streamer.device import Array, numpy_type
 from streamer.formats import Fault
 from streamer.io.files import FileSession
 from streamer.kernels.tiles import Integers, RowRanges, TileSet, tile_sets
-from streamer.store.plan import OVERFLOW, Segment, TrackPlan, describe_value
+from streamer.store.plan import FLOAT16_FLOOR, OVERFLOW, Segment, TrackPlan, describe_value
 from streamer.store.reading.reader import Advance, DeviceReader
 from streamer.threads import Pool
 from streamer.transforms.normalize import Sums
@@ -27,6 +27,8 @@ class PassResult(NamedTuple):
     checksums: Checksums
     # The largest stored magnitude, if the pass went through every stage.
     peak: float
+    # If asked for, that of each column. One that reaches FLOAT16_FLOOR may be understated.
+    column_peaks: list[float]
     # The first of each sequence.
     faults: list[Fault]
     # Of the normalisation that the pass stopped at.
@@ -62,16 +64,19 @@ class TransformRunner:
         self._faults: dict[str, Fault] = {}
         self._peak_bits = 0
 
-    def run(self, stop: int, advance: Advance, ends_at_fault: bool) -> PassResult:
+    def run(self, stop: int, advance: Advance, ends_at_fault: bool, measures_columns: bool = False) -> PassResult:
         """One pass through the stages before `stop`. A lone segment isn't read again, but goes on where it was."""
         self._ends_at_fault, fitting = ends_at_fault, self._plan.unfitted.get(stop)
         checksums = np.zeros(len(self._wanted.rows), np.uint64)
+        column_peaks = np.zeros(self._plan.widths[-1] if measures_columns else 0)
         with suppress(_FirstFaultError):
             for segment in self._segments:
                 if segment is not self._segment or not self._is_read:
                     self._read(segment, advance)
                 np.add.at(checksums, segment.owner, self._checksums)
                 self._transform(stop)
+                if measures_columns:
+                    self._measure(column_peaks)
                 if fitting:
                     fitting.accumulate(self._kernels, self._work, self._core)
                 elif self._stored is not None and self._stored is not self._work:
@@ -79,7 +84,9 @@ class TransformRunner:
         with np.errstate(over="ignore"):  # which is among the faults
             peak = float(np.uint32(self._peak_bits).view(np.float32).astype(numpy_type(self._plan.dtype)))
         sums = fitting.take_sums() if fitting else None
-        return PassResult(self._wanted.sequence, checksums, peak, list(self._faults.values()), sums)
+        return PassResult(
+            self._wanted.sequence, checksums, peak, column_peaks.tolist(), list(self._faults.values()), sums
+        )
 
     def _read(self, segment: Segment, advance: Advance) -> None:
         self._segment, self._is_read, self._applied = segment, True, 0
@@ -107,6 +114,14 @@ class TransformRunner:
             self._applied += 1
             if self._needs_checksum is None:
                 self._check(self._core)
+
+    def _measure(self, peaks: NDArray[np.float64]) -> None:
+        """Stops once every column is large enough, which the first tile usually shows."""
+        for tiles in self._core:
+            for table in np.split(tiles.table(), [1]):
+                if len(table) and peaks.min() < FLOAT16_FLOOR:
+                    extremes = self._kernels.moments(self._work, table, len(peaks), True)[:, 2:]
+                    np.fmax(peaks, np.abs(extremes).max(axis=(0, 1)), out=peaks)
 
     def _cast(self) -> None:
         shift = self._segment.destination - self._segment.core.start

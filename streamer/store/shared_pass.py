@@ -59,15 +59,16 @@ def shared_pass(
 
 
 def _encode(result: PassResult) -> bytes:
-    out, header = io.BytesIO(), json.dumps([result.peak, result.faults]).encode()
+    out, header = io.BytesIO(), json.dumps([result.peak, result.column_peaks, result.faults]).encode()
     np.savez(out, np.frombuffer(header, np.uint8), result.sequences, result.checksums, *(result.sums or ()))
     return out.getvalue()
 
 
 def _decode(message: bytes) -> PassResult:
     header, sequences, checksums, *sums = np.load(io.BytesIO(message)).values()
-    peak, faults = json.loads(header.tobytes())
-    return PassResult(sequences, checksums, peak, [Fault(*fault) for fault in faults], Sums(*sums) if sums else None)
+    peak, column_peaks, faults = json.loads(header.tobytes())
+    faults = [Fault(*fault) for fault in faults]
+    return PassResult(sequences, checksums, peak, column_peaks, faults, Sums(*sums) if sums else None)
 
 
 def _topic(plan: TrackPlan, purpose: object) -> str:

@@ -56,3 +56,13 @@ def test_infinity_is_not_missing_and_ids_stay_distinct():
 def test_nothing_to_split():
     with pytest.raises(DataError, match="no usable sequence"):
         Corpus.from_arrays([["a"]], missing="split", on_error="skip")
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_frames_left_out_are_counted(here):
+    (here / "t.csv").write_text("x,y\n" + "1,2\n" * 4 + "1,\n" * 40)
+    with pytest.warns(DataWarning, match="left out 40 of 44 frames"):
+        assert Corpus.open("t.csv", missing="split").num_frames == 4
+    with pytest.warns(DataWarning, match="left out 2 of 9 frames"):
+        Corpus.from_arrays([VALUES, [1, 2]], tracks={"t": [VALUES, [1, np.nan]]}, missing="split")
+    assert Corpus.from_arrays([[1, 2]], missing="split").num_frames == 2

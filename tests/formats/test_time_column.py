@@ -172,7 +172,8 @@ def test_a_gap_starts_at_one_and_a_half_steps():
 def test_splitting_at_gaps_and_at_missing_values():
     numbers = [0, 1, 5, 6, 7, 8, 20, 21, 30, 60_000_000]
     write(hours(*numbers)[::-1], y=[1, 1, 1, 1, "", 1, "", 1, 1, 1], label=range(10))
-    corpus = Corpus.open("t.csv", time_column="t", label_column="label", missing="split")
+    with pytest.warns(DataWarning, match="left out 2 of 10 frames"):
+        corpus = Corpus.open("t.csv", time_column="t", label_column="label", missing="split")
     expected = {"t/0": [9, 8], "t/1": [7], "t/2": [5], "t/3": [3, 2], "t/4": [1], "t/5": [0]}
     assert rows(corpus) == labels_of(corpus) == expected
     assert_calendar(corpus, hours(0, 1, 5, 7, 20, 21, 30, 60_000_000))
