@@ -10,6 +10,7 @@ from streamer.config import Normalize, Transform
 from streamer.config.transforms import TrackTransforms
 from streamer.corpus import Contents, FaultLog, FileTrack, HostTrack, Track
 from streamer.errors import ConfigError, DataError, examples
+from streamer.formats.column_names import check_column_names
 from streamer.text import composed
 from streamer.transforms import Statistics
 
@@ -52,20 +53,12 @@ def made_like(contents: Contents, model: Contents, fault_log: FaultLog) -> Conte
             subject = "labels" if name == "labels" else f"rows of the track {name!r}"
             raise DataError(f"the `like` store's {subject} are {_kind(theirs)}, but this corpus's are {_kind(ours)}.")
         if isinstance(ours, FileTrack) and isinstance(theirs, FileTrack):
-            fault_log.notes += _notes_on_columns(name, ours.columns or (), theirs.columns or ())
+            subject = "this corpus" if name == "frames" else f"the track {name!r}"
+            fault_log.notes += check_column_names(ours.columns, theirs.columns, subject, "the `like` store")
         if isinstance(ours, HostTrack) and isinstance(theirs, HostTrack) and theirs.num_classes:
             by_name = ours.class_names and theirs.class_names and not (name == "labels" and ours.is_aligned)
             tracks[name] = (_renumbered if by_name else _with_same_ids)(contents, name, ours, theirs, fault_log)
     return replace(contents, tracks=tracks)
-
-
-def _notes_on_columns(name: str, ours: tuple[str, ...], theirs: tuple[str, ...]) -> list[str]:
-    if ours == theirs or sorted(ours) != sorted(theirs):
-        return []
-    return [
-        f"the track {name!r} has the columns {examples(ours, 12)}, but the `like` store has them in the order "
-        f"{examples(theirs, 12)}. They are matched by place, so give both corpora the same `columns`."
-    ]
 
 
 def _kind(track: Track) -> str:

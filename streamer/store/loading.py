@@ -130,6 +130,8 @@ class _LoadAttempts:
 
 def _notes(plan: LoadPlan, checks: dict[str, TrackChecks]) -> Iterator[str]:
     for name, found in checks.items():
+        for stage in plan.from_files[name].normalizations.values():
+            yield from stage.notes()
         if found.vanishing:
             yield (
                 f"float16 turns {describe_columns(name, plan.contents.tracks[name], found.vanishing)} to zeros, or "

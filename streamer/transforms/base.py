@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from streamer.corpus import Contents
+from streamer.corpus import Contents, FileTrack
 from streamer.device import Array
 from streamer.kernels import Kernels
 from streamer.kernels.tiles import TileSet
@@ -19,6 +19,12 @@ class StageInput(NamedTuple):
     # Its place among the transforms of its own kind, and how many of those there are.
     number: int
     total: int
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The names of the track's columns before any transform, if it has those."""
+        track = self.contents.tracks[self.track]
+        return track.columns if isinstance(track, FileTrack) else None
 
 
 class Stage(Protocol):

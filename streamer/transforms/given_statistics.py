@@ -10,12 +10,14 @@ from streamer.config.transforms import Grouping
 from streamer.corpus import Contents
 from streamer.errors import ConfigError, DataError, examples
 from streamer.formats import ScanRequest, scan_files
+from streamer.formats.column_names import check_column_names
 from streamer.io.files import FileSession
 from streamer.transforms.base import StageInput
 from streamer.transforms.statistics import Moments, Statistics
 
 
-def given_moments(options: Normalize, input: StageInput) -> Moments:
+def given_moments(options: Normalize, input: StageInput) -> tuple[Moments, list[str]]:
+    """With notes for the user."""
     (contents, track, width, number, total), stats = input, options.stats
     if isinstance(stats, str | os.PathLike):
         path = os.path.expanduser(stats)
@@ -42,7 +44,9 @@ def given_moments(options: Normalize, input: StageInput) -> Moments:
             f"normalize.stats: `range` needs the least and the greatest values of the track {track!r}, but these "
             "statistics have only means and variances. Give those of a store that was normalised with `range`."
         )
-    return fitting[0]
+    notes = check_column_names(input.columns, fitting[0].columns, f"the track {track!r}", "normalize.stats")
+    # Statistics that were picked out by name are meant for other columns too.
+    return fitting[0], [] if stats.chosen else notes
 
 
 def _read_cmvn(path: str, by: Grouping | None, contents: Contents) -> Moments:

@@ -1,6 +1,7 @@
 """`normalize`: shifts and scales each feature, with statistics that are given or fitted on the corpus."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from streamer.config import Normalize
 from streamer.config.transforms import Grouping
 from streamer.corpus import Contents
+from streamer.corpus.tracks import describe_columns
 from streamer.device import Array
 from streamer.errors import ConfigError, DataError, examples
 from streamer.kernels import Kernels
@@ -16,6 +18,9 @@ from streamer.kernels.tiles import Integers, TileSet
 from streamer.transforms.base import StageInput
 from streamer.transforms.given_statistics import given_moments
 from streamer.transforms.statistics import Moments
+
+# A deviation of this share of a column's size is one or two steps of float32.
+ROUNDING = 2.0**-23
 
 
 class Sums(NamedTuple):
@@ -35,8 +40,8 @@ class NormalizeStage:
     reach = 0
 
     def __init__(self, options: Normalize, input: StageInput) -> None:
-        given = None if options.stats is None else given_moments(options, input)
-        self.options, self.width = options, input.width
+        given, self._notes = (None, []) if options.stats is None else given_moments(options, input)
+        self.options, self.width, self._input = options, input.width, input
         self.by: Grouping = given.by if given else options.by or "global"
         self.moments = given
         names = _group_names(self.by, input.contents)
@@ -95,7 +100,7 @@ class NormalizeStage:
 
     def adopt(self, moments: Moments) -> None:
         """In place of fitting. They have a row for each of `names`."""
-        self.moments = moments
+        self.moments = replace(moments, columns=self._input.columns)
         self._pivot = self._sum = self._squares = self._extremes = np.zeros((0, self.width))
 
     def apply(self, kernels: Kernels, work: Array, tile_sets: Sequence[TileSet]) -> None:
@@ -111,6 +116,20 @@ class NormalizeStage:
         if self.options.range and least is not None and greatest is not None:
             return (least + greatest) / 2, (greatest - least) / 2
         return self.moments.mean, np.sqrt(self.moments.variance)
+
+    def notes(self) -> list[str]:
+        """What the user should hear of the statistics."""
+        centres, spreads = self.centres_and_spreads()
+        is_noise = (spreads <= ROUNDING * np.abs(centres)).all(axis=0) & spreads.any(axis=0)
+        if not self.options.variance or not is_noise.any():
+            return self._notes
+        name, contents = self._input.track, self._input.contents
+        columns = describe_columns(name, contents.tracks[name], np.flatnonzero(is_noise).tolist())
+        note = (
+            f"normalize scales up {columns}, where the data of its statistics varies only by rounding, so any other "
+            "value becomes huge. Leave such a column out with `columns`, or subtract its offset before saving it."
+        )
+        return [*self._notes, note]
 
     def summary(self) -> str:
         """The statistics in a few words, coarsely enough that rounding doesn't show."""

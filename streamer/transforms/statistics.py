@@ -5,7 +5,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -32,6 +32,8 @@ class Moments:
     # Only if they were fitted for a `range`.
     minimum: NDArray[np.float64] | None = None
     maximum: NDArray[np.float64] | None = None
+    # The names of the track's columns before any transform, if it was a table.
+    columns: tuple[str, ...] | None = field(default=None, kw_only=True)
 
     @property
     def arrays(self) -> dict[str, NDArray[np.float64]]:
@@ -120,7 +122,12 @@ class Statistics:
         """Write an npz file of every track's, at exactly this path. An interrupted save leaves the old file whole."""
         stages = [(track, stage) for track, stages in self.by_track.items() for stage in stages]
         version = 1 if all(track == "frames" and stage.minimum is None for track, stage in stages) else 2
-        entries = [{"by": s.by, "names": s.names} | ({"track": track} if version > 1 else {}) for track, s in stages]
+        entries = [
+            {"by": stage.by, "names": stage.names}
+            | ({"track": track} if version > 1 else {})
+            | ({"columns": stage.columns} if stage.columns else {})
+            for track, stage in stages
+        ]
         header = json.dumps({"format": FORMAT, "version": version, "stages": entries})
         arrays: dict[str, Any] = {
             f"{name}_{i}": array for i, (_, stage) in enumerate(stages) for name, array in stage.arrays.items()
@@ -160,7 +167,8 @@ def _read_stages(arrays: Any, source: str) -> dict[str, list[Moments]]:
     by_track: dict[str, list[Moments]] = {}
     for i, stage in enumerate(header["stages"]):
         names = MOMENTS + EXTREMES if f"minimum_{i}" in arrays else MOMENTS
-        tables = (arrays[f"{name}_{i}"].astype(float) for name in names)
-        moments = Moments(stage["by"], tuple(map(str, stage["names"])), *tables).check(source)
+        tables = {name: arrays[f"{name}_{i}"].astype(float) for name in names}
+        columns = tuple(map(str, stage["columns"])) if "columns" in stage else None
+        moments = Moments(stage["by"], tuple(map(str, stage["names"])), **tables, columns=columns).check(source)
         by_track.setdefault(str(stage["track"]) if header["version"] > 1 else "frames", []).append(moments)
     return by_track

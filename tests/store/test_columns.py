@@ -3,9 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamer import Corpus, DataWarning
+from streamer import Corpus, DataError, DataWarning
 from streamer.cli.pack import pack_job
 from streamer.config.job import read_job
+from tests.support.helpers import stored
 
 GLOBAL = [{"normalize": "global"}]
 
@@ -36,3 +37,46 @@ def test_float16_loses_a_column_of_a_track():
     corpus = Corpus.from_arrays([[1, 2]], tracks={"meg": [np.array([[1, 4e-9], [1, -7e-9]])]})
     with pytest.warns(DataWarning, match="column 1 of the track 'meg' to zeros"):
         corpus.load(device="cpu", dtype="float16")
+
+
+@pytest.mark.parametrize("source", ["like", "stats", "file"])
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_no_column_is_normalized_as_another(here, source, is_packed):
+    corpus = table("train.csv", "temp,load", "10,100", "30,300")
+    train = (packed("train.csv") if is_packed else corpus).load(device="cpu", transforms=GLOBAL)
+    train.stats.save("saved")
+    given = [{"normalize": {"stats": "saved" if source == "file" else train.stats}}]
+    options = {"device": "cpu"} | ({"like": train} if source == "like" else {"transforms": given})
+
+    with pytest.raises(DataError, match=r"columns 'load', 'temp', but .* has 'temp', 'load'.*`columns`"):
+        table("t.csv", "load,temp", "400,10").load(**options)
+    assert stored(Corpus.open("t.csv", columns=["temp", "load"]).load(**options))["t"].tolist() == [[-1, 2]]
+    with pytest.warns(DataWarning, match="has 'wind' where .* has 'load'"):
+        table("t.csv", "Temp,wind", "10,400").load(**options)
+    assert stored(table("t.csv", "10.0,400.0", "30.0,200.0").load(**options))["t"].tolist() == [[-1, 2], [1, 0]]
+
+
+def test_a_track_in_another_order(here):
+    def opened(columns):
+        return table("t.csv", "x,a,b", "1,2,3", "4,5,7", tracks={"action": {"columns": columns}})
+
+    with pytest.raises(DataError, match="track 'action' has the columns 'b', 'a'"):
+        opened(["b", "a"]).load(device="cpu", like=opened(["a", "b"]).load(device="cpu"))
+
+
+def test_packs_in_different_orders_are_not_joined(here):
+    for name, header in (("a.csv", "temp,load"), ("b.csv", "load,temp")):
+        table(name, header, "1,2")
+        packed(name)
+    with pytest.raises(DataError, match=r"b.h5 has the columns 'load', 'temp'"):
+        Corpus.open("*.h5")
+
+
+@pytest.mark.parametrize("how", ["global", {"by": "global", "range": [-1, 1]}])
+def test_a_column_that_varies_only_by_rounding(here, how):
+    corpus = table("t.csv", "constant,flat,slight", "1,1,1", "1,1.0000001,1.00001", "1,1,1")
+    with pytest.warns(DataWarning, match="column 'flat', .* only by rounding"):
+        train = corpus.load(device="cpu", transforms=[{"normalize": how}])
+    with pytest.warns(DataWarning, match="column 1, .* only by rounding"):
+        Corpus.from_arrays([[[1, 1.5, 1]]]).load(device="cpu", like=train)
+    packed("t.csv").load(device="cpu", transforms=[{"normalize": {"by": "global", "variance": False}}])

@@ -1,6 +1,7 @@
 """`streamer pack`."""
 
 import os
+import warnings
 from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
@@ -11,7 +12,7 @@ from streamer.cli.pack.writer import append_statistics, write_pack
 from streamer.config import Job, Normalize, Transform
 from streamer.config.transforms import TrackTransforms
 from streamer.corpus import Contents, FaultLog, FileTrack
-from streamer.errors import counted, format_bytes
+from streamer.errors import DataWarning, counted, format_bytes
 from streamer.formats.hdf5.pack import PackStatistics
 from streamer.io.writing import replacing
 from streamer.store import Corpus
@@ -78,7 +79,9 @@ def _fit(path: str, job: Job, progress: Callable[[int, int], object]) -> dict[st
     found: dict[str, dict[object, PackStatistics]] = {name: {} for name in in_file}
     for by_track in [first, second] if second else [first]:
         options = {"device": job.store.device, "budget": job.store.budget or DEFAULT_BUDGET, "transforms": by_track}
-        with corpus.load(progress=progress, **options) as store:
+        # A load warns of the statistics that it uses, which may be none of these.
+        quiet = warnings.catch_warnings(action="ignore", category=DataWarning)
+        with quiet, corpus.load(progress=progress, **options) as store:
             assert store.stats is not None
             for name, transforms in by_track.items():
                 descriptions = [stage.describe() for stage in plan_stages(transforms, corpus.contents, name)]

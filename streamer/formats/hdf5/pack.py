@@ -14,6 +14,7 @@ from streamer.config.options import MAX_CLASSES
 from streamer.errors import DataError, too_new
 from streamer.formats import concatenated
 from streamer.formats.arrays import InMemory, Raw
+from streamer.formats.column_names import check_column_names
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.records import Members, Record, ScanRequest
 from streamer.io.files import File, FileSession
@@ -229,7 +230,7 @@ def scan(session: FileSession, file: File, members: Members, request: ScanReques
     frames = pack.floats("frames", starts, speakers_crc)
     report.speakers |= zip(ids, speakers, strict=True) if speakers else ()
     report.label_files += [file.path] * ("labels" in members)
-    report.columns = report.columns or pack.optional_names("columns")
+    _note_columns(pack.optional_names("columns"), file, request)
     if request.track is None:
         rate = pack.attribute("/", "rate", is_optional=True)
         pack.require(rate is None or (isinstance(rate, float) and 0 < rate < np.inf), f"its rate is {rate}")
@@ -246,7 +247,7 @@ def _own_track(track: PackedTrack, file: File, ids: list[str], request: ScanRequ
             f"{file.path}: its sequences start inside a row, so the track comes only with the pack's frames."
         )
     _note_classes(track.num_classes, track.class_names, file, request)
-    request.report.columns = request.report.columns or track.columns
+    _note_columns(track.columns, file, request)
     return _sequences(
         track.values if isinstance(track.values, Record) else _held(track.values, file), track.starts, ids
     )
@@ -259,6 +260,13 @@ def _held(values: NDArray[Any], file: File) -> Record:
 def _sequences(whole: Record, starts: NDArray[np.int64], ids: list[str]) -> Iterator[Record]:
     for id, (start, stop) in zip(ids, pairwise(starts.tolist()), strict=True):
         yield whole._replace(id=id, first_row=start, rows=stop - start)
+
+
+def _note_columns(columns: tuple[str, ...] | None, file: File, request: ScanRequest) -> None:
+    report = request.report
+    for note in check_column_names(columns, report.columns, file.path, "the first file"):
+        report.notes.setdefault("columns", note)
+    report.columns = report.columns or columns
 
 
 def _note_classes(count: int | None, names: tuple[str, ...] | None, file: File, request: ScanRequest) -> None:
