@@ -40,10 +40,16 @@ def declared_names(classes: Classes) -> frozenset[str]:
     return frozenset(map(composed, classes) if isinstance(classes, tuple) else ())
 
 
+def are_codes(names: Collection[str] | None) -> bool:
+    """Whether the classes' names are all whole numbers."""
+    return bool(names) and all(map(_INTEGER.fullmatch, names or ()))
+
+
 def choose_classes(option: Classes, stored: Classes) -> Classes:
     """`stored` is what the labels' file says of them, as a pack does."""
-    if option == "sorted" and stored is not None:
-        option = tuple(sorted(stored)) if isinstance(stored, tuple) else stored
+    if option == "sorted" and isinstance(stored, tuple):
+        is_sorted = are_codes(stored) and list(stored) == sorted(stored, key=int)
+        option = stored if is_sorted else tuple(sorted(stored))
     return resolve_classes(stored if option is None else option)
 
 
@@ -100,7 +106,12 @@ class LabelEncoder:
         is_transcript = from_text and track is not None and track.per == "token"
         if is_transcript and track and (track.tokens == "characters" or 2 * len(named) >= len(typed)):
             self._all_names, self._parses_numbers = self.names is not None, self.names is None  # `1984` is a word
-        if classes == "sorted" and (named or added or is_transcript):
+        # With `sorted`, the numbers that stand for the classes.
+        self._codes: NDArray[np.int64] | None = None
+        if classes == "sorted" and not named and not is_transcript:
+            self._codes = _distinct_codes(typed)
+            self.names = tuple(map(str, self._codes.tolist()))
+        elif classes == "sorted":
             self.names = tuple(sorted({word for array in labels for word in _distinct_words(array)}))
             self._all_names, self._parses_numbers = True, False
         elif self.names is None and 2 * len(named) > len(typed):
@@ -184,7 +195,16 @@ class LabelEncoder:
             )
         return encoded
 
+    def _places_of_codes(self, labels: NDArray[Any], codes: NDArray[np.int64]) -> NDArray[np.int64]:
+        if not (valid := _are_whole(labels)).all():
+            frame = int(np.argmin(valid))
+            raise DataError(f"label {labels[frame]} at {self._row} {frame} is no class: expected a whole number")
+        labels = labels.astype(np.int64)
+        return np.where(labels == IGNORED_LABEL, labels, np.searchsorted(codes, labels))
+
     def _encode_ids(self, labels: NDArray[Any]) -> NDArray[np.int32]:
+        if self._codes is not None:
+            labels = self._places_of_codes(labels, self._codes)
         limit = (self.count or MAX_CLASSES) if self._new_ids is None else len(self._new_ids)
         if labels.dtype.kind not in "iu" or labels.min() < 0 or int(labels.max()) >= limit:
             values = labels.astype(np.float64)
@@ -193,7 +213,8 @@ class LabelEncoder:
                 frame = int(np.argmin(valid))
                 raise DataError(
                     f"label {labels[frame]} at {self._row} {frame} is out of range: expected a whole number from 0 to "
-                    f"{limit - 1:,}, or {IGNORED_LABEL} to ignore the frame. Correct the labels or `classes`"
+                    f"{limit - 1:,}, or {IGNORED_LABEL} to ignore the frame. Correct the labels or `classes`; "
+                    "classes='sorted' takes any whole numbers as codes"
                 )
         ids = labels.astype(np.int32, copy=False)
         return ids if self._new_ids is None else np.where(ids < 0, ids, self._new_ids[ids.clip(0)])
@@ -201,3 +222,27 @@ class LabelEncoder:
 
 def _distinct_words(labels: NDArray[Any]) -> list[str]:
     return [composed(as_name(word)) for word in np.unique(labels).tolist()]
+
+
+def _are_whole(labels: NDArray[Any]) -> NDArray[np.bool_]:
+    values = labels.astype(np.float64)
+    return np.asarray((values == np.floor(values)) & (np.abs(values) < 1e18))
+
+
+def _distinct_codes(labels: Collection[NDArray[Any]]) -> NDArray[np.int64]:
+    codes = {int(code) for array in map(np.unique, labels) for code in array[_are_whole(array)].tolist()}
+    return np.array(sorted(codes - {IGNORED_LABEL}), np.int64)
+
+
+def ids_that_look_like_names(labels: Collection[NDArray[Any]], names: tuple[str, ...]) -> str | None:
+    """A note, if every number among these labels is also a name, and one is that of another class."""
+    if not any(_INTEGER.fullmatch(name) and name != str(id) for id, name in enumerate(names)):
+        return None
+    ids = _distinct_codes([array for array in labels if array.dtype.kind not in "SU"]).tolist()
+    odd = [id for id in ids if 0 <= id < len(names) and names[id] != str(id)]
+    if not odd or not set(names).issuperset(map(str, ids)):
+        return None
+    return (
+        f"labels that are stored as numbers are class ids, not names, so {odd[0]} is the class {names[odd[0]]!r}. "
+        "If they are names, give classes='sorted'. If they are ids, give `classes` as a count."
+    )

@@ -74,6 +74,7 @@ def join(
             report.classes,
             fault_log.report,
             options.tracks.get("labels"),
+            fault_log.notes,
         )
         pieces = pieces.take(survivors)
         if joined is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config.corpus_options import JoinOptions, TrackOptions
-from streamer.corpus.classes import Classes, LabelEncoder, declared_names, renumbering
+from streamer.corpus.classes import Classes, LabelEncoder, declared_names, ids_that_look_like_names, renumbering
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.matching import match_ids
 from streamer.errors import ConfigError, DataError, counted, format_bytes
@@ -185,6 +185,7 @@ def encode(
     stored: Classes,
     report: Callable[[Fault], None],
     track: TrackOptions | None,
+    notes: list[str],
 ) -> EncodedLabels:
     """`stored` are the classes that the labels' file declares."""
     classes = "auto" if classes is None and track and track.classes == "auto" else classes
@@ -193,6 +194,9 @@ def encode(
     from_text = all(codec.is_text for codec in {labels.codecs[i] for i in set(labels.table["codec"][labels.rows > 0])})
     arrays = [each.labels.values for each in aligned if each.labels.rows]
     encoder = LabelEncoder(arrays, classes, from_text, renumbering(stored, classes), track)
+    may_be_names = not from_text and not isinstance(stored, tuple)
+    if isinstance(classes, tuple) and may_be_names and (note := ids_that_look_like_names(arrays, classes)):
+        notes.append(note)
     encoded = {}
     for place, (id, (_, number, values)) in enumerate(zip(ids, aligned, strict=True)):
         try:

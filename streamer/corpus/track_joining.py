@@ -307,6 +307,7 @@ class _ClassJoiner(TrackJoiner):
                 self._scan_report.classes,
                 self._report,
                 options,
+                self._fault_log.notes,
             )
         rows = np.zeros(len(labelled), np.int64)
         rows[survivors] = [labelled[place].labels.rows for place in survivors.tolist()]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamer.config import Normalize, Transform
 from streamer.config.transforms import TrackTransforms
 from streamer.corpus import Contents, FaultLog, FileTrack, HostTrack, Track
+from streamer.corpus.classes import are_codes
 from streamer.errors import ConfigError, DataError, examples
 from streamer.formats.column_names import check_column_names
 from streamer.text import composed
@@ -56,7 +57,8 @@ def made_like(contents: Contents, model: Contents, fault_log: FaultLog) -> Conte
             subject = "this corpus" if name == "frames" else f"the track {name!r}"
             fault_log.notes += check_column_names(ours.columns, theirs.columns, subject, "the `like` store")
         if isinstance(ours, HostTrack) and isinstance(theirs, HostTrack) and theirs.num_classes:
-            by_name = ours.class_names and theirs.class_names and not (name == "labels" and ours.is_aligned)
+            keeps_ids = name == "labels" and not (are_codes(ours.class_names) and are_codes(theirs.class_names))
+            by_name = ours.class_names and theirs.class_names and not (keeps_ids and ours.is_aligned)
             tracks[name] = (_renumbered if by_name else _with_same_ids)(contents, name, ours, theirs, fault_log)
     return replace(contents, tracks=tracks)
 
@@ -93,7 +95,8 @@ def _renumbered(contents: Contents, name: str, ours: HostTrack, theirs: HostTrac
     values = np.where(ours.values < 0, ours.values, new_ids[ours.values.clip(0)]).astype(new_ids.dtype)
 
     def problem(label: int, place: str) -> str:
-        return f"{names[label]!r} {place} is no class of the `like` store. Give that store's track an `unknown`"
+        advice = "" if name == "labels" else ". Give that store's track an `unknown`"
+        return f"{names[label]!r} {place} is no class of the `like` store{advice}"
 
     _report_first(contents, name, ours, values == -1, problem, fault_log)
     return replace(

@@ -243,3 +243,14 @@ def test_it_works_within_the_budget(command):
     finally:
         tracemalloc.stop()
     assert Corpus.open("large.h5").num_frames == 400_000
+
+
+@pytest.mark.parametrize("classes", ["sorted", "null"])
+def test_codes_keep_their_order(command, classes):
+    Path("t.csv").write_text("x,y\n0,10\n0,9\n")
+    Path("job.yaml").write_text(
+        f"corpus: {{frames: t.csv, label_column: y, classes: {classes}}}\nstore: {{device: cpu}}"
+    )
+    assert not command("pack", "job.yaml", "-o", "t.h5").returncode
+    corpus = Corpus.open("t.h5", classes="sorted")
+    assert (labels_of(corpus), corpus.class_names) == ({"t": [1, 0]}, ["9", "10"])
