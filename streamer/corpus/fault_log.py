@@ -40,6 +40,12 @@ class FaultLog:
             raise DataError(f"{fault.message.rstrip('.')}. (on_error='skip' leaves faulty sequences out.)")
         self.leave_out(fault.id, _FAULTY, fault.message)
 
+    def tell(self, note: str) -> None:
+        """For what is found after `conclude`."""
+        self.notes.append(note)
+        if self._warns:
+            warn(note)
+
     def survivors(self, ids: Sequence[str]) -> NDArray[np.int64]:
         """The places of the ids that weren't left out."""
         return np.flatnonzero([id not in self.reasons for id in ids])

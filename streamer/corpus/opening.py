@@ -23,7 +23,7 @@ from streamer.text import as_name
 
 def open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
     try:
-        return chosen_part(_open_files(options, fault_log), options)
+        return chosen_part(_open_files(options, fault_log), options, fault_log.tell)
     except MemoryError:
         raise DataError(f"there isn't enough memory to open {options.frames!r} and hold its labels.") from None
 

@@ -3,7 +3,7 @@
 import hashlib
 import reprlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamer.config.corpus_options import CorpusOptions, SubsetOptions
 from streamer.config.times import to_frames
 from streamer.corpus.contents import Contents
-from streamer.errors import ConfigError, DataError, counted, examples, suggestion
+from streamer.errors import ConfigError, DataError, counted, examples, suggestion, warn
 from streamer.text import as_name
 
 
@@ -47,16 +47,18 @@ def _places(bound: int, lengths: NDArray[np.int64]) -> NDArray[np.int64]:
     return lengths - distance if bound < 0 else distance
 
 
-def chosen_part(contents: Contents, options: CorpusOptions) -> Contents:
+def chosen_part(contents: Contents, options: CorpusOptions, tell: Callable[[str], None]) -> Contents:
     """What the options `subset` and `split` leave."""
     if options.subset is not None:
         contents = subset(contents, options.subset)
     if (how := options.split) is not None:
-        contents = split(contents, how.fraction, how.by, how.seed)[how.part == "held_out"]
+        contents = split(contents, how.fraction, how.by, how.seed, tell)[how.part == "held_out"]
     return contents
 
 
-def split(contents: Contents, fraction: float, by: str, seed: int) -> tuple[Contents, Contents]:
+def split(
+    contents: Contents, fraction: float, by: str, seed: int, tell: Callable[[str], None] = warn
+) -> tuple[Contents, Contents]:
     if not isinstance(fraction, Real) or not 0 < fraction < 1:
         raise ConfigError(f"fraction: expected a number between 0 and 1, found {fraction!r}.")
     if not isinstance(seed, Integral):
@@ -73,7 +75,28 @@ def split(contents: Contents, fraction: float, by: str, seed: int) -> tuple[Cont
     if len(ranked) < 2:
         raise ConfigError(f"can't split {counted(len(ranked), by)} in two. Split with by='time'.")
     held_out = _members(names, ranked[: min(max(round(fraction * len(ranked)), 1), len(ranked) - 1)], by, {})
+    if by != "recording" and (leak := _describe_leak(contents, held_out)):
+        tell(leak)
     return contents.take(np.flatnonzero(~held_out)), contents.take(np.flatnonzero(held_out))
+
+
+def _describe_leak(contents: Contents, held_out: NDArray[np.bool_]) -> str | None:
+    recordings, ids = contents.recordings, contents.records.ids
+    if not recordings.links and not recordings.lists:
+        return None
+    try:
+        names = recordings.names(ids)
+    except DataError as error:
+        return f"can't tell whether the split divides a recording: {error}"
+    in_rest = {names[place]: ids[place] for place in np.flatnonzero(~held_out).tolist()}
+    leaked = [place for place in np.flatnonzero(held_out).tolist() if names[place] in in_rest]
+    if not leaked:
+        return None
+    advice = "by='recording' keeps them together" if len(set(names)) > 1 else "by='time' holds out the end of each"
+    return (
+        f"the split holds out {counted(len(leaked), 'sequence')} whose recording is also in the rest: "
+        f"{ids[leaked[0]]!r} and {in_rest[names[leaked[0]]]!r} are copies or parts of one. {advice}."
+    )
 
 
 def _split_by_time(contents: Contents, fraction: float) -> tuple[Contents, Contents]:

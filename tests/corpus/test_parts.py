@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamer import ConfigError, Corpus, DataError
+from streamer import ConfigError, Corpus, DataError, DataWarning
 from tests.support.helpers import assert_holds, labels_of
 from tests.support.kaldi import write_ark
 
@@ -129,3 +129,21 @@ def test_a_subset_takes_names_as_an_hdf5_file_lists_them():
     assert corpus.subset(speakers=[b"y"]).ids == ["pump/b"]
     with pytest.raises(DataError, match="'a' may be any of 'pump/a', 'valve/a'"):
         corpus.subset(ids=["a"])
+
+
+def test_a_split_that_divides_a_recording_warns(here):
+    places = write_ark(here / "raw.ark", {id: np.ones((3, 1), np.float32) for id in ("a", "b", "noisy-a", "noisy-b")})
+    (here / "feats.scp").write_text("".join(f"{id} {place}\n" for id, place in places.items()))
+    (here / "utt2spk").write_text("".join(f"{id} {id[-1]}\n" for id in places))
+    (here / "utt2uniq").write_text("noisy-a a\nnoisy-b b\n")
+    corpus = Corpus.open(here)
+    with pytest.warns(DataWarning, match="holds out 1 sequence whose recording is also.*by='recording'"):
+        corpus.split(0.25)
+    with pytest.warns(DataWarning, match="by='recording'"):
+        Corpus.open(here, split={"fraction": 0.25})
+    assert len(corpus.split(0.25, by="speaker")[1]) == 2
+    (here / "utt2uniq").write_text("a\n")
+    with pytest.warns(DataWarning, match="can't tell whether.*utt2uniq, line 1"):
+        assert len(corpus.split(0.25)[1]) == 1
+    with pytest.warns(DataWarning, match="'0/.' and '0/.' are copies or parts of one. by='time'"):
+        Corpus.from_arrays([[1, np.nan, 2]], missing="split").split(0.5)
