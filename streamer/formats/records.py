@@ -320,7 +320,10 @@ class Records:
         first: dict[str, int] = {}
         for index, id in enumerate(self.ids):
             if first.setdefault(id, index) != index:
-                paths = dict.fromkeys([self[first[id]].file.path, self[index].file.path])
+                one, other = self[first[id]], self[index]
+                if self.formats and (one.file.path, *one[3:]) == (other.file.path, *other[3:]):
+                    raise DataError(f"duplicate id {id!r}: {one.file.path} is listed twice. Name it only once.")
+                paths = dict.fromkeys([one.file.path, other.file.path])
                 raise DataError(
                     f"duplicate id {id!r} in {' and '.join(paths)}. Give each sequence its own id; "
                     "if each file is one sequence, name its array with `key`."

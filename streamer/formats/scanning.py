@@ -10,6 +10,7 @@ from streamer.errors import DataError
 from streamer.formats import folders
 from streamer.formats.detection import CONTAINERS, detect, is_binary_data
 from streamer.formats.records import Fault, Record, Records, ScanReport, ScanRequest
+from streamer.formats.same_names import ids_of_files, with_folders
 from streamer.formats.tables.steps import check_times
 from streamer.io.files import FileSession
 from streamer.io.locations import stem_of
@@ -24,7 +25,12 @@ def scan_files(paths: str | Sequence[str], request: ScanRequest) -> Records:
     files = list(expand_paths(paths, partial(folders.choose, request, is_binary_data)))
     if len(request.report.speaker_files) < len(files):
         request.report.speaker_files.clear()
+    ids = ids_of_files(path for path, _ in files)
+    have_folders = any("/" in id for id in ids.values())
     if request.role == "labels":
+        if have_folders:  # formats know a file by its stem
+            stems = {stem_of(path): 0 for path, id in ids.items() if id in request.lengths}
+            request = replace(request, lengths={**stems, **request.lengths})
         request = replace(request, file_a_sequence=any(stem_of(path) in request.lengths for path, _ in files))
     formats: dict[str, None] = {}
     with FileSession() as session:
@@ -32,7 +38,8 @@ def scan_files(paths: str | Sequence[str], request: ScanRequest) -> Records:
         if len(files) > 1:
             key = _common_key(session, files[:2], request) if request.key is None else request.key
             request = replace(request, key=key, among_files=True)
-        records = Records.collect(_entries(session, files, request, formats))
+        entries = _entries(session, files, request, formats)
+        records = Records.collect(with_folders(list(entries), ids) if have_folders else (entry for _, entry in entries))
     records.formats = tuple(formats)
     holders = {file.path for file in records.files}
     request.report.other_files = [path for path in request.report.other_files if path not in holders]
@@ -55,7 +62,7 @@ def _common_key(session: FileSession, files: Files, request: ScanRequest) -> str
 
 def _entries(
     session: FileSession, files: Files, request: ScanRequest, formats: dict[str, None]
-) -> Iterator[Record | Fault]:
+) -> Iterator[tuple[str, Record | Fault]]:
     for path, specified in files:
         found = False
         try:
@@ -64,10 +71,10 @@ def _entries(
             formats[format.NAME] = None
             for entry in format.scan(session, file, request):
                 found = True
-                yield entry
+                yield path, entry
         except DataError as error:
             # Among many files, one that can't be opened is a faulty sequence. An archive that breaks
             # off halfway is not: nobody can say which sequences it hides.
             if found or len(files) == 1:
                 raise
-            yield Fault(stem_of(path), str(error))
+            yield path, Fault(stem_of(path), str(error))

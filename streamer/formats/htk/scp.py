@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from streamer.errors import DataError
 from streamer.formats.htk.parameters import SUFFIXES
 from streamer.formats.records import Fault, Record, ScanListed, ScanRequest
+from streamer.formats.same_names import ids_of_files
 from streamer.io.files import File, FileSession
 from streamer.io.listed_files import ListedFiles
 from streamer.io.locations import stem_of
@@ -20,6 +21,7 @@ _LINE = re.compile(r"(?:(?P<name>[^=]+)=)?(?P<path>.+?)(?:\[(?P<range>[^\[\]]*)\
 _RANGE = re.compile(r"\s*([0-9]{1,18})\s*,\s*([0-9]{1,18})\s*")
 # One word that ends in an extension, and holds nothing that separates the cells of a table.
 _PATH = re.compile(r'("[^"]+|[^\s,;|]+)\.[A-Za-z][\w.]*"?(\[[^\[\]]*\])?')
+_KALDI_LOCATION = re.compile(r"(:[0-9]+(\[[^\[\]]*\])?|\|)$")
 
 
 def matches(head: bytes) -> bool:
@@ -30,10 +32,13 @@ def matches(head: bytes) -> bool:
 def starts_with_path(session: FileSession, file: File, head: bytes) -> bool:
     """For a file known to be an scp: whether it is HTK's, even if its paths have spaces or no extension."""
     for _, line in _lines(decode_head(head))[:1]:
-        if len(line.split()) == 1 or "=" in line.split()[0] or line.startswith('"'):
+        if len(line.split()) == 1 or line.startswith('"'):
             return True
-        targets = ListedFiles(session, file)
-        return targets.exists(_split(line, targets)[1])
+        targets, (first, rest) = ListedFiles(session, file), line.split(None, 1)
+        if targets.exists(_split(line, targets)[1]):
+            return True
+        # A Kaldi key may hold `=` too, as `snr=5_u1` does.
+        return "=" in first and not _KALDI_LOCATION.search(rest) and not targets.exists(rest.partition("[")[0])
     return False
 
 
@@ -54,7 +59,7 @@ def _split(line: str, targets: ListedFiles) -> tuple[str | None, str, str | None
 def scan(session: FileSession, file: File, request: ScanRequest, scan_listed: ScanListed) -> Iterator[Record | Fault]:
     targets = ListedFiles(session, file)
     lines = [(number, line, *_split(line, targets)) for number, line in _lines(read_text(session, file))]
-    stems = _stems([path for _, _, name, path, _ in lines if not name])
+    stems = ids_of_files(path for _, _, name, path, _ in lines if not name)
     for number, line, name, path, span in lines:
         id = _without_extension(name, path) if name else stems[path]
         try:
@@ -70,17 +75,6 @@ def scan(session: FileSession, file: File, request: ScanRequest, scan_listed: Sc
                 yield from entries
         except DataError as error:
             yield Fault.at(f"{file.path}, line {number}", id, error)
-
-
-def _stems(paths: list[str]) -> dict[str, str]:
-    """Each path's id. If stems repeat, as in a folder a speaker, the folders that differ are part of it."""
-    portable = {path: path.replace("\\", "/") for path in paths}
-    stems = {path: stem_of(spelling) for path, spelling in portable.items()}
-    if len(set(stems.values())) == len(stems):
-        return stems
-    parts = {path: [*spelling.split("/")[:-1], stems[path]] for path, spelling in portable.items()}
-    shared = next((n for n, names in enumerate(zip(*parts.values(), strict=False)) if len(set(names)) > 1), -1)
-    return {path: "/".join(names[shared:]) for path, names in parts.items()}
 
 
 def _without_extension(name: str, path: str) -> str:

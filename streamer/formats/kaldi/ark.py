@@ -21,7 +21,7 @@ _BINARY_START = re.compile(rb"(?:[^\0- ]+ )?\0B")
 _KEYLESS_START = re.compile(rb"\0B|\s*\[\s")
 _TEXT_START = re.compile(r"\s*(?:\S+[ \t]+)?\[(?:[\s\]]|$|[-+]?[0-9.]+[\s\]])")
 _LATER_ENTRY = re.compile(rb"[!-~] \0B(?:[FD][MV] |CM[23]? |\x04)")
-_LONGEST_KEY = 1024
+LONGEST_KEY = 1024
 _SEARCHED_BYTES = 16 << 20
 
 
@@ -86,11 +86,11 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
 
 def _next_key(session: FileSession, file: File, offset: int) -> tuple[str, int] | None:
     """The next key and where its object starts, or None at the end of the file."""
-    while data := session.peek(file, offset, _LONGEST_KEY):
+    while data := session.peek(file, offset, LONGEST_KEY):
         gap = _GAP.match(data)
         if gap and gap.end():
             offset += gap.end()
-        elif (key := _KEY.match(data)) and key.end() < _LONGEST_KEY:
+        elif (key := _KEY.match(data)) and key.end() < LONGEST_KEY:
             return as_name(key[1]), offset + key.end()
         else:
             raise DataError(f"{file.path} is damaged: expected a key at byte {offset:,}, found {data[:16]!r}.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from streamer.errors import DataError
 from streamer.formats.kaldi import ark
+from streamer.formats.kaldi.keys import KeyCheck
 from streamer.formats.records import Fault, Record, ScanListed, ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.io.listed_files import ListedFiles
@@ -39,14 +40,18 @@ def _has_location(line: str) -> bool:
 
 def scan(session: FileSession, file: File, request: ScanRequest, scan_listed: ScanListed) -> Iterator[Record | Fault]:
     locator = _Locator(session, file, request, scan_listed)
+    held: list[Record | Fault] = []
     for number, line in numbered_lines(read_text(session, file)):
         id, *location = line.split(None, 1)
         try:
             if not location:
                 raise DataError("expected a key and a location, found only the key")
-            yield locator.find(id, location[0])
+            held.append(locator.find(id, location[0]))
         except DataError as error:
-            yield Fault.at(f"{file.path}, line {number}", id, error)
+            held.append(Fault.at(f"{file.path}, line {number}", id, error))
+        if not locator.keys.has_renamings:  # else only the whole scp can tell whether they are meant
+            yield held.pop()
+    yield from locator.keys.checked(held, file, request.report)
 
 
 class _Locator:
@@ -54,7 +59,7 @@ class _Locator:
 
     def __init__(self, session: FileSession, file: File, request: ScanRequest, scan_listed: ScanListed) -> None:
         self._session, self._request, self._targets = session, request, ListedFiles(session, file)
-        self._scan_listed = scan_listed
+        self._scan_listed, self.keys = scan_listed, KeyCheck(session)
         self._problems: dict[File, str | None] = {}
         self._indexes: dict[File, dict[str, Record | Fault]] = {}
 
@@ -77,7 +82,9 @@ class _Locator:
         return entry if parts["ranges"] is None else _cut(entry, parts["ranges"])
 
     def _at_offset(self, file: File, id: str, offset: int) -> Record | Fault:
-        entry = ark.locate(self._session, file, id, offset, self._request)[0]
+        self.keys.note_line(id, file, offset)
+        entry, end = ark.locate(self._session, file, id, offset, self._request)
+        self.keys.note_end(file, end)
         is_line = isinstance(entry, Fault) or entry.codec.is_text
         if is_line and offset and self._session.peek(file, offset - 1, 1) not in b" \t":
             raise DataError(
