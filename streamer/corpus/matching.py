@@ -1,7 +1,9 @@
 """Finds, for each id of the frames, that of its labels or its speaker."""
 
 import fnmatch
-from collections.abc import Callable, Collection
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from itertools import chain
 
 import numpy as np
@@ -19,7 +21,7 @@ def match_ids(
     matches = {id: id for id in frames.ids if id in others}
     if len(matches) < len(frames.ids):
         by_spelling = {composed(other): other for other in others}
-        find = _pattern_finder(others) if are_patterns else lambda id: None
+        find = _PatternIndex(others).find if are_patterns else lambda id: None
         for id in frames.ids:
             if id not in matches and (other := by_spelling.get(composed(id)) or find(id)) is not None:
                 matches[id] = other
@@ -37,27 +39,38 @@ def commonest(widths: NDArray[np.int64]) -> int:
     return int(firsts[counts == counts.max()].min())
 
 
-def _pattern_finder(patterns: Collection[str]) -> Callable[[str], str | None]:
-    """An MLF's pattern fits an id if one is the end of the other's path, or else through its wildcards."""
-    by_name: dict[str, list[str]] = {}
-    wild = []
-    for pattern in patterns:
-        name = composed(pattern.rpartition("/")[2])
-        by_name.setdefault(name, []).append(pattern)
-        if name == "*" or "?" in name or "*" in name[1:]:
-            wild.append(pattern)
+class _PatternIndex:
+    """Finds the pattern of an MLF that fits an id, without trying them all."""
 
-    def find(id: str) -> str | None:
+    def __init__(self, patterns: Collection[str]) -> None:
+        self._patterns = list(patterns)
+        # Places in that list: by each end of a pattern's path, and by the rarest text between its wildcards.
+        self._by_end: defaultdict[str, list[int]] = defaultdict(list)
+        self._by_text: defaultdict[str, list[int]] = defaultdict(list)
+        paths = ["/" + composed(pattern) for pattern in patterns]
+        texts = [re.split(r"[*?]", path) for path in paths]
+        counts = Counter(chain.from_iterable(texts))
+        for place, path in enumerate(paths):
+            for slash in re.finditer("/", path):
+                self._by_end[path[slash.start() :]].append(place)
+            self._by_text[min(texts[place], key=lambda text: (len(text) < 2, counts[text]))].append(place)
+        self._lengths = set(map(len, self._by_text))
+
+    def find(self, id: str) -> str | None:
+        """A pattern fits an id if one is the end of the other's path, or else through its wildcards."""
         path = "/" + composed(id)
+        texts = {path[start : start + length] for length in self._lengths for start in range(len(path) - length + 1)}
+        likely = (place for text in texts & self._by_text.keys() for place in self._by_text[text])
+        places = {place for place in likely if _fits(path, self._patterns[place])}.union(self._by_end.get(path, ()))
+        fitting = {
+            self._patterns[place]: composed(self._patterns[place].rpartition("/")[2]) for place in sorted(places)
+        }
         name = path.rpartition("/")[2]
-        fitting = [each for each in by_name.get(name, ()) if composed(f"/{each}").endswith(path) or _fits(path, each)]
-        if len(fitting) > 1:
-            raise DataError(f"sequence {id!r} fits several entries of the MLF: {examples(fitting)}.")
-        # Looked up, since every entry of a large MLF may be written as `*name.lab`.
-        by_ending = (each for start in range(len(name)) for each in by_name.get("*" + name[start:], ()))
-        return next(chain(fitting, (each for each in chain(by_ending, wild) if _fits(path, each))), None)
-
-    return find
+        if len(exact := [pattern for pattern in fitting if fitting[pattern] == name]) > 1:
+            raise DataError(f"sequence {id!r} fits several entries of the MLF: {examples(exact)}.")
+        # Then the longest of those written as `*name.lab`, and then the first in the file.
+        endings = {"*" + name[start:]: start for start in range(len(name))} | {name: -1}
+        return min(fitting, key=lambda pattern: endings.get(fitting[pattern], len(name)), default=None)
 
 
 def _fits(path: str, pattern: str) -> bool:

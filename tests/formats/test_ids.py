@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from streamer import Corpus, DataError, DataWarning
+from streamer.corpus import matching
 from tests.support.helpers import assert_holds, labels_of
 from tests.support.kaldi import text_ark, write_ark
 
@@ -80,3 +81,15 @@ def test_an_scp_may_rename(here):
     write_scp(here, {"u0": first, "u1": second})
     with pytest.warns(DataWarning, match="'u0'.* the key 'u1'"):
         assert_holds(Corpus.open("x.scp"), {"u0": A, "u1": B})
+
+
+@pytest.mark.parametrize(
+    ("id", "pattern"), [("s{}/u", "/data/s{}/u"), ("s{}/u", "s{}/*"), ("u{}_mic", "u{}_*"), ("x/s{}/u", "x/*{}/?")]
+)
+def test_an_mlf_is_matched_without_trying_every_pattern(here, monkeypatch, id, pattern):
+    numbers, tried, fits = range(100, 300), [], matching._fits
+    monkeypatch.setattr(matching, "_fits", lambda *pair: tried.append(pair) or fits(*pair))
+    write_ark(here / "x.ark", {id.format(n): A for n in numbers})
+    (here / "x.mlf").write_text("#!MLF!#\n" + "".join(f'"{pattern.format(n)}.lab"\n{n}\n{n}\n.\n' for n in numbers))
+    assert labels_of(Corpus.open("x.ark", labels="x.mlf")) == {id.format(n): [n, n] for n in numbers}
+    assert len(tried) <= 2 * len(numbers)
