@@ -156,8 +156,8 @@ def align(
         if abs(count - lengths[index]) > options.length_tolerance:
             problem = (
                 f"it has {counted(lengths[index], 'frame')} but {counted(count, 'label')}"
-                f"{' after label_trim' if head or tail else ''} in {labels[number].file.path}. `length_tolerance` "
-                "cuts a small difference off the end, and `label_trim` drops start and end markers"
+                f"{' after label_trim' if head or tail else ''} in {labels[number].file.path}. "
+                f"{_length_advice(lengths[index], count)}"
             )
             fault_log.report(frames.fault(index, problem))
         elif length := min(count, lengths[index]):
@@ -165,6 +165,16 @@ def align(
         else:
             fault_log.leave_out(frames.ids[index], "without labels", "it has no labels left after label_trim")
     return aligned, repeated == len(aligned)
+
+
+def _length_advice(frames: int, labels: int) -> str:
+    advice = "`length_tolerance` cuts a small difference off the end, and `label_trim` drops start and end markers"
+    if not labels or (every := round(frames / labels)) < 2 or abs(frames - every * labels) >= every:
+        return advice
+    return (
+        f"If each label stands for {every:,} frames, give them in `tracks` under a name of your own, "
+        f"as in {{stage: {{files: ..., classes: sorted, every: {every}}}}}. {advice}"
+    )
 
 
 class EncodedLabels(NamedTuple):

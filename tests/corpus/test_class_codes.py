@@ -56,3 +56,12 @@ def test_ids_that_could_be_names():
     assert labels_of(labelled(["2", "1"], ["1", "2", "4"])) == {"0": [1, 0]}
     with pytest.raises(DataError, match=r"label -1 .*classes='sorted'"):
         labelled([-1, 1], None)
+
+
+def test_a_label_for_each_block_of_frames():
+    with pytest.raises(DataError, match=r"9,000 frames but 3 labels.*`tracks`.*every: 3000"):
+        Corpus.from_arrays([np.zeros(9000)], labels=[[0, 2, 1]])
+    tracks = {"stage": {"values": [[0, 2, 1]], "classes": "sorted", "every": 3000}}
+    assert Corpus.from_arrays([np.zeros(9000)], tracks=tracks).read("0", "stage").tolist() == [0, 2, 1]
+    with pytest.raises(DataError, match=r"but 8 labels in [^.]*\. `length_tolerance`"):
+        Corpus.from_arrays([np.zeros(10)], labels=[[0] * 8])
