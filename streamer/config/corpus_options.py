@@ -79,6 +79,9 @@ class ReadingOptions(Options):
     time_gaps: Literal["raise", "ignore"] = "raise"
     """With `raise`, a repeated time in `time_column` is a fault, and a gap of 1.5 steps or more is a missing value.
     `ignore` allows both, as for trading days or clock changes."""
+    time_axis: Literal[0, 1, 2] | None = None
+    """The axis that is time: `1` for arrays of features by time, and for tables whose cells are whole series. In an
+    array of three axes, the first counts sequences, and this is `1` or `2`."""
     follow_links: bool = False
     """Whether to read HDF5 data that lies in other files, through external links, external storage or virtual
     datasets."""

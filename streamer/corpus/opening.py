@@ -42,6 +42,7 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
         options.id_column,
         time_column=options.time_column,
         time_gaps=options.time_gaps,
+        time_axis=options.time_axis,
         labels_apart=options.labels not in (None, options.frames),
         follow_links=options.follow_links,
         keeps_missing=options.missing == "split",

@@ -67,6 +67,7 @@ class ScanRequest:
     id_column: Column | None = None
     time_column: Column | None = None
     time_gaps: Literal["raise", "ignore"] = "raise"
+    time_axis: int | None = None
     # If the labels lie in other files, a table may lack the columns that are meant for those.
     labels_apart: bool = False
     follow_links: bool = False
