@@ -81,6 +81,7 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (CorpusOptions, "id_column"): [_NAME, _NULL],
     (CorpusOptions, "time_column"): [_NAME, _NULL],
     (CorpusOptions, "key"): [_NAME, _list_of(_NAME, minItems=1), _NULL],
+    **{(model, "ends"): [_NAME, _list_of(_NAME), _NULL] for model in (CorpusOptions, TrackOptions)},
     (CorpusOptions, "tracks"): lambda typed: [
         {"type": "object", "additionalProperties": _either(*_PATHS, typed["additionalProperties"])},
         _NULL,

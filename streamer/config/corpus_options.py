@@ -82,14 +82,19 @@ class ReadingOptions(Options):
     time_axis: Literal[0, 1, 2] | None = None
     """The axis that is time: `1` for arrays of features by time, and for tables whose cells are whole series. In an
     array of three axes, the first counts sequences, and this is `1` or `2`."""
+    ends: str | tuple[str, ...] | None = None
+    """The arrays or columns that are true at a sequence's last frame, such as `[terminals, timeouts]`. The labels and
+    the tracks are cut where the frames are. `[]` says that there are none."""
     follow_links: bool = False
     """Whether to read HDF5 data that lies in other files, through external links, external storage or virtual
     datasets."""
 
-    @field_validator("key", mode="before")
+    @field_validator("key", "ends", mode="before")
     @classmethod
-    def _check_key(cls, value: Any) -> Any:
+    def _check_key(cls, value: Any, info: ValidationInfo) -> Any:
         keys = _as_tuple(value)
+        if not keys and info.field_name == "ends":
+            return ()
         if not keys or (keys != (None,) and not all(map(_is_name, keys))):
             raise ValueError(f"expected an array's name or a list of them, found {reprlib.repr(value)}")
         if len(set(keys)) < len(keys):

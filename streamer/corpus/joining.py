@@ -178,9 +178,10 @@ def _usable_frames(frames: Records, fault_log: FaultLog) -> list[int]:
         return []
     model = np.flatnonzero(filled)[commonest(widths[filled])]
     for index in np.flatnonzero(filled & (widths != widths[model])).tolist():
+        turn = ", or give time_axis=1 for features by time" if frames.rows[index] == frames.rows[model] else ""
         problem = (
             f"expected width {widths[model]} like {frames.ids[model]!r}, found {widths[index]} features a frame. "
-            "Rows must be frames; if the file holds other arrays too, choose with `key`"
+            f"Rows must be frames{turn}; if the file holds other arrays too, choose with `key`"
         )
         fault_log.report(frames.fault(index, problem))
     kept: list[int] = np.flatnonzero(filled & (widths == widths[model])).tolist()

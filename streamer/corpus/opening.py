@@ -43,14 +43,18 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
         time_column=options.time_column,
         time_gaps=options.time_gaps,
         time_axis=options.time_axis,
+        ends=options.ends,
         labels_apart=options.labels not in (None, options.frames),
         follow_links=options.follow_links,
         keeps_missing=options.missing == "split",
         class_names=declared_names(options.classes),
         track_columns=columns_of_tracks(options),
     )
+    request = replace(request, track_columns=request.track_columns + request.end_names)
     frames, report = scan_keys(options.frames, options.key, request), request.report
     require_use(options, ("key", "columns", "time_column"), frames, report.used)
+    if options.time_axis and report.columns is None:  # tables answer for themselves
+        require_use(options, ("time_axis",), frames, report.used)
     if len(frames) == 1 and not names_one_file(options.frames):  # as it would be named among others
         rename(frames, report, [frames.files[0].stem])
 
@@ -58,6 +62,9 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
     if speakers is not None:
         report.other_files += () if isinstance(speakers, Mapping) else list_files(speakers)
         speakers = names_by_id(speakers) if isinstance(speakers, Mapping) else read_speakers(speakers)
+        speakers = {
+            piece: speakers[id] for id in report.pieces.keys() & speakers for piece in report.pieces[id]
+        } | speakers
         rename(frames, report, speakers)
     tables = dict(request.tables)  # reading the labels takes them out
     labels = _scan_labels(frames, request, options) if len(frames) else None
@@ -94,7 +101,7 @@ def _scan_labels(frames: Records, request: ScanRequest, options: CorpusOptions) 
     if isinstance(source, Mapping):
         labels = scan_label_mapping(source, options)
     else:
-        request = replace(request, role="labels", key=options.label_key, columns=None, report=own)
+        request = replace(request, role="labels", key=options.label_key, columns=None, ends=None, report=own)
         if "labels" in options.tracks:
             request = with_own_options(request, options.tracks["labels"])
         labels = scan_files(source, beside_frames(request, frames, report))

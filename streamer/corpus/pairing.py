@@ -4,11 +4,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from streamer.config.corpus_options import ReadingOptions
 from streamer.errors import ConfigError
 from streamer.formats import Records, ScanReport, ScanRequest
+from streamer.formats.episodes import cut_like
 from streamer.io.locations import is_file
 
 _USES = {
@@ -17,6 +16,7 @@ _USES = {
     "columns": "columns of a table",
     "label_column": "a column of a table",
     "id_column": "a column of a table",
+    "time_axis": "an axis of an array",
     "time_column": "a column of a table",
 }
 _INSTEAD = {
@@ -28,16 +28,18 @@ _INSTEAD = {
 def beside_frames(request: ScanRequest, frames: Records, report: ScanReport) -> ScanRequest:
     """The request with what the frames tell about the files to be scanned. `report` is that of the frames."""
     lengths = dict(zip(frames.ids, frames.rows.tolist(), strict=True)) | dict.fromkeys(frames.faults, 0)
+    lengths |= {id: sum(pieces.values()) for id, pieces in report.pieces.items()}
     lengths |= {other: lengths[id] for id, other in report.other_ids.items() if id in lengths}
     only_frames = frozenset(file.path for file in frames.files if {"npy", "HTK"}.issuperset(frames.formats))
-    return replace(request, lengths=lengths, frame_files=only_frames)
+    return replace(request, lengths=lengths, frame_files=only_frames, beside_trials=report.has_trials)
 
 
 def named_as_frames(
-    records: Records, own: ScanReport, frames: Records, report: ScanReport, are_single_files: bool
+    records: Records, own: ScanReport, frames: Records, report: ScanReport, are_single_files: bool, per: str = "frame"
 ) -> Records:
     """Gives an array that has no id of its own those of the frames."""
     rename(records, own, frames.ids)
+    records = cut_like(records, report.pieces, per)
     is_unnamed = len(records) == 1 and (records.ids[0] == records.files[0].stem or records.ids[0] in own.other_ids)
     if is_unnamed and records.ids[0] not in frames.ids and are_single_files:
         return _paired(frames, records, report)
@@ -50,9 +52,7 @@ def _paired(frames: Records, labels: Records, report: ScanReport) -> Records:
     if count == 1 and (frames.ids[0] == frames.files[0].stem or frames.ids[0] in report.other_ids):
         labels.ids = list(frames.ids)
     elif frames.ids == list(map(str, range(count))) and not frames.faults and rows in (count, frames.rows.sum()):
-        lengths = np.ones(count, np.int64) if rows == count else frames.rows
-        labels = labels.take(np.zeros(count, np.int64), np.cumsum(lengths) - lengths, lengths)
-        labels.ids = list(frames.ids)
+        labels = cut_like(labels, {labels.ids[0]: dict(zip(frames.ids, frames.rows.tolist(), strict=True))}, "frame")
     return labels
 
 

@@ -13,6 +13,7 @@ from streamer.corpus.tokens import cut_text
 from streamer.corpus.track_joining import ScannedTrack, naming_track
 from streamer.errors import ConfigError, DataError
 from streamer.formats import Records, ScanReport, ScanRequest, scan_arrays, scan_keys
+from streamer.formats.episodes import cut_like
 from streamer.formats.records import Column
 from streamer.formats.tables.steps import note_reordering
 from streamer.io.paths import list_files
@@ -55,7 +56,8 @@ def scan_tracks(frames: Records, request: ScanRequest, options: CorpusOptions) -
         if track.values is None:
             scanned.append(_scan_files(name, track, frames, request, options))
         else:
-            scanned.append(scan_values(name, track, _by_id(name, track), request))
+            values = scan_values(name, track, _by_id(name, track), request)
+            scanned.append(values._replace(records=cut_like(values.records, report.pieces, track.per)))
         own = scanned[-1].report
         if track.per == "frame":
             note_reordering(report, scanned[-1].records, own, f"the rows of track {name!r}")
@@ -87,13 +89,14 @@ def _scan_files(
     files, report = track.files or options.frames, request.report
     is_apart = files != options.frames
     with naming_track(name), _in_terms_of_tracks():
-        classes, request = _request_for(name, track, with_own_options(request, track))
+        # Without `ends` of its own, it is cut where the frames were.
+        classes, request = _request_for(name, track, with_own_options(replace(request, ends=track.ends), track))
         request = replace(beside_frames(request, frames, report), labels_apart=is_apart or request.labels_apart)
         if classes is not None:
             column = track.columns[0] if track.columns else None
             request = replace(request, columns=None, label_column=column, labels_apart=is_apart)
         elif is_apart:
-            request = replace(request, label_column=None, track_columns=())
+            request = replace(request, label_column=None, track_columns=request.end_names)
         own = request.report
         try:
             records = scan_keys(files, track.key, request)
@@ -105,7 +108,7 @@ def _scan_files(
         if classes is not None:  # the file may declare them
             classes = choose_classes(None if classes == "auto" else classes, own.classes) or "auto"
         records = named_as_frames(
-            records, own, frames, report, names_one_file(options.frames) and names_one_file(files)
+            records, own, frames, report, names_one_file(options.frames) and names_one_file(files), track.per
         )
     return ScannedTrack(name, records, classes, own)
 

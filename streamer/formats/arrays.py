@@ -46,6 +46,9 @@ class Raw(Codec):
     def byte_layout(self) -> ByteLayout:  # type: ignore[override]
         return ByteLayout.FLOAT32 if self.dtype == "<f4" and not self.column_major else ByteLayout.NONE
 
+    def transposed(self) -> Codec:
+        return raw_codec(self.dtype, not self.column_major)
+
     def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
         def values(first: int, count: int) -> NDArray[Any]:
             size = self.dtype.itemsize

@@ -75,6 +75,8 @@ def detect(session: FileSession, file: File, head: bytes, request: ScanRequest, 
         if request.file_a_sequence:
             return label_files
         raise DataError(f"{file.path} is empty.")
+    if _is_cut_signature(head, request):
+        raise DataError(f"{file.path} is truncated: it ends after {head!r}. Write or copy the file again.")
     if specified:
         return ark if specified == "ark" else _kind_of_scp(session, file, head)
     if parameters.is_whole(head, file.size):
@@ -102,6 +104,12 @@ def detect(session: FileSession, file: File, head: bytes, request: ScanRequest, 
         f"{file.path} is in no known format: it starts with {head[:12]!r}. The formats are Kaldi, HTK, "
         f"{', '.join(format.NAME for format in SIGNED_FORMATS)}, CSV, TSV and Parquet.{plugins.describe_failures()}"
     )
+
+
+def _is_cut_signature(head: bytes, request: ScanRequest) -> bool:
+    may_be_label = request.role == "labels" and head.isalpha()
+    signatures = (hdf5.SIGNATURE, npy.MAGIC, b"PK\x03\x04", b"MATLAB 7.3", b"MATLAB 5.0")
+    return not may_be_label and any(signature.startswith(head) for signature in signatures)
 
 
 def _kind_of_scp(session: FileSession, file: File, head: bytes) -> Format:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Set
 
 from streamer.errors import DataError, examples, suggestion
-from streamer.formats import concatenated, labels
+from streamer.formats import axes, concatenated, episodes, labels
 from streamer.formats.records import Fault, Members, Record, ScanRequest
 from streamer.io.files import File, FileSession
 
@@ -20,8 +20,11 @@ _USUAL_NAMES: dict[str, Set[str]] = {
 # These may as well be the ids of some sequences among others.
 _AMBIGUOUS_NAMES = {"x", "y", "arr_0"}
 _METADATA = {*concatenated.LENGTHS, *concatenated.OFFSETS, *concatenated.IDS, "speakers", "classes", "class_names"}
+_METADATA |= {concatenated.EPISODE_ENDS}
 # With no more arrays than this, they may be one concatenated corpus and its index.
 _FEW_MEMBERS = 16
+# Of the sequences of a file, since the search reads the flags.
+_SEARCHED_FOR_FLAGS = 8
 
 
 def scan_members(session: FileSession, file: File, members: Members, request: ScanRequest) -> Iterator[Record | Fault]:
@@ -42,7 +45,7 @@ def scan_members(session: FileSession, file: File, members: Members, request: Sc
     if request.role == "frames" and request.key is None and not any(path.endswith(f"/{key}") for path in members):
         _note_doubt(file, {id: members[path] for id, path in chosen.items()}, request)
     finder = concatenated.BoundsFinder(session, file, members)
-    for id, path in chosen.items():
+    for number, (id, path) in enumerate(chosen.items()):
         # An array that has its file or group to itself may hold several sequences.
         if path in (key, f"{id}/{key}") and (index := finder.beside(path, or_at_root=path == key)):
             prefix = f"{file.stem}/" * request.among_files + f"{id}/" * (path != key)
@@ -52,9 +55,17 @@ def scan_members(session: FileSession, file: File, members: Members, request: Sc
             note = f"{file.path}: read {path!r} as one sequence, though {other!r} looks like an index of several."
             request.report.notes.setdefault("index", f"{note} If it is, name it `lengths` or `offsets`.")
         try:
-            yield members[path].record(id, request)
+            frames = axes.as_frames(members[path].record(id, request), members[path].shape, request)
         except DataError as error:
             yield Fault.at(file.path, id, error)
+            continue
+        if axes.counts_sequences(members[path].shape, request):
+            is_alone = len(chosen) == 1 and not request.among_files
+            yield from axes.trials(frames, members[path].shape[0], "" if is_alone else f"{id}/", request)
+            continue
+        if number < _SEARCHED_FOR_FLAGS:
+            episodes.note_unused_flags(session, file, members, path, frames.rows, request)
+        yield frames
     if request.role == "frames":
         for id in _groups_lacking(members, key, chosen):
             yield Fault.at(file.path, id, f"its group has no array {key!r}, as the others do")
@@ -118,6 +129,9 @@ def _detect_key(file: File, members: Members, request: ScanRequest) -> str:
         if len(tops) == 1 and tops[0].lower() in _USUAL_NAMES["frames"]:
             return tops[0]
         candidates = [name for name in tops if _may_be_sequence(members, name, role)]
+        if role == "frames":
+            flags = {*episodes.FLAG_NAMES, *request.end_names}
+            candidates = [name for name in candidates if name not in flags] or candidates
         if len(candidates) == len(tops):
             return ""
         if len(candidates) == 1:

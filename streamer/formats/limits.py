@@ -11,7 +11,9 @@ MAX_SOFT_TARGET_BYTES = 16 << 30
 
 def check_shape(rows: int, width: int) -> None:
     if width > MAX_WIDTH:
-        raise DataError(f"it has {width:,} features a frame; the limit is {MAX_WIDTH:,}. Rows must be frames")
+        raise DataError(
+            f"it has {width:,} features a frame; the limit is {MAX_WIDTH:,}. For features by time, give time_axis=1"
+        )
     if rows > MAX_ROWS:
         raise DataError(f"it declares {rows:,} frames; the limit is {MAX_ROWS:,}")
 

@@ -1,4 +1,4 @@
-"""NumPy's .npy files: one sequence, named after the file."""
+"""NumPy's .npy files: one sequence, named after the file, or one for each place on the first of three axes."""
 
 import io
 import math
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamer.errors import DataError
+from streamer.formats import axes
 from streamer.formats.arrays import Raw, check_type, raw_codec
 from streamer.formats.records import Fault, Record, ScanRequest
 from streamer.io.files import HEAD_BYTES, File, FileSession, require_bytes
@@ -64,6 +65,11 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
             require_bytes(file, header.start, header.end - header.start)
             if matches(session.peek(file, header.end, len(MAGIC))):
                 raise DataError("several arrays were saved one after another. Save each to its own file, or to an npz")
-        yield Record.whole(id, file, header.codec, header.start, header.shape)
+        stored = Record.whole(id, file, header.codec, header.start, header.shape, request.time_axis)
+        frames = axes.as_frames(stored, header.shape, request)
+        if axes.counts_sequences(header.shape, request):
+            yield from axes.trials(frames, header.shape[0], f"{id}/" * request.among_files, request)
+        else:
+            yield frames
     except DataError as error:
         yield Fault.at(file.path, id, error)

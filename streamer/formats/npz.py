@@ -35,6 +35,8 @@ def _archive(session: FileSession, file: File) -> zipfile.ZipFile:
 class _ZippedArray(Codec):
     """Reads an array of an npz file. A record's offset is its place in the archive's directory."""
 
+    column_major: bool
+
     seekable = False
 
     def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
@@ -73,6 +75,7 @@ class _NpzMember(NamedTuple):
     number: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    column_major: bool
     # In bytes: what the archive holds, and what the array's header calls for.
     size: int
     expected: int
@@ -83,7 +86,7 @@ class _NpzMember(NamedTuple):
         if self.expected > self.size:
             raise DataError(f"the array is truncated: expected {self.expected:,} bytes, found {self.size:,}")
         self.allowance.spend(self.size, "the file")
-        return Record.whole(id, self.file, _ZippedArray(), self.number, self.shape)
+        return Record.whole(id, self.file, _ZippedArray(self.column_major), self.number, self.shape, request.time_axis)
 
 
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
@@ -105,6 +108,13 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
                 with archive.open(entry) as stream:
                     header = parse_header(stream.read(HEAD_BYTES))
                 members[name] = _NpzMember(
-                    file, number, header.shape, header.dtype, entry.file_size, header.end, allowance
+                    file,
+                    number,
+                    header.shape,
+                    header.dtype,
+                    header.column_major,
+                    entry.file_size,
+                    header.end,
+                    allowance,
                 )
     return scan_members(session, file, members, request)

@@ -1,5 +1,6 @@
 """The reader protocol: what a format reports about a file, and the table that holds it."""
 
+import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -47,6 +48,10 @@ class ScanReport:
     other_files: list[str] = field(default_factory=list)
     # A file's only array may go by its own name or by the file's. This is the one that it didn't get.
     other_ids: dict[str, str] = field(default_factory=dict)
+    # The arrays and tables that were cut into sequences: by the id of the whole, the rows of each piece by its id.
+    pieces: dict[str, dict[str, int]] = field(default_factory=dict)
+    # Whether the first axis of some array counted its sequences.
+    has_trials: bool = False
     # Frames a second, if the files say.
     rate: float | None = None
     # With `time_column`: the times of each table, and the seconds from which an interval is a gap, if any is.
@@ -68,6 +73,9 @@ class ScanRequest:
     time_column: Column | None = None
     time_gaps: Literal["raise", "ignore"] = "raise"
     time_axis: int | None = None
+    ends: str | tuple[str, ...] | None = None
+    # Whether the first axis of the frames' arrays counts sequences, so that it does here too.
+    beside_trials: bool = False
     # If the labels lie in other files, a table may lack the columns that are meant for those.
     labels_apart: bool = False
     follow_links: bool = False
@@ -91,6 +99,12 @@ class ScanRequest:
     report: ScanReport = field(default_factory=ScanReport)
     # The text tables that gave frames, by path, so that their labels come from the same rows.
     tables: dict[str, Any] = field(default_factory=dict)
+    # The members of each HDF5 file by its path, so that it is walked once for all keys, labels and tracks.
+    listings: dict[str, tuple[FileSession, File, Any]] = field(default_factory=dict)
+
+    @property
+    def end_names(self) -> tuple[str, ...]:
+        return (self.ends,) if isinstance(self.ends, str) else self.ends or ()
 
     @property
     def key_option(self) -> str:
@@ -132,6 +146,8 @@ class Codec:
     byte_layout = ByteLayout.NONE
     # Whether a few rows can be read without decoding the whole record.
     seekable = True
+    # Whether the first axis varies fastest, which also orders the columns of an array that has three.
+    column_major = False
     # Text has no types: its integers may be class names.
     is_text = False
     # Of labels: whether they are pairs of a class and a weight, and whether their ids are patterns for paths.
@@ -148,6 +164,10 @@ class Codec:
     def is_costly(self) -> bool:
         """Whether reading a few rows takes decoding many more, so that streaming does better with a copy."""
         return not self.seekable
+
+    def transposed(self) -> "Codec | None":
+        """One that reads the columns of the same matrix as rows, if that needs no copy of it all."""
+        return None
 
     def read(self, session: FileSession, record: "Record", start: int, stop: int) -> NDArray[Any]:
         """Stored rows `start` to `stop`, as a matrix with every stored column."""
@@ -176,14 +196,21 @@ class Record(NamedTuple):
     width: int
 
     @classmethod
-    def whole(cls, id: str, file: File, codec: Codec, offset: int, shape: tuple[int, ...]) -> Self:
-        """A whole array. A vector is one column, and a scalar one row."""
-        if len(shape) > 2:
+    def whole(
+        cls, id: str, file: File, codec: Codec, offset: int, shape: tuple[int, ...], time_axis: int | None = None
+    ) -> Self:
+        """A whole array. A vector is one column, and a scalar one row.
+
+        With `time_axis`, the record is yet to go through `axes.as_frames`, and a row may be a flattened matrix.
+        """
+        if len(shape) > (3 if time_axis else 2):
+            advice = "If its first axis counts sequences, open its file with time_axis=1 or 2, whichever is time"
             raise DataError(
-                f"expected frames by features, found an array of shape {shape}. Store one matrix a sequence"
+                f"expected frames by features, found an array of shape {shape}. "
+                + (advice if len(shape) == 3 else "Store one matrix a sequence")
             )
-        rows, width = shape if len(shape) == 2 else (shape[0] if shape else 1, 1)
-        check_shape(rows, width)
+        rows, width = shape[0] if shape else 1, math.prod(shape[1:])
+        check_shape(rows, 0 if time_axis else width)
         return cls(id, file, codec, offset, rows, width, 0, rows if width else 0, 0, width)
 
     @classmethod

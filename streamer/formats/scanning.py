@@ -1,13 +1,14 @@
 """Lists the records of many files as one table."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from streamer.errors import DataError
-from streamer.formats import folders
+from streamer.errors import ConfigError, DataError
+from streamer.formats import axes, episodes, folders
 from streamer.formats.detection import CONTAINERS, detect, is_binary_data
 from streamer.formats.records import Fault, Record, Records, ScanReport, ScanRequest
 from streamer.formats.same_names import ids_of_files, with_folders
@@ -44,13 +45,35 @@ def scan_files(paths: str | Sequence[str], request: ScanRequest) -> Records:
     holders = {file.path for file in records.files}
     request.report.other_files = [path for path in request.report.other_files if path not in holders]
     records.refuse_duplicates()
+    if request.role == "frames" and request.per == "frame":
+        axes.note_wide_arrays(records, request)
+    if request.end_names and records.rows.any():
+        flags = {name: _scan_flags(paths, name, request) for name in request.end_names}
+        records = episodes.cut_at_ends(records, flags, request)
     has_steps = request.report.timelines and request.role == "frames" and request.per == "frame"
     return check_times(records, request) if has_steps else records
 
 
+def _scan_flags(paths: str | Sequence[str], name: str, request: ScanRequest) -> Records:
+    """An array or column that `ends` names, which is read as labels are."""
+    own = ScanReport()
+    request = replace(request, beside_trials=request.report.has_trials, tables=dict(request.tables), report=own)
+    request = replace(request, role="labels", track=None, per="frame", labels_apart=False, ends=None)
+    try:
+        flags = scan_files(paths, replace(request, key=name, label_column=name, columns=None))
+    except DataError as error:
+        raise DataError(re.sub("`label_(key|column)`", "`ends`", str(error))) from None
+    if not own.used & {"label_key", "label_column"}:
+        raise ConfigError(
+            f"ends: {name!r} should name an array or a column beside the frames, but the files have none."
+        )
+    flags.faults = {id: re.sub("`label_(key|column)`", "`ends`", message) for id, message in flags.faults.items()}
+    return flags
+
+
 def _common_key(session: FileSession, files: Files, request: ScanRequest) -> str | None:
     """The name of their only array, if each of the files is one sequence under that same name."""
-    ids, request = [], replace(request, report=ScanReport())
+    ids, request = [], replace(request, time_axis=None, report=ScanReport())
     with suppress(DataError):
         for path, specified in files:
             file, head = session.open(path)

@@ -16,6 +16,10 @@ class Allowance:
     def __init__(self, file_size: int) -> None:
         self._total = self._left = max(UNQUESTIONED_BYTES, MAX_EXPANSION * file_size)
 
+    def restart(self) -> None:
+        """For another scan of the same file."""
+        self._left = self._total
+
     def grant(self, file_size: int) -> None:
         """For a further file that the data draws on."""
         self._total += MAX_EXPANSION * file_size

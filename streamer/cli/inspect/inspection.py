@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from streamer.cli.console import progress_bars
+from streamer.cli.inspect.watching import watching_hdf5
 from streamer.config import CorpusOptions, Job, Normalize, Transform, like_chain
 from streamer.config.transforms import TrackTransforms
 from streamer.corpus import Contents, FaultLog
@@ -29,8 +30,9 @@ class Inspection:
 
 def examine(job: Job) -> Inspection:
     fault_log = FaultLog("skip", warns=False)
-    with progress_bars() as bars:
-        task = bars.add_task("opening", total=None, rate="")
+    bars = progress_bars()
+    task = bars.add_task("opening", total=None, rate="")
+    with bars, watching_hdf5(bars, task):
         try:
             contents = _open(job, fault_log)
         except NothingUsableError:

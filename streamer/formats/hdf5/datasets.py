@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import check_type, raw_codec
+from streamer.formats.declared import Meaning
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.labels import name_array
 from streamer.formats.records import BLOCK_BYTES, Codec, Record, ScanRequest
@@ -47,9 +49,16 @@ class _ThroughH5py(Codec):
     """Reads chunked, filtered or variable-length data, which only h5py can."""
 
     address: DatasetAddress
-    transposed: bool
-    # Of the chunks in which it is filtered, or 0 if it isn't.
-    chunk_rows: int = 0
+    reverses_axes: bool
+    # The shape of the chunks in which it is filtered, or 0 if it isn't.
+    chunk: tuple[int, ...]
+
+    @property
+    def chunk_rows(self) -> int:
+        return self.chunk[-self.reverses_axes]
+
+    def transposed(self) -> Codec:
+        return replace(self, reverses_axes=not self.reverses_axes)
 
     @property
     def is_costly(self) -> bool:
@@ -64,8 +73,8 @@ class _ThroughH5py(Codec):
         with reporting(f"can't read dataset {as_name(self.address.path)!r}"):
             root = open_root(session, record.file)
             dataset = session.keep(record.file, "dataset", self.address, lambda: self.address.find(root))
-            if self.transposed:
-                values = dataset[:, start:stop].T
+            if self.reverses_axes:
+                values = dataset[..., start:stop].T
             else:
                 values = np.asarray(dataset[start:stop] if dataset.shape else dataset[()])
             session.bytes_read += dataset.id.get_storage_size() * (stop - start) // max(1, record.stored_rows)
@@ -88,26 +97,45 @@ class UnusableMember(NamedTuple):
 class Dataset:
     """What is needed of a dataset, without keeping it open."""
 
-    def __init__(self, origin: DatasetOrigin, address: DatasetAddress, dataset: Any) -> None:
+    def __init__(
+        self,
+        origin: DatasetOrigin,
+        address: DatasetAddress,
+        dataset: Any,
+        channel_factors: Callable[[], list[float]] = lambda: [1.0],
+    ) -> None:
         import h5py
 
+        # Each question to the library takes microseconds, and a file may have a million datasets.
         self._origin, self._address = origin, address
-        self.shape: tuple[int, ...] = (0,) if dataset.shape is None else dataset.shape
-        self.dtype: np.dtype[Any] = np.dtype("S1") if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
+        stored_type, shape = dataset.id.get_type(), dataset.id.shape
+        dtype = stored_type.dtype
+        self.shape: tuple[int, ...] = (0,) if shape is None else shape
+        self.dtype: np.dtype[Any] = np.dtype("S1") if h5py.check_string_dtype(dtype) else dtype
+        self._is_raw = self.dtype.kind in "iuf" and stored_type.equal(_plain_type(dtype))
         plan = dataset.id.get_create_plist()
-        self._problem = _storage_problem(dataset, plan)
-        chunk = plan.get_chunk() if plan.get_layout() == h5py.h5d.CHUNKED else (0,)
+        layout = plan.get_layout()
+        self._problem = _storage_problem(dtype, plan)
+        chunk = plan.get_chunk() if layout == h5py.h5d.CHUNKED else (0,)
         self._filtered_chunk = chunk if plan.get_nfilters() else (0,)
-        self._size = max(math.prod(self.shape), math.prod(chunk)) * dataset.dtype.itemsize
-        self._sources = dataset.virtual_sources() if plan.get_layout() == h5py.h5d.VIRTUAL else None
+        self._size = max(math.prod(self.shape), math.prod(chunk)) * dtype.itemsize
+        self._sources = dataset.virtual_sources() if layout == h5py.h5d.VIRTUAL else None
         self._sources = self._sources and [(source.file_name, source.dset_name) for source in self._sources]
         self._external = [plan.get_external(number) for number in range(plan.get_external_count())]
-        self._is_raw = self.dtype.kind in "iuf" and dataset.id.get_type().equal(h5py.h5t.py_create(self.dtype))
         # The offset of data that was never written is meaningless.
         is_written = self._is_raw and not self._external and dataset.id.get_storage_size() == self._size > 0
         self._offset: int | None = dataset.id.get_offset() if is_written else None
+        self._meaning = Meaning()
+        if self.dtype.kind in "iuf" and h5py.h5a.get_num_attrs(dataset.id):
+            try:
+                self._meaning = _meaning(dataset.attrs, address, channel_factors)
+            except DataError as error:
+                self._problem = str(error)
 
     def record(self, id: str, request: ScanRequest, transposed: bool = False) -> Record:
+        return self._meaning.applied_to(self._stored_record(id, request, transposed))
+
+    def _stored_record(self, id: str, request: ScanRequest, transposed: bool) -> Record:
         dtype, file, offset = self.dtype, self._origin.file, self._offset
         if self._problem:
             raise DataError(self._problem)
@@ -120,12 +148,12 @@ class Dataset:
             file, offset = self._external_place()
         shape = self.shape[::-1] if transposed else self.shape
         if offset is not None:
-            record = Record.whole(id, file, raw_codec(dtype, transposed and min(shape) > 1), offset, shape)
+            codec = raw_codec(dtype, transposed and sum(extent > 1 for extent in shape) > 1)
+            record = Record.whole(id, file, codec, offset, shape, request.time_axis)
             require_bytes(file, offset, self._size)
             return record
-        record = Record.whole(
-            id, file, _ThroughH5py(self._address, transposed, self._filtered_chunk[-transposed]), 0, shape
-        )
+        through = _ThroughH5py(self._address, transposed, self._filtered_chunk)
+        record = Record.whole(id, file, through, 0, shape, request.time_axis)
         if self._sources:
             self._origin.allowance.grant(sum(map(self._source_size, self._sources)))
         self._origin.allowance.spend(self._size, "the file")
@@ -153,14 +181,29 @@ class Dataset:
         raise DataError(f"it is a virtual dataset, and its source {inner!r} in {name!r} is missing")
 
 
-def _storage_problem(dataset: Any, plan: Any) -> str | None:
+@cache
+def _plain_type(dtype: np.dtype[Any]) -> Any:
+    import h5py
+
+    return h5py.h5t.py_create(dtype)
+
+
+def _meaning(attributes: Any, address: DatasetAddress, channel_factors: Callable[[], list[float]]) -> Meaning:
+    # Elsewhere, attributes with NWB's everyday names may mean anything.
+    if not (address.path.endswith(b"/data") and "conversion" in attributes):
+        return Meaning.of(attributes)
+    meaning = Meaning.of(attributes, is_nwb_series=True)
+    return meaning._replace(scale=tuple(meaning.scale[0] * factor for factor in channel_factors()))
+
+
+def _storage_problem(dtype: np.dtype[Any], plan: Any) -> str | None:
     import h5py
 
     for code, _, _, name in map(plan.get_filter, range(plan.get_nfilters())):
         if not h5py.h5z.filter_avail(code):
             known = as_name(name)[:40] or _FILTERS.get(code, "unknown")
             return f"it needs HDF5 filter {code} ({known!r}). Install the package hdf5plugin"
-    if dataset.dtype.kind == "O" and not h5py.check_string_dtype(dataset.dtype):
+    if dtype.kind == "O" and not h5py.check_string_dtype(dtype):
         return "it holds references or rows of varying length. Store one numeric dataset a sequence"
     return None
 

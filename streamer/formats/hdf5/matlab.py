@@ -13,7 +13,7 @@ from streamer.formats.hdf5.walking import Walker
 from streamer.formats.labels import name_array
 from streamer.formats.layouts import scan_members
 from streamer.formats.limits import check_name_length
-from streamer.formats.records import Fault, Member, Record, ScanRequest
+from streamer.formats.records import Fault, Member, Members, Record, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.text import as_name
 
@@ -147,7 +147,11 @@ def _by_struct(path: str) -> str:
 
 
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
-    members = {_by_struct(path): member for path, member in _MatlabWalker(session, request).members(file).items()}
+    return _MatlabWalker(session, request).scan(file, _scan_members)
+
+
+def _scan_members(session: FileSession, file: File, listed: Members, request: ScanRequest) -> Iterator[Record | Fault]:
+    members = {_by_struct(path): member for path, member in listed.items()}
     # Cells have only numbers for ids, which the next file has too.
     needs_stem = request.among_files and any(name.isdecimal() for path in members for name in path.split("/"))
     for entry in scan_members(session, file, members, request):

@@ -2,12 +2,16 @@
 
 import errno
 import importlib
+import logging
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
 from streamer.formats import records
 from streamer.io.files import File, FileSession
+
+# Is told each file's path before the library gets it, since damage can make the library loop for ever.
+opened_files = logging.getLogger("streamer.hdf5")
 
 reporting = partial(
     records.reporting, errors=(OSError, LookupError, RuntimeError, TypeError, ValueError, OverflowError)
@@ -29,6 +33,7 @@ def _open(session: FileSession, file: File) -> Any:
     import h5py  # slow to import, and most corpora don't need it
 
     _register_filters()
+    opened_files.debug("reading %s", file.path)
     if not file.is_plain:
         return h5py.File(session.stream(file), "r")
     try:

@@ -1,13 +1,16 @@
 """Lists the datasets of a file by their paths. Links to other files are followed only on request."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 from streamer.errors import DataError
 from streamer.formats.hdf5.datasets import FOLLOW_HINT, Dataset, DatasetAddress, DatasetOrigin, UnusableMember
 from streamer.formats.hdf5.opening import open_root, reporting
-from streamer.formats.records import Member, ScanRequest
+from streamer.formats.limits import MAX_WIDTH
+from streamer.formats.records import Fault, Member, Members, Record, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.io.limits import Allowance
 from streamer.io.listed_files import ListedFiles
@@ -25,6 +28,7 @@ class ExternalLink(NamedTuple):
     path: bytes
 
 
+ScanMembers = Callable[[FileSession, File, Members, ScanRequest], Iterator[Record | Fault]]
 Entries = Iterator[tuple[str, Member | ExternalLink]]
 
 
@@ -37,8 +41,19 @@ class Walker:
         # A name takes several bytes, so only groups that are linked over and over can give more than this.
         self._steps_left = 1000
 
-    def members(self, file: File) -> dict[str, Member]:
-        return {path[1:]: member for path, member in self._members(file, b"", 0)}
+    def scan(self, file: File, scan_members: ScanMembers) -> Iterator[Record | Fault]:
+        """Walks the file, unless an earlier scan has. Its members then still use that scan's session."""
+        request = self._request
+        if file.path in request.listings and not request.follow_links:
+            session, file, (allowance, members) = request.listings[file.path]
+            allowance.restart()
+            with nullcontext() if session is self._session else session:
+                yield from scan_members(session, file, members, request)
+            return
+        members = {path[1:]: member for path, member in self._members(file, b"", 0)}
+        if not request.follow_links:  # each scan has to tell of the other files that it reaches
+            request.listings[file.path] = self._session, file, (self._origins[file.path].allowance, members)
+        yield from scan_members(self._session, file, members, request)
 
     def _members(self, file: File, start: bytes, links: int) -> Iterator[tuple[str, Member]]:
         """Paths are relative to `start`, and begin with a slash."""
@@ -85,7 +100,7 @@ class Walker:
         elif (own := self._expand(origin, path, item)) is not None:
             yield from own
         elif isinstance(item, h5py.Dataset):
-            yield "", Dataset(origin, DatasetAddress(path), item)
+            yield "", Dataset(origin, DatasetAddress(path), item, partial(_channel_factors, above, item))
         elif isinstance(item, h5py.Group):
             if item in above or len(above) > _MAX_DEPTH:
                 raise DataError(f"group {as_name(path)!r} contains itself, or lies more than {_MAX_DEPTH} deep")
@@ -99,6 +114,19 @@ class Walker:
         return None
 
 
+def _channel_factors(above: list[Any], data: Any) -> list[float]:
+    """Those beside the data of an NWB series, a factor a column."""
+    import h5py
+
+    factors = _resolve(above[-1], b"channel_conversion", iter(range(_MAX_LINKS))) if above else None
+    if factors is None:
+        return [1.0]
+    is_inside = isinstance(factors, h5py.Dataset) and not factors.external and not factors.is_virtual
+    if not is_inside or data.ndim > 2 or factors.shape != (data.shape[1:] or (1,)) or factors.size > MAX_WIDTH:
+        raise DataError("its `channel_conversion` doesn't hold a factor for each of its columns")
+    return list(map(float, factors[()]))
+
+
 def _step(group: Any, name: bytes, links_left: Iterator[int]) -> Any:
     """What a name stands for: an object of this file, an ExternalLink, or None."""
     import h5py
@@ -107,9 +135,22 @@ def _step(group: Any, name: bytes, links_left: Iterator[int]) -> Any:
     if kind == h5py.h5l.TYPE_EXTERNAL:
         return ExternalLink(*group.id.links.get_val(name))
     if kind != h5py.h5l.TYPE_SOFT:
-        return group.get(name)
+        return _child(group, name)
     # By hand, since HDF5 would go on into any file that the path leads to.
     return None if next(links_left, None) is None else _resolve(group, group.id.links.get_val(name), links_left)
+
+
+def _child(group: Any, name: bytes) -> Any:
+    """As `group.get`, which spends most of its time asking for the file's mode."""
+    import h5py
+
+    try:
+        child = h5py.h5o.open(group.id, name)
+    except KeyError:
+        return None
+    if isinstance(child, h5py.h5d.DatasetID):
+        return h5py.Dataset(child, readonly=True)
+    return h5py.Group(child) if isinstance(child, h5py.h5g.GroupID) else h5py.Datatype(child)
 
 
 def _resolve(group: Any, path: bytes, links_left: Iterator[int]) -> Any:

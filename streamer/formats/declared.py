@@ -1,0 +1,84 @@
+"""What an array's attributes say its numbers mean, by the conventions of CF (NetCDF) and NWB."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.errors import DataError
+from streamer.formats.records import Codec, Record
+from streamer.io.files import FileSession
+
+
+class Meaning(NamedTuple):
+    """A stored number is missing if it is one of `missing`, and otherwise stands for number * scale + offset."""
+
+    missing: tuple[float, ...] = ()
+    # One for all, or one a column.
+    scale: tuple[float, ...] = (1.0,)
+    offset: float = 0.0
+
+    @classmethod
+    def of(cls, attributes: Mapping[str, Any], is_nwb_series: bool = False) -> Self:
+        missing: list[float] = []
+        for name in ("_FillValue", "missing_value"):
+            with suppress(ValueError, TypeError):  # a word such as NA equals no number
+                marks = np.ravel(attributes[name] if name in attributes else ())  # noqa: SIM401, as `get` is slow in h5py
+                missing += (marks if marks.dtype.kind in "iuf" else marks.astype(float)).tolist()
+        scale, offset = ("conversion", "offset") if is_nwb_series else ("scale_factor", "add_offset")
+        numbers = tuple(mark for mark in missing if mark == mark)
+        return cls(numbers, (_number(attributes, scale, 1.0),), _number(attributes, offset, 0.0))
+
+    def applied_to(self, record: Record) -> Record:
+        return record if self == Meaning() else record._replace(codec=_Unpacked(record.codec, self))
+
+    def decode(self, stored: NDArray[Any]) -> NDArray[Any]:
+        absent = np.zeros(stored.shape, bool)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for mark in self.missing:
+                absent |= stored == mark  # a Python float is rounded to the array's type, as its writer did
+            if self._replace(missing=()) == Meaning() and not absent.any():
+                return stored  # class ids stay integers
+            return np.where(absent, np.nan, stored * np.array(self.scale) + self.offset)
+
+
+def _number(attributes: Mapping[str, Any], name: str, default: float) -> float:
+    if name not in attributes:
+        return default
+    with suppress(ValueError, TypeError):
+        if np.isfinite(number := float(np.asarray(attributes[name]).item())):
+            return number
+    raise DataError(f"expected one finite number in its attribute {name!r}, found {str(attributes[name])[:40]!r}")
+
+
+@dataclass(frozen=True)
+class _Unpacked(Codec):
+    """Reads what the numbers of another codec stand for."""
+
+    stored: Codec
+    meaning: Meaning
+
+    @property
+    def seekable(self) -> bool:  # type: ignore[override]
+        return self.stored.seekable
+
+    @property
+    def column_major(self) -> bool:  # type: ignore[override]
+        return self.stored.column_major
+
+    @property
+    def is_costly(self) -> bool:
+        return self.stored.is_costly
+
+    def transposed(self) -> Codec | None:
+        stored = self.stored.transposed()
+        return replace(self, stored=stored) if stored and len(self.meaning.scale) == 1 else None
+
+    def read(self, session: FileSession, record: Record, start: int, stop: int) -> NDArray[Any]:
+        return self.meaning.decode(self.stored.read(session, record, start, stop))
+
+    def blocks(self, session: FileSession, record: Record) -> Iterator[NDArray[Any]]:
+        return map(self.meaning.decode, self.stored.blocks(session, record))

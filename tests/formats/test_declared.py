@@ -1,0 +1,86 @@
+import h5py
+import numpy as np
+import pytest
+
+from streamer import Corpus, DataError
+from streamer.formats.hdf5.walking import Walker
+from tests.support.helpers import assert_holds, labels_of
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*left out.*frame")
+
+
+def write(path, name, values, attributes, **storage):
+    with h5py.File(path, "a") as file:
+        file.create_dataset(name, data=values, **storage).attrs.update(attributes)
+
+
+@pytest.mark.parametrize("storage", [{}, {"compression": "gzip"}])
+def test_packed_values(here, storage):
+    attributes = {"_FillValue": np.int16([-32767]), "scale_factor": [0.1], "add_offset": 5}
+    write("t.nc", "x", np.int16([100, -32767, 300]), attributes, **storage)
+    with pytest.raises(DataError, match="frame 1"):
+        Corpus.open("t.nc").load(device="cpu")
+    assert_holds(Corpus.open("t.nc", missing="split"), {"t/0": [15], "t/1": [35]})
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("mark", [1e20, [-1, 1e20], "1e20"])
+def test_missing_value(here, dtype, mark):
+    write("t.nc", "x", np.array([1, 1e20, 3], dtype), {"missing_value": mark})
+    assert_holds(Corpus.open("t.nc", missing="split"), {"t/0": [1], "t/1": [3]})
+
+
+def test_labels_with_a_fill_value_stay_classes(here):
+    write("t.nc", "x", [1.0, 2, 3], {})
+    write("t.nc", "y", [0, 2, 1], {"_FillValue": -9})
+    write("t.nc", "holed", [0, -9, 1], {"_FillValue": -9})
+    assert Corpus.open("t.nc", key="x", labels="t.nc", label_key="y").num_classes == 3
+    corpus = Corpus.open("t.nc", key="x", labels="t.nc", label_key="holed", missing="split", classes=2)
+    assert labels_of(corpus) == {"t/0": [0], "t/1": [1]}
+
+
+@pytest.mark.parametrize("scale", ["tenth", [1, 2], np.nan])
+def test_a_scale_that_is_no_number(here, scale):
+    write("t.nc", "x", [1, 2], {"scale_factor": scale})
+    with pytest.raises(DataError, match="one finite number in its attribute 'scale_factor'"):
+        Corpus.open("t.nc")
+
+
+def test_nwb_conversions(here):
+    write("m.nwb", "acquisition/lfp/data", np.int16([[1000, 2000]]), {"conversion": 1e-6, "offset": 0.5})
+    assert_holds(Corpus.open("m.nwb", key="lfp"), {"m": [[0.501, 0.502]]})
+    write("m.nwb", "acquisition/lfp/channel_conversion", [1.0, 10.0], {})
+    assert_holds(Corpus.open("m.nwb", key="lfp"), {"m": [[0.501, 0.52]]})
+
+
+def test_an_offset_outside_nwb_is_not_added(here):
+    write("t.h5", "data", [1, 2], {"offset": 512})
+    assert_holds(Corpus.open("t.h5"), {"t": [1, 2]})
+
+
+def test_the_series_of_an_nwb_file_are_no_sequences(here):
+    for number, part in enumerate(["nose", "paw", "tail"]):
+        write("m.nwb", f"processing/pose/{part}/data", np.full((2, 1), number), {"conversion": 2.0})
+        write("m.nwb", f"processing/pose/{part}/timestamps", [0.0, 0.1], {})
+    with pytest.raises(DataError, match=r"nose.*paw.*tail.*`key`.*`tracks`"):
+        Corpus.open("m.nwb")
+    assert_holds(Corpus.open("m.nwb", key=["paw", "processing/pose/tail/data"]), {"m": [[2, 4], [2, 4]]})
+    assert len(Corpus.open("m.nwb", key="data")) == 3
+
+
+def test_a_file_is_walked_once_for_all_keys_labels_and_tracks(here, monkeypatch):
+    with h5py.File("f.h5", "w") as file:
+        file.update({f"{id}/{name}": [number] for id in "uv" for number, name in enumerate("abcy")})
+    walks, walk = [], Walker._members
+    monkeypatch.setattr(Walker, "_members", lambda *arguments: walks.append(1) or walk(*arguments))
+    corpus = Corpus.open("f.h5", key=["a", "b"], labels="f.h5", tracks={"c": {"key": "c"}})
+    assert (len(walks), labels_of(corpus)) == (1, {"u": [3], "v": [3]})
+    h5py.File("f.h5", "a").close()  # which fails if the file was left open
+
+
+@pytest.mark.parametrize("size", [1, 4, 7])
+@pytest.mark.parametrize("head", [b"\x89HDF\r\n\x1a\n", b"MATLAB 7.3"])
+def test_a_file_cut_to_its_first_bytes(here, head, size):
+    (here / "cut.h5").write_bytes(head[:size])
+    with pytest.raises(DataError, match=r"cut\.h5 is truncated"):
+        Corpus.open("cut.h5")
