@@ -49,9 +49,10 @@ def named_as_frames(
 def _paired(frames: Records, labels: Records, report: ScanReport) -> Records:
     """Two files named outright, such as X.npy and y.npy, can only mean each other if neither has ids."""
     count, rows = len(frames), int(labels.rows[0])
+    may_fit = rows in (count, frames.rows.sum()) or labels.codecs[0].is_text  # whose lines aren't counted yet
     if count == 1 and (frames.ids[0] == frames.files[0].stem or frames.ids[0] in report.other_ids):
         labels.ids = list(frames.ids)
-    elif frames.ids == list(map(str, range(count))) and not frames.faults and rows in (count, frames.rows.sum()):
+    elif frames.ids == list(map(str, range(count))) and not frames.faults and may_fit:
         labels = cut_like(labels, {labels.ids[0]: dict(zip(frames.ids, frames.rows.tolist(), strict=True))}, "frame")
     return labels
 

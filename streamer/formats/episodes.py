@@ -122,6 +122,9 @@ def cut_like(records: Records, pieces: Mapping[str, Mapping[str, int]], per: str
             problem = _misfit(record.id, len(lengths), sum(lengths.values()), record.rows)
             yield from (Fault.at(record.file.path, id, problem) for id in lengths)
 
+    ids = set(records.ids)
+    # The whole may be called as one of its pieces is, and the records may be those of the pieces.
+    pieces = {id: each for id, each in pieces.items() if id not in each or ids & each.keys() == {id}}
     if pieces.keys().isdisjoint([*records.ids, *records.faults]):
         return records
     faults = {piece: message for id, message in records.faults.items() for piece in pieces.get(id, [id])}

@@ -59,7 +59,9 @@ def holds_one_sequence(file: File, head: bytes, request: ScanRequest) -> bool:
     if not rows:
         return request.file_a_sequence
     if all(len(row) == 1 for row in rows):
-        return request.file_a_sequence or not all(row[0] in request.lengths for row in rows)
+        # Trials and episodes are numbered as classes are.
+        are_ids = all(row[0] in request.lengths for row in rows) and len({row[0] for row in rows}) == len(rows)
+        return request.file_a_sequence or request.beside_trials or not are_ids
     # A number or a word that comes again is a label, even if some sequence has it as its id.
     keys = {row[0] for row in rows if len(row) > 1 and row[0] in request.lengths}
     if request.file_a_sequence:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -41,6 +42,18 @@ def test_the_same_values_under_a_small_budget(here, name):
     samples = np.concatenate(list(map(host, Loader(store))))
     assert not store.resident
     assert_identical(np.unique(samples, axis=0), np.unique(np.concatenate(list(RUNS.values())), axis=0))
+
+
+@pytest.mark.parametrize("storage", [{}, {"compression": "gzip"}])
+@pytest.mark.parametrize("shape", [(4, 3000), (30, 4, 100)])
+def test_a_time_axis_and_a_scale_under_a_small_budget(here, storage, shape):
+    counts = np.arange(12000, dtype="i2").reshape(shape)
+    with h5py.File("u.h5", "w") as file:
+        file.create_dataset("x", data=counts, **storage).attrs["scale_factor"] = 0.5
+    store = Corpus.open("u.h5", time_axis=len(shape) - 1).load(device="cpu", budget=20_000)
+    samples = np.concatenate(list(map(host, Loader(store))))
+    assert not store.resident
+    assert_identical(np.unique(samples, axis=0), np.swapaxes(counts / 2, -1, -2).reshape(-1, 4).astype("f4"))
 
 
 @pytest.mark.parametrize("name", WRITERS)
