@@ -46,8 +46,8 @@ def note_unused_flags(
                     found.append(name)
     if found:
         request.report.notes["ends"] = (
-            f"{file.path}: read {path!r} as one sequence, though {examples(found)} beside it seems to end episodes, "
-            f"which windows would then cross. ends={found} cuts it there, and ends=[] leaves it whole."
+            f"{file.path}: read {path!r} as one sequence, though episodes seem to end at {examples(found)}, "
+            f"and windows would cross them. ends={found} cuts it there, and ends=[] leaves it whole."
         )
 
 

@@ -122,6 +122,17 @@ def test_other_kinds_of_labels(source, command, kind):
     assert_same_batches(Loader(ours.load(device="cpu")), theirs)
 
 
+def test_episodes_of_a_transposed_array(command):
+    frames = np.arange(12, dtype="f4").reshape(6, 2)
+    np.savez("run.npz", x=frames.T, act=-frames.T, done=np.arange(6) == 1)
+    corpus = "{frames: run.npz, key: x, time_axis: 1, ends: done, tracks: {act: {key: act}}}"
+    Path("c.yaml").write_text(f"corpus: {corpus}\nstore: {{device: cpu}}")
+    assert command("pack", "c.yaml", "-o", "out.h5").returncode == 0
+    packed = Corpus.open("out.h5")
+    assert [packed.read(id).tolist() for id in packed] == [frames[:2].tolist(), frames[2:].tolist()]
+    assert packed.read("1", "act").tolist() == (-frames[2:]).tolist()
+
+
 def test_several_packs_make_one_corpus(source, packed, command):
     np.savez("f.npz", d=SEQUENCES["a"][:2])
     Path("labels").write_text("d aa unused\n")
@@ -254,14 +265,3 @@ def test_codes_keep_their_order(command, classes):
     assert not command("pack", "job.yaml", "-o", "t.h5").returncode
     corpus = Corpus.open("t.h5", classes="sorted")
     assert (labels_of(corpus), corpus.class_names) == ({"t": [1, 0]}, ["9", "10"])
-
-
-def test_episodes_of_a_transposed_array(command):
-    frames = np.arange(12, dtype="f4").reshape(6, 2)
-    np.savez("run.npz", x=frames.T, act=-frames.T, done=np.arange(6) == 1)
-    corpus = "{frames: run.npz, key: x, time_axis: 1, ends: done, tracks: {act: {key: act}}}"
-    Path("c.yaml").write_text(f"corpus: {corpus}\nstore: {{device: cpu}}")
-    assert command("pack", "c.yaml", "-o", "out.h5").returncode == 0
-    packed = Corpus.open("out.h5")
-    assert [packed.read(id).tolist() for id in packed] == [frames[:2].tolist(), frames[2:].tolist()]
-    assert packed.read("1", "act").tolist() == (-frames[2:]).tolist()
