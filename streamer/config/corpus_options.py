@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, StrictInt, StrictStr, ValidationInfo
 from streamer.config.options import MAX_CLASSES, Count
 from streamer.config.times import OR_TIME
 from streamer.config.validation import Integer, Options, Real, is_whole
-from streamer.text import as_name
+from streamer.text import as_name, composed
 
 Column = StrictStr | StrictInt
 Frames = Annotated[Count, *OR_TIME]
@@ -85,6 +85,19 @@ class ReadingOptions(Options):
     ends: str | tuple[str, ...] | None = None
     """The arrays or columns that are true at a sequence's last frame, such as `[terminals, timeouts]`. The labels and
     the tracks are cut where the frames are. `[]` says that there are none."""
+    missing_values: tuple[float | str, ...] = ()
+    """Numbers or words that stand for a missing value or label, such as `[-9999, ERR]`. `missing` says what is done
+    with it."""
+    header: Literal["infer"] | tuple[int, ...] | None = "infer"
+    """The line of a text table that has the names of the columns, counted from 0 without skipped and empty lines. A
+    list such as `[0, 1]` joins the names of several lines with `_`. `none` says that there is no header."""
+    skip_rows: int | tuple[int, ...] | None = None
+    """The number of lines to skip at the start of a text table, or a list of the lines to skip, counted from 0."""
+    delimiter: str | None = None
+    """The character between the cells of a text table. A space stands for any run of spaces and tabs. By default it is
+    detected."""
+    encoding: str | None = None
+    """The encoding of a text table, such as `shift_jis`. By default it is UTF-8, UTF-16, UTF-32 or Windows-1252."""
     follow_links: bool = False
     """Whether to read HDF5 data that lies in other files, through external links, external storage or virtual
     datasets."""
@@ -100,6 +113,43 @@ class ReadingOptions(Options):
         if len(set(keys)) < len(keys):
             raise ValueError("an array is named twice")
         return keys if len(keys) > 1 else keys[0]
+
+    @field_validator("missing_values", mode="before")
+    @classmethod
+    def _check_missing_values(cls, value: Any) -> Any:
+        markers = () if value is None else tuple(value) if isinstance(value, set) else _as_tuple(value)
+        for marker in markers:
+            if not isinstance(marker, str | float | np.floating) and not is_whole(marker):
+                raise ValueError(f"expected numbers or words, found {reprlib.repr(marker)}. In YAML, put it in quotes")
+        return tuple(composed(marker.strip()) if isinstance(marker, str) else float(marker) for marker in markers)
+
+    @field_validator("header", "skip_rows", mode="before")
+    @classmethod
+    def _check_lines(cls, value: Any, info: ValidationInfo) -> Any:
+        is_header = info.field_name == "header"
+        if value is None or (is_header and isinstance(value, str) and value in ("infer", "none", "None")):
+            return "infer" if value == "infer" else None
+        if not all(is_whole(line) and 0 <= line < 1 << 40 for line in _as_tuple(value)):
+            kinds = "a line's number, a list of them, or none" if is_header else "a count or a list of lines' numbers"
+            raise ValueError(f"expected {kinds}, found {reprlib.repr(value)}. Lines count from 0")
+        return int(value) if is_whole(value) and not is_header else tuple(map(int, _as_tuple(value))) or None
+
+    @field_validator("delimiter")
+    @classmethod
+    def _check_delimiter(cls, value: str | None) -> str | None:
+        value = {r"\t": "\t", r"\s+": " "}.get(value or "", value)
+        if value is not None and (len(value) != 1 or not value.isascii() or value in '"\r\n\0'):
+            raise ValueError(f"expected one ASCII character, other than a quote or a line end, found {value!r}")
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, value: str | None) -> str | None:
+        try:
+            "a".encode("utf-8" if value is None else value)
+        except LookupError:
+            raise ValueError(f"expected the name of a text encoding, such as cp1251, found {value!r}") from None
+        return value
 
     @field_validator("columns", "label_column", "id_column", "time_column", mode="before", check_fields=False)
     @classmethod

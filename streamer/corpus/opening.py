@@ -11,7 +11,14 @@ from streamer.corpus.contents import Contents
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.joining import join
 from streamer.corpus.packed_tracks import common_rate, with_packed_tracks
-from streamer.corpus.pairing import beside_frames, named_as_frames, names_one_file, rename, require_use
+from streamer.corpus.pairing import (
+    beside_frames,
+    named_as_frames,
+    names_one_file,
+    rename,
+    require_text_table,
+    require_use,
+)
 from streamer.corpus.parts import chosen_part
 from streamer.corpus.track_scanning import columns_of_tracks, scan_tracks, with_long_labels, with_own_options
 from streamer.errors import DataError
@@ -44,6 +51,11 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
         time_gaps=options.time_gaps,
         time_axis=options.time_axis,
         ends=options.ends,
+        missing_values=options.missing_values,
+        header=options.header,
+        skip_rows=options.skip_rows,
+        delimiter=options.delimiter,
+        encoding=options.encoding,
         labels_apart=options.labels not in (None, options.frames),
         follow_links=options.follow_links,
         keeps_missing=options.missing == "split",
@@ -71,6 +83,7 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
     tracks = scan_tracks(frames, replace(request, tables=tables), options) if len(frames) else []
     if labels is None or labels.rows.any():
         require_use(options, ("id_column",), frames, report.used)
+        require_text_table(request.layout_options - report.used, frames)
     if labels is not None or speakers is not None or tracks:  # they have to match the ids, which settles the doubt
         report.notes.pop("parts", None)
     if not len(frames):  # only the faults are left to report

@@ -77,3 +77,11 @@ def require_use(options: ReadingOptions, names: tuple[str, ...], records: Record
                 f"{name}: {getattr(options, name)!r} should name {_USES[name]}, but the files have none such "
                 f"({records.files[0].path} is {formats}). Correct it, or leave it out.{instead}"
             )
+
+
+def require_text_table(unused: set[str], records: Records) -> None:
+    if unused and records.rows.any():
+        raise ConfigError(
+            f"{min(unused)}: only CSV and other text tables have it, but {records.files[0].path} is "
+            f"{' and '.join(records.formats)}. Leave it out."
+        )

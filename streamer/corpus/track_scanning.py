@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from streamer.config.corpus_options import CorpusOptions, JoinOptions, ReadingOptions, TrackOptions
 from streamer.corpus.classes import Classes, choose_classes, declared_names, resolve_classes
-from streamer.corpus.pairing import beside_frames, named_as_frames, names_one_file, require_use
+from streamer.corpus.pairing import beside_frames, named_as_frames, names_one_file, require_text_table, require_use
 from streamer.corpus.tokens import cut_text
 from streamer.corpus.track_joining import ScannedTrack, naming_track
 from streamer.errors import ConfigError, DataError
@@ -105,6 +105,7 @@ def _scan_files(
         own.other_files += [file.path for file in records.files]
         used = own.used | ({"columns"} if classes is not None and "label_column" in own.used else set())
         require_use(track, ("key", "columns", "id_column", "time_column"), records, used)
+        require_text_table((request.layout_options & track.model_fields_set) - used, records)
         if classes is not None:  # the file may declare them
             classes = choose_classes(None if classes == "auto" else classes, own.classes) or "auto"
         records = named_as_frames(

@@ -126,6 +126,8 @@ def _kind_of_text(session: FileSession, file: File, head: bytes, request: ScanRe
         return ark
     if suffix == ".scp":
         return _kind_of_scp(session, file, head)
+    if request.layout_options and request.role == "frames" and request.track is None:
+        return tables.CSV
     has_own_layout = suffix in (*tables.TEXT_SUFFIXES, *label_files.HTK_SUFFIXES) or request.label_column is not None
     if for_labels and request.per == "token" and not has_own_layout:
         return transcripts

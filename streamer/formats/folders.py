@@ -24,6 +24,9 @@ def choose(request: ScanRequest, is_data: Callable[[str], bool], folder: str, na
     if request.frame_files:
         names = [name for name in names if prefix + name not in request.frame_files] or names
 
+    if request.id_column is not None and all(os.sep in name for name in names):  # partitions, which ids may span
+        request.report.later_parts[prefix + names[0]] = [prefix + name for name in names[1:]]
+        return names[:1]
     if all(name.endswith(".npy") for name in names):  # these come by the ten thousand
         return names
 

@@ -14,6 +14,8 @@ from streamer.text import as_name
 USUAL_NAMES = frozenset({"labels", "label", "targets", "target", "alignment", "alignments", "ali", "y"})
 # Stands for a label that is absent. Any likelier name, even the empty one, may be a class.
 NO_NAME = "\x1a"
+# Stands for a class id that is absent.
+NO_ID = np.int64(-(1 << 63))
 
 
 class LabelContext(NamedTuple):
@@ -71,7 +73,7 @@ class Labels(NamedTuple):
             absent = np.isin(np.strings.lower(values), np.array([NO_NAME, "", "nan"], values.dtype.kind))
             absent[absent] = [as_name(name) not in class_names for name in values[absent].tolist()]
         else:
-            absent = values != values
+            absent = values == NO_ID if values.dtype.kind == "i" else values != values
         return self.by_frame(np.asarray(absent.any(1)))
 
     def by_frame(self, values: NDArray[Any]) -> NDArray[Any]:

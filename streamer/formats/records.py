@@ -59,6 +59,8 @@ class ScanReport:
     least_gap: float | None = None
     # The times of the labels' tables.
     label_timelines: dict[File, Timeline] = field(default_factory=dict)
+    # The further files of each partitioned Parquet folder that is read as one table, by the path of its first.
+    later_parts: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,11 @@ class ScanRequest:
     ends: str | tuple[str, ...] | None = None
     # Whether the first axis of the frames' arrays counts sequences, so that it does here too.
     beside_trials: bool = False
+    missing_values: tuple[float | str, ...] = ()
+    header: Literal["infer"] | tuple[int, ...] | None = "infer"
+    skip_rows: int | tuple[int, ...] | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
     # If the labels lie in other files, a table may lack the columns that are meant for those.
     labels_apart: bool = False
     follow_links: bool = False
@@ -105,6 +112,12 @@ class ScanRequest:
     @property
     def end_names(self) -> tuple[str, ...]:
         return (self.ends,) if isinstance(self.ends, str) else self.ends or ()
+
+    @property
+    def layout_options(self) -> set[str]:
+        """Those that are given, of the options that only text tables have."""
+        names = ("header", "skip_rows", "delimiter", "encoding")
+        return {name for name in names if getattr(self, name) != getattr(ScanRequest, name)}
 
     @property
     def key_option(self) -> str:

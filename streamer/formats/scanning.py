@@ -8,8 +8,9 @@ from functools import partial
 from itertools import islice
 
 from streamer.errors import ConfigError, DataError
-from streamer.formats import axes, episodes, folders
+from streamer.formats import axes, episodes, folders, tables
 from streamer.formats.detection import CONTAINERS, detect, is_binary_data
+from streamer.formats.missing_values import masked
 from streamer.formats.records import Fault, Record, Records, ScanReport, ScanRequest
 from streamer.formats.same_names import ids_of_files, with_folders
 from streamer.formats.tables.steps import check_times
@@ -94,7 +95,8 @@ def _entries(
             formats[format.NAME] = None
             for entry in format.scan(session, file, request):
                 found = True
-                yield path, entry
+                # A table finds its missing values itself, before its numbers are rounded.
+                yield path, entry if format in (tables.CSV, tables.PARQUET) else masked(entry, request)
         except DataError as error:
             # Among many files, one that can't be opened is a faulty sequence. An archive that breaks
             # off halfway is not: nobody can say which sequences it hides.

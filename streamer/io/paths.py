@@ -48,7 +48,9 @@ def _expand(entry: str, choose: Chooser) -> list[str]:
         urls, in_folder = remote.find(entry)
         return _chosen_files(entry.rstrip("/"), list(map(os.path.basename, urls)), choose) if in_folder else urls
     if os.path.isdir(entry):
-        return _chosen_files(os.path.abspath(entry), _list_folder(os.path.abspath(entry)), choose)
+        names = _list_folder(folder := os.path.abspath(entry))
+        is_bare = all(name.startswith((".", "_")) for name in names)
+        return _chosen_files(folder, (is_bare and _list_partitions(folder)) or names, choose)
     if os.path.exists(entry):
         return [os.path.abspath(entry)]
     if not glob.has_magic(entry):
@@ -67,6 +69,16 @@ def _list_folder(folder: str) -> list[str]:
             return sorted(item.name for item in listing if item.is_file() or (item.is_symlink() and not item.is_dir()))
     except OSError as error:
         raise DataError(f"can't list {folder}: {error.strerror}") from None
+
+
+def _list_partitions(folder: str) -> list[str]:
+    """The Parquet files in subfolders such as `store=a/month=2`, with month 2 before month 10."""
+    names = [
+        name
+        for name in glob.glob(os.path.join("*=*", "**", "*"), root_dir=folder, recursive=True)
+        if name.endswith((".parquet", ".pq")) and all("=" in part for part in name.split(os.sep)[:-1])
+    ]
+    return sorted(names, key=lambda name: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name))
 
 
 def _chosen_files(folder: str, names: list[str], choose: Chooser) -> list[str]:

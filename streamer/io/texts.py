@@ -40,11 +40,12 @@ def _decoded_blocks(session: FileSession, file: File) -> Iterator[str]:
             yield from codecs.iterdecode(chain([block], blocks), encoding)
 
 
-def text_blocks(session: FileSession, file: File) -> Iterator[str]:
+def text_blocks(session: FileSession, file: File, encoding: str | None = None) -> Iterator[str]:
     """Whole lines, each with its line end."""
     line, held = 1, ""
+    blocks = codecs.iterdecode(byte_blocks(session, file), encoding) if encoding else _decoded_blocks(session, file)
     try:
-        for block in _decoded_blocks(session, file):
+        for block in blocks:
             # A carriage return near the end may be the start of a longer line end.
             end = held.rfind("\n") + 1 or held.rfind("\r", 0, len(held.rstrip("\r"))) + 1
             if len(held) - end > MAX_LINE_BYTES:
@@ -54,7 +55,9 @@ def text_blocks(session: FileSession, file: File) -> Iterator[str]:
             if text := plain_text(held[:end]):
                 yield text
             line, held = line + text.count("\n"), held[end:] + block
-    except UnicodeDecodeError as error:
+    except UnicodeError as error:
+        if encoding or not isinstance(error, UnicodeDecodeError):
+            raise DataError(f"{file.path} doesn't fit encoding={encoding!r}: {error}") from None
         raise DataError(describe_stray_byte(error, file.path, line + plain_text(held).count("\n"))) from None
     if text := plain_text(held):
         yield text if text.endswith("\n") else text + "\n"

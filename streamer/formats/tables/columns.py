@@ -6,20 +6,27 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from streamer.errors import DataError, examples, suggestion
+from streamer.formats.missing_values import Markers
 from streamer.formats.records import Column, ScanRequest
-from streamer.formats.tables.numbers import is_missing
+from streamer.formats.tables.numbers import is_missing, without_markers
 from streamer.formats.tables.table import RowBlock, Table
 from streamer.io.files import FileSession
 from streamer.text import folded
 
 # Spreadsheets may save a date as a count of days.
 DATE_NAMES = ("date", "datetime")
+DATE_START = re.compile(r"\d{4}[-/]\d\d|\d\d?[-/. ]\w+[-/. ]\d\d|\w+ \d\d?, \d{4}")
 # The reasons to skip a column that show it to hold dates.
-_DATED = re.compile(r"type '(timestamp|date)|such as '(\d{4}[-/]\d\d|\d\d?[-/. ]\w+[-/. ]\d\d|\w+ \d\d?, \d{4})")
+_DATED = re.compile(f"type '(timestamp|date)|such as '({DATE_START.pattern})")
 
 
 def as_tuple(columns: Column | tuple[Column, ...] | None) -> tuple[Column, ...]:
     return () if columns is None else columns if isinstance(columns, tuple) else (columns,)
+
+
+def named_columns(request: ScanRequest) -> list[Column]:
+    options = (request.columns, request.label_column, request.id_column, request.time_column)
+    return [column for option in options for column in as_tuple(option)]
 
 
 def title(table: Table, column: int) -> str:
@@ -34,6 +41,7 @@ class ColumnSelection(NamedTuple):
     id_column: int | None
     keeps_missing: bool
     time_column: int | None
+    missing_values: Markers
 
     def blocks(self, session: FileSession, notes: dict[str, str], path: str) -> Iterator[RowBlock]:
         """A blank row is a gap if missing values are wanted, and otherwise no row at all. Times show their own gaps."""
@@ -50,7 +58,15 @@ class ColumnSelection(NamedTuple):
                     notes.setdefault("timeless", f"{place}: left out a row that has no time.")
                     block = block.without(timeless)
             if len(block.places):
+                for column in {*self.columns} - {self.id_column, self.time_column} if self.missing_values else ():
+                    cells = block.columns[column]
+                    block.columns[column] = without_markers(cells, self.missing_values, self.table.decimal_mark)
                 yield block
+
+    @property
+    def absence(self) -> str:
+        """What a message calls a cell that has no value."""
+        return "an empty cell or one of `missing_values`" if self.missing_values else "an empty cell"
 
     def name(self, place: int, column: int) -> str:
         return f"{self.table.row_noun} {place:,}, column {title(self.table, column)!r}"
@@ -112,7 +128,8 @@ def default_features(session: FileSession, table: Table, taken: Sequence[int], r
     if not features:
         found_text = "; ".join(f"{name!r}: {reason}" for name, reason in list(skipped.items())[:3])
         lack = "it has no rows" if candidates else "other options name all of its columns"
-        raise DataError(f"it has no column of numbers for frames ({found_text or lack})")
+        advice = ". `columns` reads a list as one frame, and time_axis=1 as a series" * bool(table.lists)
+        raise DataError(f"it has no column of numbers for frames ({found_text or lack}){advice}")
     report.skipped_columns |= skipped
     dated = [name for name, reason in skipped.items() if _DATED.search(reason)]
     if dated and request.time_column is None:

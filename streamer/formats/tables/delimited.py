@@ -13,17 +13,20 @@ import pyarrow.csv
 
 from streamer.errors import DataError, counted
 from streamer.formats.limits import MAX_WIDTH, check_shape
+from streamer.formats.missing_values import Markers
 from streamer.formats.records import ScanRequest
-from streamer.formats.tables.dialect import SAMPLE_LINES, Dialect, Sniffer
-from streamer.formats.tables.numbers import marks_of, parse_numbers
+from streamer.formats.tables.columns import DATE_START
+from streamer.formats.tables.dialect import Dialect, Sniffer
+from streamer.formats.tables.layout import SAMPLE_LINES, TextLines
+from streamer.formats.tables.numbers import marks_of, parse_numbers, without_markers
 from streamer.formats.tables.rows import split_lines, starts_with_class
 from streamer.formats.tables.table import Cells, RowBlock
 from streamer.io.files import File, FileSession
 from streamer.io.limits import MAX_LINE_BYTES
-from streamer.io.texts import text_blocks
 from streamer.text import composed
 
 _CONFIRMING_ROWS = 4
+_LIST_START = re.compile(r"\[ *[-+.0-9][^\]]*\]$")
 _SPACES = re.compile(r"[ \t]+")
 # pandas adds one each time that it reads and writes a table.
 _SAVED_INDEX = re.compile(r"Unnamed: 0(?:\.[0-9]+)*")
@@ -34,32 +37,38 @@ _TOTAL = re.compile(r'[\s,;|"]*((?:grand )?totals?|sum|summe|gesamt|mean|average
 class TextTable:
     """A table whose cells are set off by a delimiter."""
 
-    file: File
+    lines: TextLines
+    # What it was opened with.
+    options: tuple[object, ...]
     dialect: Dialect
     has_rows: bool
     class_names: frozenset[str]
+    missing_values: Markers
+    lists: frozenset[int]
+    dated: frozenset[int]
 
     row_noun = "line"
 
     @classmethod
     def open(cls, session: FileSession, file: File, request: ScanRequest, likely: Dialect | None) -> Self:
         """`likely` is the dialect of the table before."""
-        lines: list[str] = []
-        for text in text_blocks(session, file):
-            lines += text.split("\n", SAMPLE_LINES)[:-1]
-            if len(lines) >= SAMPLE_LINES or sum(map(len, lines)) > MAX_LINE_BYTES // 4:
-                break
-        long = (line for line in lines if len(line) > MAX_WIDTH)
+        source, header_end = TextLines.of(file, request), max(request.header) if type(request.header) is tuple else 0
+        lines, has_more = source.sample(session, SAMPLE_LINES + header_end)
+        long = (line for line in lines if len(line) > MAX_WIDTH and not request.time_axis)
         check_shape(0, max((line.count(delimiter) for line in long for delimiter in ",;\t|"), default=0))
         try:
-            sniffer = _confirm(likely, lines, request) or Sniffer(lines[:SAMPLE_LINES], request)
+            sniffer = _confirm(likely, lines, request) or Sniffer(lines, request)
         except csv.Error as error:
             raise _unreadable(error, 1) from None
         dialect = sniffer.dialect
         check_shape(0, len(dialect.names))
         for kind, (line, note) in sniffer.notes.items():
             request.report.notes.setdefault(kind, f"{file.path}, line {line}: {note}.")
-        return cls(file, dialect, dialect.preamble < len(lines) or len(lines) >= SAMPLE_LINES, request.class_names)
+        cells = [cell for row in sniffer.body[-3:] for cell in enumerate(row.cells[: len(dialect.names)])]
+        lists = frozenset(column for column, cell in cells if _LIST_START.match(cell))
+        dated = frozenset(column for column, cell in cells if DATE_START.match(cell))
+        has_rows, markers = dialect.preamble < len(lines) or has_more, request.missing_values
+        return cls(source, layout_of(request), dialect, has_rows, request.class_names, markers, lists, dated)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -71,12 +80,13 @@ class TextTable:
 
     def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[RowBlock]:
         for line, text in self._texts(session, notes):
-            yield self._split_regular(text, line, wanted) or self._split(text, line, wanted)
+            yield self._split_regular(text, line, wanted) or self._split(text, line, wanted, notes)
 
     def _texts(self, session: FileSession, notes: dict[str, str]) -> Iterator[tuple[int, str]]:
         """Whole rows with no line end after the last, and the number of their first line."""
         line, held = 1, ""
-        for block in text_blocks(session, self.file):
+        for block in self.lines.blocks(session):
+            block = block.replace(";\n", "\n") if self.dialect.ends_in_semicolon else block
             if line <= self.dialect.preamble:
                 *skipped, block = block.split("\n", self.dialect.preamble + 1 - line)
                 line += len(skipped)
@@ -91,7 +101,7 @@ class TextTable:
         held = held[: self._end_of_rows(held)].removesuffix("\n```")
         rest, _, last = held.rpartition("\n")
         if rest and (total := _TOTAL.match(last)) and total[1] not in rest and not self._names_a_class(last):
-            place = f"{self.file.path}, line {line + held.count(chr(10))}"
+            place = f"{self.lines.file.path}, line {line + held.count(chr(10))}"
             notes.setdefault(
                 "total", f"{place}: left out the row {total[1]!r} as a total. If it is a class, list it in `classes`."
             )
@@ -140,27 +150,37 @@ class TextTable:
         columns = dict(zip(wanted, (column.combine_chunks() for column in table.columns), strict=True))
         return RowBlock(columns, np.arange(line, line + table.num_rows))
 
-    def _split(self, text: str, line: int, wanted: Sequence[int]) -> RowBlock:
+    def _split(self, text: str, line: int, wanted: Sequence[int], notes: dict[str, str]) -> RowBlock:
         width, lines = len(self.names), text.split("\n")
+        # A row may lack last cells that aren't wanted. Between spaces, though, any empty cell looks absent.
+        needed = max(wanted, default=0) + 1 if any(self.names) and self.dialect.delimiter != " " else width
         rows, places, blank = [], [], []
         try:
             for place, cells in split_lines(lines, self.dialect.delimiter, strict=True):
                 is_blank = not lines[place].strip(self._blanks)
                 is_comment = len(cells) != width and lines[place][:1] == "#"
+                if line + place - 1 in self.lines.skipped:
+                    continue
                 if (is_blank and width > 1 and len(cells) < 2) or (
                     is_comment and not starts_with_class(lines[place], self.class_names)
                 ):
                     continue
-                if not is_blank and (len(cells) < width or "".join(cells[width:]).strip()):
+                if not is_blank and (len(cells) < needed or "".join(cells[width:]).strip()):
                     raise DataError(
                         f"line {line + place:,} has {counted(len(cells), 'cell')}, but the table has "
-                        f"{counted(width, 'column')}: {lines[place][:60]!r}"
+                        f"{counted(width, 'column')}: {lines[place][:60]!r}. `skip_rows` leaves lines out"
                     )
                 rows.append([""] * width if is_blank else cells)
                 places.append(line + place)
                 blank.append(is_blank)
         except csv.Error as error:
             raise _unreadable(error, line) from None
+        short = [place for place, cells in zip(places, rows, strict=True) if len(cells) < width]
+        if short and any(len(cells) == width and marks_of(cells[-1].strip()) for cells in rows):
+            doubt = (
+                "took the cells that it lacks for its last ones. If they aren't, its numbers are in the wrong columns"
+            )
+            notes.setdefault("short", f"{self.lines.file.path}, line {short[0]:,}: {doubt}. `skip_rows` leaves it out.")
         columns = {column: pa.array([cells[column] for cells in rows], pa.string()) for column in wanted}
         return RowBlock(columns, np.array(places, np.int64), np.array(blank) if any(blank) else None)
 
@@ -177,7 +197,8 @@ class TextTable:
 
     def _judge(self, column: int, cells: Cells) -> str | None:
         """The reason to skip a column, which is empty if there is none; or None if the cells don't tell."""
-        values, wrong = parse_numbers(cells, self.decimal_mark)
+        words = tuple(marker for marker in self.missing_values if isinstance(marker, str) and not marks_of(marker))
+        values, wrong = parse_numbers(without_markers(cells, words, self.decimal_mark), self.decimal_mark)
         filled = np.flatnonzero(~np.isnan(values))
         if wrong is not None and wrong.sum() > len(filled):
             example = cells[int(wrong.argmax())].as_py().strip()[:40]
@@ -191,6 +212,10 @@ class TextTable:
         if is_unnamed and (values[filled] % 1 == 0).all():
             return "it has no name, like the numbers of the rows"
         return ""
+
+
+def layout_of(request: ScanRequest) -> tuple[object, ...]:
+    return request.header, request.skip_rows, request.delimiter, request.encoding
 
 
 def _confirm(likely: Dialect | None, lines: list[str], request: ScanRequest) -> Sniffer | None:

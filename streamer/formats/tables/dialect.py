@@ -2,31 +2,28 @@
 
 import re
 from collections import Counter
-from functools import cached_property
 from typing import NamedTuple
 
 from streamer.errors import DataError, counted
 from streamer.formats.labels import USUAL_NAMES
 from streamer.formats.records import ScanRequest
-from streamer.formats.tables.columns import as_tuple
-from streamer.formats.tables.numbers import counts_from, marks_of, may_be_names
+from streamer.formats.tables.cautions import counts_from, doubts_about_first_row
+from streamer.formats.tables.columns import as_tuple, named_columns
+from streamer.formats.tables.layout import from_header, given_header
+from streamer.formats.tables.numbers import marks_of
 from streamer.formats.tables.rows import (
     SampleRow,
     body_of,
     choose_delimiter,
     count_kinds,
-    decimal_commas,
     filled_rows,
     starts_with_class,
 )
 from streamer.text import composed, folded
 
-# Enough for the longest preambles that instruments write.
-SAMPLE_LINES = 300
-_COMPARED_ROWS = 12
-
 # Of the columns that people add to an array's numbered ones.
 _ADDED_NAMES = USUAL_NAMES - {"y"} | {"class", "id"}
+_LAST_LINES = 8
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)?")
 
 
@@ -39,51 +36,57 @@ class Dialect(NamedTuple):
     # Lines before the first row.
     preamble: int
     decimal_mark: str | None
+    ends_in_semicolon: bool
 
 
 class Sniffer:
     """Works out a dialect. A guess that may cost data goes into `notes`, by kind, with its line counted from 1."""
 
     def __init__(self, lines: list[str], request: ScanRequest) -> None:
-        options = (request.columns, request.label_column, request.id_column, request.time_column)
-        named = [name for option in options for name in as_tuple(option)]
-        self._request, classes = request, request.class_names
+        named, classes = named_columns(request), request.class_names
         # Behind a space, which is no part of its cell, `#` starts no comment.
         lines = [f" {line}" if line[:1] == "#" and starts_with_class(line, classes) else line for line in lines]
         self.notes: dict[str, tuple[int, str]] = {}
-        self._lines, self._is_by_place = lines, bool(named) and not any(isinstance(name, str) for name in named)
+        self._request, self._lines = request, lines
         self._names = {folded(name) for name in named if isinstance(name, str)}
         self._has_places = any(isinstance(name, int) for name in named)
-        self._delimiter = choose_delimiter(lines)
-        rows = filled_rows(lines, self._delimiter)
-        if self._delimiter == "," and self._is_one_column(rows):
-            self._delimiter, rows = ";", filled_rows(lines, ";")
-        self._body = body_of(rows)
-        if not self._body:
+        self._delimiter = request.delimiter or choose_delimiter(from_header(lines, request.header))
+        ends = [line[-2:] for line in lines[-_LAST_LINES:] if line and self._delimiter != ";"]
+        if has_semicolons := 2 * sum(end[0].isdigit() and end[1:] == ";" for end in ends) >= len(ends) > 0:
+            self._lines = lines = [line.removesuffix(";") for line in lines]
+        self._rows = rows = filled_rows(lines, self._delimiter, request.missing_values)
+        if self._delimiter == "," and not request.delimiter and self._is_one_column(rows):
+            self._delimiter, self._rows = ";", filled_rows(lines, ";", request.missing_values)
+        self.body = body_of(self._rows, self._names)
+        if not self.body:
             raise DataError("it has no rows")
-        self._width = width = len(self._body[0].cells)
-        # A header may differ from the rows by a delimiter at its end.
-        self._rows = rows
-        for row in rows:
-            if len(row.cells) > width and not any(row.cells[width:]):
+        self._width = width = len(self.body[0].cells)
+        for row in self._rows:  # a header may differ from the rows by a delimiter at its end
+            if not any(row.cells[width:]):
                 del row.cells[width:]
         self._numeric = list(filter(self._is_numeric, range(width)))
-
-    @cached_property
-    def dialect(self) -> Dialect:
-        rows, header = self._rows, self._find_header() or self._find_numbered_header()
-        start = rows.index(header) + 1 if header else next(place for place, row in enumerate(rows) if self._fits(row))
-        if header:
-            self._check_titles(rows[: start - 1], header)
+        if isinstance(request.header, tuple):
+            names, preamble = given_header(lines, self._delimiter, request.header)
         else:
-            self._check_for_ragged_rows(rows[:start], rows[start])
-            self._check_for_other_readings([row for row in rows[start:] if self._fits(row)])
-        while header and start < len(rows) and self._is_units(rows[start]):
-            self._note("units", rows[start], "left out a row of text below the header")
-            start += 1
-        names = tuple(header.cells) if header else ("",) * self._width
-        preamble = rows[start].line if start < len(rows) else len(self._lines)
-        return Dialect(self._delimiter, names, preamble, self._decimal_mark(header))
+            names, preamble = self._guess_header() if request.header else ([""] * width, self._rows[0].line)
+        self.dialect = Dialect(self._delimiter, tuple(names), preamble, self._decimal_mark(preamble), has_semicolons)
+
+    def _guess_header(self) -> tuple[list[str], int]:
+        """The names, and the number of lines before the rows."""
+        rows, header = self._rows, self._find_header() or self._find_numbered_header()
+        if not header:
+            fitting = list(filter(self._fits, rows))
+            self._check_for_ragged_rows(rows[: rows.index(fitting[0])], fitting[0])
+            is_open = self._delimiter == "," and not self._has_places and not self._request.delimiter
+            for kind, doubt in doubts_about_first_row(fitting, self._lines, self._numeric, is_open):
+                self._note(kind, fitting[0], doubt)
+            return [""] * self._width, fitting[0].line
+        self._check_titles(rows[: rows.index(header)], header)
+        for row in rows[rows.index(header) + 1 :]:
+            if not self._is_units(row):
+                return header.cells, row.line
+            self._note("units", row, "left out a row of text below the header. `header` and `skip_rows` say what it is")
+        return header.cells, len(self._lines)
 
     def _note(self, kind: str, row: SampleRow, text: str) -> None:
         self.notes.setdefault(kind, (row.line + 1, text))
@@ -102,7 +105,7 @@ class Sniffer:
         return True
 
     def _is_numeric(self, column: int) -> bool:
-        kinds = count_kinds(row.cells[column] for row in self._body[len(self._body) // 2 :])
+        kinds = count_kinds(row.cells[column] for row in self.body[len(self.body) // 2 :])
         if not kinds["number"] + kinds["text"]:
             return any(marks_of(row.cells[column]) for row in self._rows if self._fits(row))
         return kinds["number"] >= kinds["text"]
@@ -134,7 +137,7 @@ class Sniffer:
 
     def _find_header(self) -> SampleRow | None:
         rows, width = self._rows, self._width
-        ends_empty = not any(row.cells[-1] for row in self._body[len(self._body) // 2 :])
+        ends_empty = not any(row.cells[-1] for row in self.body[len(self.body) // 2 :])
         candidates: list[SampleRow] = []
         has_seen_data = False
         for place, row in enumerate(rows):
@@ -166,11 +169,11 @@ class Sniffer:
 
     def _has_row_names(self, header: SampleRow) -> bool:
         """R quotes them, but not its numbers, and the header has no cell above them."""
-        lines = [self._lines[row.line] for row in (header, *self._body)]
+        lines = [self._lines[row.line] for row in (header, *self.body)]
         return all(line[:1] == '"' and line.count('"') < 2 * self._width for line in lines)
 
     def _find_header_among_words(self, first: SampleRow) -> SampleRow | None:
-        if self._is_by_place:
+        if self._has_places and not self._names:
             return first if USUAL_NAMES.intersection(map(folded, first.cells)) else None
         rows = (row for row in self._rows if len(row.cells) == self._width)
         return max(rows, key=lambda row: len(self._names.intersection(map(folded, row.cells))))
@@ -191,7 +194,7 @@ class Sniffer:
         are_floats = not any(row.cells[column].lstrip("-").isdigit() for row in rest for column in numbered)
         if not has_names and not (are_floats and (len(numbered) > 1 or len(rest) >= 10)):
             return None
-        self._note("header", first, "took the numbers for the names of the columns")
+        self._note("header", first, "took the numbers for the names of the columns. `header` says if they are")
         return first
 
     def _check_titles(self, titles: list[SampleRow], header: SampleRow) -> None:
@@ -199,29 +202,23 @@ class Sniffer:
             # It might have been a row, or the real header.
             is_full = self._fits(row) and len(set(row.cells) - {""}) == self._width and not row.kinds()["number"]
             if self._is_complete(row) or (is_full and (self._width > 1 or row.line + 1 == header.line)):
-                self._note("title", row, f"took {self._lines[row.line][:40]!r} for a title")
+                self._note(
+                    "title",
+                    row,
+                    f"took {self._lines[row.line][:40]!r} for a title. `header` and `skip_rows` say what it is",
+                )
 
     def _check_for_ragged_rows(self, above: list[SampleRow], first: SampleRow) -> None:
         """With no header, a title is text, and not the line of names that the rows should have matched."""
         for row in above:
             if not row.is_comment and (not row.kinds()["text"] or (row is above[-1] and len(row.cells) > 1)):
-                found = counted(len(row.cells), "cell")
-                raise DataError(f"line {row.line + 1} has {found}, but line {first.line + 1} has {self._width}")
+                found = f"line {row.line + 1} has {counted(len(row.cells), 'cell')}, but line {first.line + 1}"
+                raise DataError(
+                    f"{found} has {self._width}. `skip_rows` leaves out titles, and `header` names a header"
+                )
 
-    def _check_for_other_readings(self, rows: list[SampleRow]) -> None:
-        """Of a table that has no header to settle them."""
-        lines = [self._lines[row.line] for row in rows]
-        if self._delimiter == "," and not self._has_places and decimal_commas(lines):
-            advice = "If it is a decimal mark, add a header. If not, `columns=[0, 1]` says so"
-            self._note("separator", rows[0], f"took the comma in {lines[0][:40]!r} for a delimiter. {advice}")
-        numbers = [[row.cells[column] for column in self._numeric] for row in rows[:_COMPARED_ROWS]]
-        is_numbered = counts_from(0, numbers[0]) and len(numbers[0]) >= min(self._width, 2)
-        if is_numbered or may_be_names(numbers):
-            advice = "If it is the header, give its names as text in `columns`. If not, add one"
-            self._note("numbers", rows[0], f"took {lines[0][:40]!r} for a row. {advice}")
-
-    def _decimal_mark(self, header: SampleRow | None) -> str | None:
-        cells = [row.cells[column] for row in self._body if row != header for column in self._numeric]
+    def _decimal_mark(self, preamble: int) -> str | None:
+        cells = [row.cells[column] for row in self.body if row.line >= preamble for column in self._numeric]
         if "," not in "".join(cells):
             return "." if any(marks_of(cell) == "." for cell in cells if "." in cell) else None
         marks = Counter(marks_of(cell) for cell in cells if "," in cell or "." in cell)

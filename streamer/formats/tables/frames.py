@@ -14,9 +14,10 @@ from streamer.errors import DataError
 from streamer.formats.arrays import as_float32, raw_codec
 from streamer.formats.limits import check_shape
 from streamer.formats.records import Fault, Record, ScanReport
+from streamer.formats.tables.cautions import note_rounding
 from streamer.formats.tables.columns import ColumnSelection, title
 from streamer.formats.tables.grouping import Grouping
-from streamer.formats.tables.numbers import ParsedNumbers, as_mask, marks_of, parse_numbers, parse_plain
+from streamer.formats.tables.numbers import ParsedNumbers, as_mask, is_list, marks_of, parse_numbers, parse_plain
 from streamer.formats.tables.ordering import RowSorter
 from streamer.formats.tables.table import Cells, RowBlock, Table
 from streamer.formats.timeline import Timeline
@@ -84,40 +85,45 @@ class _TableConversion:
             sequences, by_column = outcome.grouping.add(block), self._all_at_once(block)
             if by_column is None:
                 by_column = self._column_by_column(block, sequences, outcome)
-            yield block, sequences, np.ascontiguousarray(by_column.T)
+            table, widths = self.selection.table, outcome.widths
+            titles = [title(table, column) for column in self.selection.columns for _ in range(widths.get(column, 1))]
+            note_rounding(by_column, titles, outcome.notes, file.path)
+            yield block, sequences, np.ascontiguousarray(as_float32(by_column).T)
 
-    def _all_at_once(self, block: RowBlock) -> NDArray[np.float32] | None:
+    def _all_at_once(self, block: RowBlock) -> NDArray[np.float64] | None:
         """Text that is all finite numbers needs no call for each column."""
         columns = [block.columns[column] for column in self.selection.columns]
         if not all(pa.types.is_string(cells.type) for cells in columns):
             return None
         values = parse_plain(pa.concat_arrays(columns), self.selection.table.decimal_mark)
-        if values is None or not np.isfinite(narrow := as_float32(values)).all():
+        if values is None or not np.isfinite(as_float32(values)).all():
             return None
-        return narrow.reshape(len(columns), -1)
+        return values.reshape(len(columns), -1)
 
-    def _column_by_column(self, block: RowBlock, sequences: NDArray[Any], outcome: _ParseResult) -> NDArray[np.float32]:
+    def _column_by_column(self, block: RowBlock, sequences: NDArray[Any], outcome: _ParseResult) -> NDArray[np.float64]:
         selection, parts = self.selection, []
         # The row and the column of each sequence's first fault.
         first: dict[int, tuple[int, int]] = {}
         for column in selection.columns:
             values, wrong = _numbers(block.columns[column], column, selection.table, outcome.widths)
-            parts.append(as_float32(values.reshape(len(values), -1)).T)
-            faulty = np.isinf(parts[-1]).any(0) if selection.keeps_missing else ~np.isfinite(parts[-1]).all(0)
+            parts.append(values.reshape(len(values), -1).T)
+            narrow = as_float32(parts[-1])
+            faulty = np.isinf(narrow).any(0) if selection.keeps_missing else ~np.isfinite(narrow).all(0)
             if len(rows := np.flatnonzero(faulty if wrong is None else faulty | wrong)):
                 numbers, places = np.unique(sequences[rows], return_index=True)
                 for number, row in zip(numbers.tolist(), rows[places].tolist(), strict=True):
                     first[number] = min(first.get(number, (row, column)), (row, column))
         for number in first.keys() - outcome.problems.keys():
             row, column = first[number]
-            outcome.problems[number] = _describe(block.columns[column][row], selection.name(block.places[row], column))
+            place = selection.name(block.places[row], column)
+            outcome.problems[number] = _describe(block.columns[column][row], place, selection.absence)
         return np.concatenate(parts)
 
 
 def _numbers(cells: Cells, column: int, table: Table, widths: dict[int, int]) -> ParsedNumbers:
     """A list in each cell is so many features."""
     try:
-        if type(cells.type) not in (pa.ListType, pa.LargeListType, pa.FixedSizeListType):
+        if not is_list(cells.type):
             widths[column] = 1
             return parse_numbers(cells, table.decimal_mark)
         lengths = pc.list_value_length(cells)
@@ -131,10 +137,13 @@ def _numbers(cells: Cells, column: int, table: Table, widths: dict[int, int]) ->
         raise DataError(f"column {title(table, column)!r} has the type {str(cells.type)[:40]!r}, not numbers") from None
 
 
-def _describe(scalar: Any, place: str) -> str:
+def _describe(scalar: Any, place: str, absence: str) -> str:
     cell = scalar.as_py()
     if isinstance(cell, list):
-        return f"expected a list of finite numbers as long as the others at {place}, found {str(cell)[:60]!r}"
+        return (
+            f"expected a list of finite numbers as long as the others at {place}, found {str(cell)[:60]!r}. "
+            "If each list is a series, give time_axis=1"
+        )
     word = "" if cell is None else str(cell).strip()
     values, wrong = parse_numbers(pa.array([word]), None)
     if marks_of(word) and (wrong is not None or np.isfinite(as_float32(values[0]))):
@@ -143,10 +152,14 @@ def _describe(scalar: Any, place: str) -> str:
             "Save the table with one decimal mark, and no separator between thousands"
         )
     if wrong is not None:
-        return f"expected a number at {place}, found {word[:40]!r}. Correct it, or leave it out with `columns`"
+        return (
+            f"expected a number at {place}, found {word[:40]!r}. Correct it, list it in `missing_values`, "
+            "or leave it out with `columns` or `skip_rows`"
+        )
     if np.isnan(values[0]):
-        found = "NaN" if word.lower() == "nan" else repr(word) if word else "an empty cell"
-        return f"expected a number at {place}, found {found}. missing='split' cuts the sequence at such rows"
+        titles = ", and `skip_rows` leaves out titles" * place.startswith("line")
+        found = "NaN" if word.lower() == "nan" else repr(word) if word else absence
+        return f"expected a number at {place}, found {found}. missing='split' cuts the sequence at such rows{titles}"
     return f"expected finite values that fit float32, found {word[:40]!r} at {place}"
 
 

@@ -71,7 +71,7 @@ def scan_labels(
     if not selection.keeps_missing and len(rows := np.flatnonzero(labels.missing(request.class_names))):
         places = np.concatenate([block[2] for block in blocks])
         numbers, firsts = np.unique(sequences[rows], return_index=True)
-        advice = "found an empty cell or NaN. missing='split' cuts the sequence at such rows"
+        advice = f"found {selection.absence} or NaN. missing='split' cuts the sequence at such rows"
         for number, place in zip(numbers.tolist(), places[rows[firsts]].tolist(), strict=True):
             problems[number] = f"expected a label at {selection.name(place, column)}, {advice}"
     if grouping.is_interleaved or selection.time_column is not None:

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamer.formats.missing_values import Markers, is_marker
 from streamer.formats.tables.table import Cells
 
 MISSING = {"", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-", "."}
@@ -38,26 +38,6 @@ def marks_of(cell: str) -> str:
     return ("." if _PATTERNS["."].match(cell) else "") + ("," if _PATTERNS[","].match(cell) else "")
 
 
-def may_be_names(rows: list[list[str]]) -> bool:
-    """Whether the first row rises as channels or wavelengths do, and is unlike the rows below it."""
-    first, *rest = rows
-    if len(first) < 2 or not rest or not _rises(first):
-        return False
-    if all(map(str.isdecimal, first)) and not any(cell.lstrip("-").isdecimal() for row in rest for cell in row):
-        return True
-    return (len(first) >= 8 or (len(first) >= 3 and counts_from(1, first))) and not any(map(_rises, rest))
-
-
-def counts_from(start: int, cells: list[str]) -> bool:
-    return cells == list(map(str, range(start, start + len(cells))))
-
-
-def _rises(cells: list[str]) -> bool:
-    with suppress(ValueError):
-        return all(a < b for a, b in pairwise(float(cell.replace(",", ".")) for cell in cells))
-    return False
-
-
 class ParsedNumbers(NamedTuple):
     """A column's cells as numbers."""
 
@@ -83,6 +63,31 @@ def is_missing(cells: Cells) -> NDArray[np.bool_]:
     if pa.types.is_string(cells.type):
         return as_mask(pc.is_in(pc.utf8_lower(trimmed(cells)), pa.array([*MISSING, "nat"])))
     return as_mask(cells.is_null(nan_is_null=True))
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return type(kind) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+
+
+def without_markers(cells: Cells, markers: Markers, decimal_mark: str | None) -> Cells:
+    """The cells, with nulls in place of `missing_values`."""
+    if not markers:
+        return cells
+    if is_list(cells.type):
+        offsets = np.append(0, np.cumsum(pc.list_value_length(cells).fill_null(0).to_numpy()))
+        values = without_markers(cells.flatten(), markers, decimal_mark)
+        return pa.LargeListArray.from_arrays(offsets, values, mask=cells.is_null())
+    if pa.types.is_string(cells.type):
+        words = pa.array([marker for marker in markers if isinstance(marker, str)], pa.string())
+        cells = pc.if_else(pc.is_in(trimmed(cells), words), None, cells)
+        numbers = parse_numbers(cells, decimal_mark).values
+    elif pa.types.is_floating(cells.type):
+        numbers = cells.to_numpy(zero_copy_only=False)
+    elif pa.types.is_integer(cells.type) or pa.types.is_decimal(cells.type):
+        numbers = _floats(cells)
+    else:
+        return cells
+    return cells.take(pa.array(np.arange(len(cells)), mask=is_marker(numbers, markers)))
 
 
 def parse_plain(cells: Cells, decimal_mark: str | None) -> NDArray[np.float64] | None:

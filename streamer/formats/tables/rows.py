@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Set
 from itertools import islice
 from typing import NamedTuple
 
+from streamer.formats.missing_values import Markers
 from streamer.formats.tables.numbers import MISSING, marks_of
-from streamer.text import composed
+from streamer.text import composed, folded
 
 _BODY_ROWS = 24
 # In order of preference.
@@ -60,14 +61,19 @@ def split_lines(lines: list[str], delimiter: str, strict: bool = False) -> Itera
         raise csv.Error(str(error), first) from None
 
 
-def filled_rows(lines: list[str], delimiter: str) -> list[SampleRow]:
+def filled_rows(lines: list[str], delimiter: str, markers: Markers = ()) -> list[SampleRow]:
     """A comment is a row too, since a header may be written as one."""
     bare = [_unmarked(line) if line.startswith(_MARKS) else line for line in lines]
     return [
-        SampleRow(line, [cell.strip(" \t\0") for cell in cells], bare[line] != lines[line])
+        SampleRow(line, [_cell(cell, markers) for cell in cells], bare[line] != lines[line])
         for line, cells in split_lines(bare, delimiter)
         if "".join(cells).strip() or (len(cells) == 1 and '"' in bare[line])
     ]
+
+
+def _cell(text: str, markers: Markers) -> str:
+    cell = text.strip(" \t\0")
+    return "nan" if cell and cell in markers and not marks_of(cell) else cell
 
 
 def starts_with_class(line: str, class_names: Set[str]) -> bool:
@@ -91,11 +97,17 @@ def decimal_commas(lines: Iterable[str]) -> int:
     return max(counts)
 
 
-def body_of(rows: list[SampleRow]) -> list[SampleRow]:
+def body_of(rows: list[SampleRow], names: Set[str] = frozenset()) -> list[SampleRow]:
     """The last rows that have the commonest width. Their later half is surely no title."""
     last = [row for row in rows if not row.is_comment][-_BODY_ROWS:]
     widths = Counter(len(row.cells) for row in last[len(last) // 3 :])
     width = max(widths, key=lambda width: (widths[width], width), default=0)
+    # Below a header that has the `names`, most rows may lack their last cells, if some row has them.
+    headers = [row for row in rows[:-1] if names and row.cells[-1] and names <= set(map(folded, row.cells))]
+    if headers and (full := len(headers[-1].cells)) > width and all(len(row.cells) != width for row in headers):
+        below = [row for row in rows if row.line > headers[-1].line and not row.is_comment]
+        if any(len(row.cells) == full for row in below):
+            return [row._replace(cells=(row.cells + [""] * full)[:full]) for row in below[-_BODY_ROWS:]]
     return [row for row in last if len(row.cells) == width]
 
 

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from streamer.errors import ConfigError, DataError, examples
 from streamer.formats.arrays import InMemory
 from streamer.formats.records import Fault, Record, ScanReport, ScanRequest
+from streamer.formats.tables.cautions import note_falling_dates
 from streamer.formats.tables.columns import ColumnFinder, ColumnSelection, default_features, title
-from streamer.formats.tables.delimited import TextTable
+from streamer.formats.tables.delimited import TextTable, layout_of
 from streamer.formats.tables.frames import scan_frames
 from streamer.formats.tables.labels import scan_labels
+from streamer.formats.tables.series import SeriesTable
 from streamer.formats.tables.table import Table
 from streamer.formats.tables.texts import scan_texts
 from streamer.io.files import File, FileSession
@@ -37,10 +39,12 @@ def _open(session: FileSession, file: File, request: ScanRequest, is_parquet: bo
     if is_parquet:
         from streamer.formats.tables.parquet import Parquet  # slow to import
 
-        return Parquet.open(session, file, request.time_column)
+        return Parquet.open(session, file, request)
+    request.report.used |= request.layout_options
     if request.role == "labels" and not request.labels_apart and file.path in request.tables:
-        known: Table = request.tables.pop(file.path)
-        return known
+        known: TextTable = request.tables.pop(file.path)
+        if known.options == layout_of(request):
+            return known
     before = next(reversed(request.tables.values()), None)
     table = TextTable.open(session, file, request, before and before.dialect)
     if request.role == "frames":
@@ -60,6 +64,16 @@ def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) 
         _note_episodes(session, file, table, report)
     labels = finder.option(request, "label_column", may_lack=request.labels_apart and not for_labels)
     times = finder.option(request, "time_column", may_lack=request.labels_apart and (for_labels or bool(request.track)))
+    are_frames = not for_labels and request.track is None
+    chosen = labels if for_labels else finder.option(request, "columns", may_lack=False)
+    if request.time_axis and table.lists:
+        table = SeriesTable(table, request.per == "frame", f"{file.stem}/" * request.among_files)
+        ids = ids or [len(table.names)]
+    if request.time_axis and are_frames and (request.time_axis != 1 or not isinstance(table, SeriesTable)):
+        raise DataError(
+            f"time_axis={request.time_axis} doesn't fit it. A table has a row for each frame, "
+            "or with time_axis=1 a whole series such as [3, 1, 4] in each cell"
+        )
     if for_labels:
         columns = labels or [column for column in range(len(table.names)) if column not in ids + times]
         if not labels and len(columns) != 1:
@@ -69,17 +83,24 @@ def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) 
                 "Name it with `label_column`, and that of the ids, if any, with `id_column`"
             )
     else:
-        columns = finder.option(request, "columns", may_lack=False)
         in_tracks = [found for name in request.track_columns if (found := finder.find(name, "columns")) is not None]
-        columns = columns or default_features(session, table, ids + labels + times + in_tracks, request)
+        columns = chosen or default_features(session, table, ids + labels + times + in_tracks, request)
+    markers = () if request.per == "token" else request.missing_values
     selection = ColumnSelection(
-        table, columns, ids[0] if ids else None, request.keeps_missing, times[0] if times else None
+        table, columns, ids[0] if ids else None, request.keeps_missing, times[0] if times else None, markers
     )
     if for_labels and request.per == "token":
         return scan_texts(session, file, selection, request)
-    if for_labels and len(columns) == 1:
+    # A list in each cell is dense targets, but the text `[1]` may be a class.
+    if for_labels and len(columns) == 1 and (columns[0] not in table.lists or isinstance(table, TextTable)):
         return scan_labels(session, file, selection, request)
     entries = scan_frames(session, file, selection, report)
+    if are_frames and not times:
+        note_falling_dates(session, selection, report.notes, file.path)
+    are_single = ids and all(isinstance(entry, Record) and entry.rows == 1 for entry in entries)
+    if are_frames and are_single and request.time_axis is None and table.lists.intersection(columns):
+        advice = "If each list is a series, give time_axis=1. If not, time_axis=0 says so"
+        report.notes.setdefault("lists", f"{file.path}: took each list for one frame. {advice}.")
     report.columns = report.columns or tuple(title(table, column) for column in columns)
     return entries
 

@@ -43,6 +43,14 @@ class Table(Protocol):
     def decimal_mark(self) -> str | None:
         """What the table's numbers mostly use, if they tell."""
 
+    @property
+    def lists(self) -> frozenset[int]:
+        """The columns that have a list in each cell."""
+
+    @property
+    def dated(self) -> frozenset[int]:
+        """The columns that may hold dates."""
+
     def blocks(self, session: FileSession, wanted: Sequence[int], notes: dict[str, str]) -> Iterator[RowBlock]: ...
 
     def reasons_to_skip(self, session: FileSession, candidates: Sequence[int]) -> dict[int, str]:

@@ -1,0 +1,92 @@
+"""Warns of tables that are read as they stand, but hardly as they are meant."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.errors import DataError
+from streamer.formats.arrays import as_float32
+from streamer.formats.tables.columns import ColumnSelection, title
+from streamer.formats.tables.dates import parse_times
+from streamer.formats.tables.grouping import Grouping
+from streamer.formats.tables.rows import SampleRow, decimal_commas
+from streamer.io.files import FileSession
+
+_COMPARED_ROWS = 1000
+# Smaller relative differences are float64's own rounding.
+_NOISE = 1e-15
+
+
+def doubts_about_first_row(
+    rows: list[SampleRow], lines: list[str], numeric: list[int], may_be_decimal: bool
+) -> Iterator[tuple[str, str]]:
+    """Of a text table in which no header was found: the kind of each doubt, and its note."""
+    line = repr(lines[rows[0].line][:40])
+    if may_be_decimal and decimal_commas(lines[row.line] for row in rows):
+        yield "separator", f"took the comma in {line} for a delimiter. Say so with delimiter=',', or else give ';'"
+    first, *rest = ([row.cells[column] for column in numeric] for row in rows[:12])
+    values = np.array([[_number(cell) for cell in row] for row in (first, *rest)])
+    rises = np.asarray((values[:, 1:] > values[:, :-1]).all(1))
+    # Channels and wavelengths rise, and are unlike the rows below them.
+    alone_whole = all(map(str.isdecimal, first)) and not any(c.lstrip("-").isdecimal() for row in rest for c in row)
+    alone_rises = (len(first) >= 8 or (len(first) >= 3 and counts_from(1, first))) and not rises[1:].any()
+    is_numbered = counts_from(0, first) and len(first) >= min(len(rows[0].cells), 2)
+    if is_numbered or (len(first) > 1 and rest and rises[0] and (alone_whole or alone_rises)):
+        yield "numbers", f"took {line} for a row. Say so with header=None, or else give header=0"
+    elif first and rest and (np.abs(values[0]) > 1e6 * np.maximum(np.median(np.abs(values[1:]), 0), 1)).all():
+        advice = "If it is a start time or the like, `skip_rows` leaves such lines out. If not, header=None says so"
+        yield "outlier", f"took {line} for a row, though it is a million times the next ones. {advice}"
+
+
+def counts_from(start: int, cells: list[str]) -> bool:
+    return cells == list(map(str, range(start, start + len(cells))))
+
+
+def _number(cell: str) -> float:
+    with suppress(ValueError):
+        return float(cell.replace(",", "."))
+    return np.nan
+
+
+def note_falling_dates(session: FileSession, selection: ColumnSelection, notes: dict[str, str], path: str) -> None:
+    """Judged by the first rows. A table may be sorted by any one of its columns of dates."""
+    table, falling = selection.table, []
+    if "falling" in notes or not (dated := sorted(table.dated - {*selection.columns, selection.id_column})):
+        return
+    wanted = dated if selection.id_column is None else [*dated, selection.id_column]
+    with suppress(DataError, StopIteration):
+        block = next(table.blocks(session, wanted, {}))
+        sequences = Grouping(table, selection.id_column, "").add(block)[:_COMPARED_ROWS]
+        for column in dated:
+            with suppress(DataError):
+                instants, clock, wrong = parse_times(block.columns[column][:_COMPARED_ROWS], None, str, {})
+                rows = np.flatnonzero(~wrong)
+                rows = rows[np.argsort(sequences[rows], kind="stable")]
+                steps = np.diff(instants[rows])[np.diff(sequences[rows]) == 0].astype(np.float64)
+                if clock is not None and steps.any():
+                    falling.append((column, (steps < 0).sum() > (steps > 0).sum()))
+    if falling and all(falls for _, falls in falling):
+        name = title(table, falling[0][0])
+        option = name if table.names[falling[0][0]] else falling[0][0]
+        notes["falling"] = (
+            f"{path}: the dates in column {name!r} fall, so time runs backwards. "
+            f"time_column={option!r} puts the oldest row first."
+        )
+
+
+def note_rounding(by_column: NDArray[Any], titles: list[str], notes: dict[str, str], path: str) -> None:
+    """Of a column in which float32 loses over a quarter of the changes from one row to the next."""
+    values = by_column[:, :_COMPARED_ROWS]
+    with np.errstate(invalid="ignore", over="ignore"):
+        changes = np.abs(np.diff(values)) > _NOISE * np.abs(values[:, 1:])
+        lost = changes & (np.diff(as_float32(values)) == 0)
+    for column in np.flatnonzero(4 * lost.sum(1) > changes.sum(1))[:1].tolist():
+        before, after = values[column, lost[column].argmax() :][:2]
+        notes.setdefault(
+            "rounding",
+            f"{path}: float32 can't tell {before:.16g} from {after:.16g} in column {titles[column]!r}. If these are "
+            "times, name it as `time_column`. If not, subtract an offset from it, or leave it out with `columns`.",
+        )
