@@ -62,7 +62,6 @@ def _shorthand(model: type[BaseModel], option: str) -> Schema:
     return _as_written(model.model_json_schema()["properties"][option])
 
 
-_MARKER = {"type": ["number", "string"]}
 # For an option, all that it accepts. A function is given the schema of the option's declared type.
 _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (Job, "store"): lambda typed: [typed, _NULL],
@@ -81,7 +80,7 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (CorpusOptions, "label_column"): [_NAME, _list_of(_NAME, minItems=1), _NULL],
     (CorpusOptions, "id_column"): [_NAME, _NULL],
     (CorpusOptions, "time_column"): [_NAME, _NULL],
-    (CorpusOptions, "missing_values"): [_MARKER, _list_of(_MARKER), _NULL],
+    (CorpusOptions, "missing_values"): [_NAME, _list_of(_NAME), _NULL],
     (CorpusOptions, "header"): [{"enum": ["infer", "none", "None"]}, _whole(0), _list_of(_whole(0)), _NULL],
     (CorpusOptions, "skip_rows"): [_whole(0), _list_of(_whole(0)), _NULL],
     (CorpusOptions, "key"): [_NAME, _list_of(_NAME, minItems=1), _NULL],

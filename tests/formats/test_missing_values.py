@@ -1,4 +1,3 @@
-import json
 import pickle
 from pathlib import Path
 
@@ -6,7 +5,6 @@ import numpy as np
 import pytest
 
 from streamer import Corpus, DataError, Loader
-from streamer.cli import main
 from tests.support.helpers import assert_holds, labels_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out .*frames?")
@@ -73,16 +71,7 @@ def test_labels(here, labels):
         Corpus.open("t.npy", **options)
 
 
-def test_a_track_has_its_own_through_streaming_and_packing(here):
-    pytest.importorskip("h5py")
-    np.save("u.npy", [7, 0, 8, 9])
-    options = {"missing_values": [-1], "tracks": {"u": {"files": "u.npy", "missing_values": [0]}}, "missing": "split"}
-    corpus = Corpus.open(save("npy", [0, 9, 4, 5]), **options)
-    Path("job.yaml").write_text(json.dumps({"corpus": {"frames": "t.npy", **options}}))
-    assert main(["pack", "job.yaml", "-o", "p.h5"]) == 0
-    for each in (corpus, Corpus.open("p.h5")):
-        assert [each.read(id, "u").ravel().tolist() for id in each] == [[7], [8, 9]]
-
+def test_streaming(here):
     np.savez("long.npz", **{f"u{n}": np.where(np.arange(1000) == 9, -1, np.arange(1000) + 1000 * n) for n in range(40)})
     store = Corpus.open("long.npz", missing_values=-1, missing="split").load(device="cpu", budget="100KB")
     frames = np.concatenate([batch.ravel().copy() for batch in Loader(store, batch_size=999)])

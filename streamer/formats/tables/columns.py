@@ -128,7 +128,7 @@ def default_features(session: FileSession, table: Table, taken: Sequence[int], r
     if not features:
         found_text = "; ".join(f"{name!r}: {reason}" for name, reason in list(skipped.items())[:3])
         lack = "it has no rows" if candidates else "other options name all of its columns"
-        advice = ". `columns` reads a list as one frame, and time_axis=1 as a series" * bool(table.lists)
+        advice = ". If each list is a series, give time_axis=1" * bool(table.lists)
         raise DataError(f"it has no column of numbers for frames ({found_text or lack}){advice}")
     report.skipped_columns |= skipped
     dated = [name for name, reason in skipped.items() if _DATED.search(reason)]

@@ -59,7 +59,7 @@ class Sniffer:
             self._delimiter, self._rows = ";", filled_rows(lines, ";", request.missing_values)
         self.body = body_of(self._rows, self._names)
         if not self.body:
-            raise DataError("it has no rows")
+            raise DataError("it has no rows" + " after `skip_rows`" * bool(request.skip_rows))
         self._width = width = len(self.body[0].cells)
         for row in self._rows:  # a header may differ from the rows by a delimiter at its end
             if not any(row.cells[width:]):
