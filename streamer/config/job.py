@@ -16,7 +16,7 @@ from streamer.config.options import StoreOptions
 from streamer.config.validation import Integer, Options
 from streamer.config.yaml_reader import parse_yaml
 from streamer.errors import ConfigError, examples
-from streamer.text import decode_text
+from streamer.text import decode_text, is_text
 
 MAX_FILE_BYTES = 16 << 20
 _DECIMAL = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?|\.?nan", re.IGNORECASE)
@@ -127,6 +127,8 @@ def read_yaml(path: str) -> Any:
         raise ConfigError(f"can't read the config {path}: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large to be a YAML config")
+    if not is_text(data):
+        raise ConfigError(f"{path} is not a YAML text file: it holds control characters")
     return parse_yaml(decode_text(data, path, ConfigError), path)
 
 

@@ -72,6 +72,6 @@ class _Masked(Codec):
 
 def masked(entry: Record | Fault, request: ScanRequest) -> Record | Fault:
     """The entry, read with the request's `missing_values`. Tokens and posteriors have none."""
-    if not request.missing_values or isinstance(entry, Fault) or entry.codec.is_sparse or request.per == "token":
+    if isinstance(entry, Fault) or entry.codec.is_sparse or request.per == "token":
         return entry
     return entry._replace(codec=_Masked(entry.codec, request.missing_values, request.keeps_missing))

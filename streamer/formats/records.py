@@ -317,14 +317,17 @@ class Records:
         files: dict[File, int] = {}
         codecs: dict[Codec, int] = {}
         faults: dict[str, str] = {}
-        table = bytearray()
+        table, last = bytearray(), None
         for entry in entries:
             if isinstance(entry, Fault):
                 faults.setdefault(entry.id, entry.message)
-            else:
-                ids.append(entry.id)
+                continue
+            # An archive's records share these, and hashing them is a tenth of opening one.
+            if last is None or entry.file is not last.file or entry.codec is not last.codec:
                 file, codec = files.setdefault(entry.file, len(files)), codecs.setdefault(entry.codec, len(codecs))
-                table += _ROW.pack(file, codec, *entry[3:])
+                last = entry
+            ids.append(entry.id)
+            table += _ROW.pack(file, codec, *entry[3:])
         return cls(ids, list(files), list(codecs), np.frombuffer(table, _COLUMNS), faults)
 
     def __len__(self) -> int:

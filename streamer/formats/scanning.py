@@ -93,10 +93,11 @@ def _entries(
             file, head = session.open(path)
             format = detect(session, file, head, request, specified)
             formats[format.NAME] = None
+            # A table finds its missing values itself, before its numbers are rounded.
+            needs_masking = request.missing_values and format not in (tables.CSV, tables.PARQUET)
             for entry in format.scan(session, file, request):
                 found = True
-                # A table finds its missing values itself, before its numbers are rounded.
-                yield path, entry if format in (tables.CSV, tables.PARQUET) else masked(entry, request)
+                yield path, masked(entry, request) if needs_masking else entry
         except DataError as error:
             # Among many files, one that can't be opened is a faulty sequence. An archive that breaks
             # off halfway is not: nobody can say which sequences it hides.

@@ -34,9 +34,10 @@ def starts_with_bracket(head: bytes) -> bool:
 
 
 def locate(session: FileSession, file: File, id: str, offset: int, request: ScanRequest) -> tuple[Record | Fault, int]:
-    if session.peek(file, offset, 2) == binary.MARK:
-        return binary.locate(session, file, id, offset, request)
-    if session.peek(file, offset, 4) == b"PKL\x80":
+    head = session.peek(file, offset, binary.LONGEST_HEADER)
+    if head.startswith(binary.MARK):
+        return binary.locate(session, file, id, offset, head, request)
+    if head.startswith(b"PKL\x80"):
         raise DamagedError("found a pickle, which is never loaded. Store a Kaldi matrix")
     return text.locate(session, file, id, offset, request)
 

@@ -23,7 +23,7 @@ _COMPRESSED = {
     b"CM2": CompressedMatrix(ByteLayout.KALDI_CM2),
     b"CM3": CompressedMatrix(ByteLayout.KALDI_CM3),
 }
-_LONGEST_HEADER = 22
+LONGEST_HEADER = 22
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,10 @@ class _Alignment(Codec):
 _ALIGNMENT = _Alignment()
 
 
-def locate(session: FileSession, file: File, id: str, offset: int, request: ScanRequest) -> tuple[Record | Fault, int]:
-    """The object whose mark is at `offset`, and where it ends."""
-    head = session.peek(file, offset, _LONGEST_HEADER)
+def locate(
+    session: FileSession, file: File, id: str, offset: int, head: bytes, request: ScanRequest
+) -> tuple[Record | Fault, int]:
+    """The object that starts with `head` at `offset`, and where it ends."""
     token = head[2:6].partition(b" ")[0]
     codec: Codec
     if head[2:3] == b"\4":
