@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from streamer.errors import DataError
-from streamer.formats import hdf5, label_files, npy, npz, plugins, tables, transcripts
+from streamer.formats import hdf5, label_files, matlab5, npy, npz, plugins, tables, transcripts
 from streamer.formats.hdf5 import matlab
 from streamer.formats.htk import mlf, parameters
 from streamer.formats.htk import scp as htk_scp
@@ -17,13 +17,12 @@ from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.text import decode_head, is_text
 
 # The formats that a file's first bytes give away, in the order that they are tried. A new format goes here.
-SIGNED_FORMATS: tuple[SignedFormat, ...] = (npy, matlab, hdf5, npz)
+SIGNED_FORMATS: tuple[SignedFormat, ...] = (npy, matlab, matlab5, hdf5, npz)
 # Those whose arrays have names.
-CONTAINERS: tuple[Format, ...] = (npz, hdf5, matlab)
+CONTAINERS: tuple[Format, ...] = (npz, hdf5, matlab, matlab5)
 
 _REFUSED = {
     rb"\x80[\x02-\x05]": "a pickle, which is never loaded. Save the arrays with numpy.savez",
-    rb"MATLAB 5": "a MATLAB file older than version 7.3. Save it with the flag -v7.3",
     rb"RIFF|fLaC|OggS|ID3[\x02-\x04]|NIST_1A": "audio. Compute features from it first",
     rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save its sheet as CSV",
     rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, but not with gzip. Unpack it first",

@@ -64,9 +64,3 @@ def test_what_is_no_matrix_is_refused_by_name(here, value, attributes, message):
         file["v"].attrs.update(attributes)
     with pytest.raises(DataError, match=f"u.mat.*{message}"):
         Corpus.open("u.mat", key="v")
-
-
-def test_older_versions_are_refused(here):
-    (here / "old.mat").write_bytes(b"MATLAB 5.0 MAT-file".ljust(124) + b"\0\1IM")
-    with pytest.raises(DataError, match=r"-v7\.3"):
-        Corpus.open("old.mat")

@@ -152,6 +152,12 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
 
 def _scan_members(session: FileSession, file: File, listed: Members, request: ScanRequest) -> Iterator[Record | Fault]:
     members = {_by_struct(path): member for path, member in listed.items()}
+    return scan_variables(session, file, members, request)
+
+
+def scan_variables(
+    session: FileSession, file: File, members: Members, request: ScanRequest
+) -> Iterator[Record | Fault]:
     # Cells have only numbers for ids, which the next file has too.
     needs_stem = request.among_files and any(name.isdecimal() for path in members for name in path.split("/"))
     for entry in scan_members(session, file, members, request):
