@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from streamer.errors import DataError
-from streamer.formats import hdf5, label_files, matlab5, npy, npz, plugins, tables, transcripts
+from streamer.formats import hdf5, label_files, matlab5, npy, npz, plugins, pytorch, safetensors, tables, transcripts
 from streamer.formats.hdf5 import matlab
 from streamer.formats.htk import mlf, parameters
 from streamer.formats.htk import scp as htk_scp
@@ -17,9 +17,9 @@ from streamer.io.files import HEAD_BYTES, File, FileSession
 from streamer.text import decode_head, is_text
 
 # The formats that a file's first bytes give away, in the order that they are tried. A new format goes here.
-SIGNED_FORMATS: tuple[SignedFormat, ...] = (npy, matlab, matlab5, hdf5, npz)
+SIGNED_FORMATS: tuple[SignedFormat, ...] = (npy, matlab, matlab5, hdf5, safetensors, pytorch, npz)
 # Those whose arrays have names.
-CONTAINERS: tuple[Format, ...] = (npz, hdf5, matlab, matlab5)
+CONTAINERS: tuple[Format, ...] = (npz, hdf5, matlab, matlab5, safetensors, pytorch)
 
 _REFUSED = {
     rb"\x80[\x02-\x05]": "a pickle, which is never loaded. Save the arrays with numpy.savez",
@@ -58,8 +58,8 @@ _KALDI_SCP, _HTK_SCP = _ScpFormat(scp.NAME, scp.scan), _ScpFormat(htk_scp.NAME, 
 def is_binary_data(path: str) -> bool:
     with suppress(DataError), FileSession() as session:
         file, head = session.open(path, inflate=False)
-        # Any zip file starts as an npz does.
-        is_signed = any(format.matches(head) for format in SIGNED_FORMATS if format is not npz)
+        # Any zip file starts as an npz does, and a PyTorch file is as likely a model.
+        is_signed = any(format.matches(head) for format in SIGNED_FORMATS if format not in (npz, pytorch))
         return (
             is_signed or ark.is_binary(head) or parameters.is_whole(head, file.size) or bool(plugins.find(file, head))
         )

@@ -10,9 +10,11 @@ from streamer.formats.records import ScanRequest
 from streamer.io.locations import stem_of, suffix_of
 
 _BINARY = {".npy", ".npz", ".h5", ".hdf5", ".hdf", ".mat", ".ark", *parameters.SUFFIXES}
+# These may as well be a model that lies beside the data.
+_TENSORS = (".pt", ".pth", ".safetensors")
 _HTK_LABELS = (".mlf", *label_files.HTK_SUFFIXES)
 _OTHER = {".wav", ".flac", ".sph", ".mp3", ".png", ".jpg", ".pdf", ".md", ".json", ".yaml", ".yml", ".py", ".log"}
-_NOT_BINARY = {".txt", *_HTK_LABELS, *tables.SUFFIXES}
+_NOT_BINARY = {".txt", *_TENSORS, *_HTK_LABELS, *tables.SUFFIXES}
 _ABOUT = {"readme", "license", "licence", "copying", "thumbs", "desktop", "_success"}
 
 
@@ -39,6 +41,7 @@ def choose(request: ScanRequest, is_data: Callable[[str], bool], folder: str, na
         elif suffix not in _OTHER and stem_of(name).lower() not in _ABOUT:
             rest.setdefault(suffix, []).append(name)
     in_tables = sorted(name for suffix in tables.SUFFIXES for name in rest.get(suffix, ()))
+    tensors = sorted(name for suffix in _TENSORS for name in rest.get(suffix, ()))
     others = sorted(name for group in rest.values() for name in group)
     if request.columns or (request.label_column is not None and (request.role == "labels" or not request.labels_apart)):
         return in_tables or others or names
@@ -51,7 +54,7 @@ def choose(request: ScanRequest, is_data: Callable[[str], bool], folder: str, na
     if binary and len(in_tables) > len(binary):
         note = f"{folder}: read {counted(len(binary), 'binary file')}, and not its {len(in_tables):,} tables."
         request.report.notes.setdefault("folder", f"{note} A glob says which are meant.")
-    return binary or in_tables or others or names
+    return binary or in_tables or tensors or others or names
 
 
 def _count_named(names: list[str], request: ScanRequest) -> int:

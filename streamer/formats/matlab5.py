@@ -2,18 +2,15 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.errors import DataError
-from streamer.formats.arrays import InMemory, check_type
 from streamer.formats.extras import import_extra
 from streamer.formats.hdf5.datasets import UnusableMember
 from streamer.formats.hdf5.matlab import scan_variables
-from streamer.formats.labels import name_array
-from streamer.formats.members import RawMember, spool_members
+from streamer.formats.members import NamesMember, RawMember, RefusedMember, spool_members
 from streamer.formats.records import Fault, Member, Record, ScanRequest, reporting
 from streamer.io.files import File, FileSession
 
@@ -22,22 +19,6 @@ NAME = "MATLAB v5"
 
 def matches(head: bytes) -> bool:
     return head.startswith(b"MATLAB 5.0")
-
-
-class _MatlabText(NamedTuple):
-    """A char array or a cell of them: a name a row, or a cell. As frames it has no shape, so it is never chosen."""
-
-    file: File
-    cells: list[NDArray[Any]]
-    shape: tuple[int, ...] = ()
-    dtype: None = None
-
-    def record(self, id: str, request: ScanRequest) -> Record:
-        check_type(np.dtype(str), request)
-        if not all(map(_is_text, self.cells)):
-            raise DataError("its cells mix text with other things")
-        names = [name.rstrip(" ") for cell in self.cells for name in cell.ravel().tolist() or [""]]
-        return Record.whole(id, self.file, InMemory(name_array(names)), 0, (len(names),))
 
 
 class _RowVector(RawMember):
@@ -50,6 +31,13 @@ class _RowVector(RawMember):
 
 def _is_text(value: Any) -> bool:
     return type(value) is np.ndarray and (value.dtype.kind == "U" or not value.size)
+
+
+def _names(file: File, cells: list[Any]) -> Member:
+    """A name for each row of each char array."""
+    if not all(map(_is_text, cells)):
+        return RefusedMember("its cells mix text with other things")
+    return NamesMember(file, [name.rstrip(" ") for cell in cells for name in cell.ravel().tolist() or [""]])
 
 
 def _load(session: FileSession, file: File) -> Iterator[tuple[str, NDArray[Any] | Member]]:
@@ -80,11 +68,11 @@ def _flatten(file: File, path: str, value: Any, in_cell: bool) -> Iterator[tuple
             for name in sorted(value.dtype.names):
                 yield from _flatten(file, f"{group}/{name}", struct[name], in_cell=value.size > 1)
     elif value.dtype.kind == "U":
-        yield path, _MatlabText(file, [value])
+        yield path, _names(file, [value])
     elif value.dtype.kind != "O":
         yield path, value.reshape(()) if value.shape == (1, 1) else value
     elif _is_text(first := value.flat[0]) and first.dtype.kind == "U":
-        yield path, _MatlabText(file, list(value.ravel("F")))
+        yield path, _names(file, list(value.ravel("F")))
     elif in_cell:
         yield path, UnusableMember("it is a cell within a cell")
     elif first is not None:  # which is how SciPy gives a struct without fields

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
-from streamer.formats.arrays import check_type, raw_codec
+from streamer.formats.arrays import InMemory, check_type, raw_codec
+from streamer.formats.labels import name_array
 from streamer.formats.records import Member, Record, ScanRequest
 from streamer.io.files import File, FileSession, require_bytes
 from streamer.io.limits import Allowance
@@ -31,6 +32,19 @@ class RawMember:
         record = Record.whole(id, self.file, raw_codec(self.dtype), self.offset, self.shape)
         require_bytes(self.file, self.offset, record.stored_rows * record.stored_width * self.dtype.itemsize)
         return record
+
+
+class NamesMember(NamedTuple):
+    """Ids or class names. As frames it has no shape, so it is never chosen."""
+
+    file: File
+    names: list[str]
+    shape: tuple[int, ...] = ()
+    dtype: None = None
+
+    def record(self, id: str, request: ScanRequest) -> Record:
+        check_type(np.dtype(str), request)
+        return Record.whole(id, self.file, InMemory(name_array(self.names)), 0, (len(self.names),))
 
 
 class RefusedMember(NamedTuple):

@@ -31,6 +31,8 @@ EDITS = st.lists(
 def case(request, here):
     if "csv" in request.param or request.param == "parquet":
         pytest.importorskip("pyarrow")
+    if request.param == "safetensors":
+        pytest.importorskip("safetensors")
     write_neighbours()
     return CASES[request.param]()
 

@@ -59,6 +59,12 @@ def _saved(save, *arrays, **named):
     return out.getvalue()
 
 
+def _safetensors():
+    import safetensors.numpy
+
+    return safetensors.numpy.save({"frames": PACKED["frames"], "lengths": np.array(PACKED["lengths"])})
+
+
 def _parquet():
     import pyarrow
     import pyarrow.parquet
@@ -96,6 +102,7 @@ CASES = {
     "npy": lambda: Case("x.npy", _saved(np.save, FRAMES["a"])),
     "npy-names": lambda: Case("a.npy", _saved(np.save, ["x", "y", "x"]), "labels", SORTED),
     "npz": lambda: Case("x.npz", _saved(np.savez_compressed, **PACKED)),
+    "safetensors": lambda: Case("x.safetensors", _safetensors()),
     "csv": lambda: Case("x.csv", TABLE.encode(), "frames", IN_COLUMNS | SORTED),
     "bare-csv": lambda: Case("x.txt", b"# x;y\n1,5;2\n3;4,25\n"),
     "parquet": lambda: Case("x.parquet", _parquet(), "frames", IN_COLUMNS | {"columns": ["x", "v"]}),
