@@ -7,7 +7,19 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from streamer.errors import DataError
-from streamer.formats import hdf5, label_files, matlab5, npy, npz, plugins, pytorch, safetensors, tables, transcripts
+from streamer.formats import (
+    hdf5,
+    label_files,
+    matlab5,
+    npy,
+    npz,
+    plugins,
+    pytorch,
+    safetensors,
+    tables,
+    transcripts,
+    zarr,
+)
 from streamer.formats.hdf5 import matlab
 from streamer.formats.htk import mlf, parameters
 from streamer.formats.htk import scp as htk_scp
@@ -19,7 +31,7 @@ from streamer.text import decode_head, is_text
 # The formats that a file's first bytes give away, in the order that they are tried. A new format goes here.
 SIGNED_FORMATS: tuple[SignedFormat, ...] = (npy, matlab, matlab5, hdf5, safetensors, pytorch, npz)
 # Those whose arrays have names.
-CONTAINERS: tuple[Format, ...] = (npz, hdf5, matlab, matlab5, safetensors, pytorch)
+CONTAINERS: tuple[Format, ...] = (npz, hdf5, matlab, matlab5, safetensors, pytorch, zarr)
 
 _REFUSED = {
     rb"\x80[\x02-\x05]": "a pickle, which is never loaded. Save the arrays with numpy.savez",
@@ -84,9 +96,11 @@ def detect(session: FileSession, file: File, head: bytes, request: ScanRequest, 
         return ark
     if plugin := plugins.find(file, head):
         return plugin
+    if zarr.is_folder(file):
+        return zarr
     for format in SIGNED_FORMATS:
         if format.matches(head):
-            return format
+            return _kind_of_zip(session, file) if format is npz else format
     if tables.is_parquet(head):
         return tables.PARQUET
     for pattern, reason in _REFUSED.items():
@@ -101,7 +115,8 @@ def detect(session: FileSession, file: File, head: bytes, request: ScanRequest, 
         return parameters
     raise DataError(
         f"{file.path} is in no known format: it starts with {head[:12]!r}. The formats are Kaldi, HTK, "
-        f"{', '.join(format.NAME for format in SIGNED_FORMATS)}, CSV, TSV and Parquet.{plugins.describe_failures()}"
+        f"{', '.join(format.NAME for format in SIGNED_FORMATS)}, Zarr, CSV, TSV and Parquet."
+        f"{plugins.describe_failures()}"
     )
 
 
@@ -109,6 +124,10 @@ def _is_cut_signature(head: bytes, request: ScanRequest) -> bool:
     may_be_label = request.role == "labels" and head.isalpha()
     signatures = (hdf5.SIGNATURE, npy.MAGIC, b"PK\x03\x04", b"MATLAB 7.3", b"MATLAB 5.0")
     return not may_be_label and any(signature.startswith(head) for signature in signatures)
+
+
+def _kind_of_zip(session: FileSession, file: File) -> Format:
+    return zarr if zarr.metadata_among(npz.entry_names(session, file)) else npz
 
 
 def _kind_of_scp(session: FileSession, file: File, head: bytes) -> Format:

@@ -36,7 +36,7 @@ def choose(request: ScanRequest, is_data: Callable[[str], bool], folder: str, na
     rest: dict[str, list[str]] = {}
     for name in names:
         suffix = suffix_of(name)
-        if suffix in _BINARY or (suffix not in _NOT_BINARY and is_data(prefix + name)):
+        if suffix in _BINARY or name.endswith(".zarr.zip") or (suffix not in _NOT_BINARY and is_data(prefix + name)):
             binary.append(name)
         elif suffix not in _OTHER and stem_of(name).lower() not in _ABOUT:
             rest.setdefault(suffix, []).append(name)

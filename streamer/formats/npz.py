@@ -31,6 +31,11 @@ def _archive(session: FileSession, file: File) -> zipfile.ZipFile:
     return session.keep(file, "archive", None, lambda: zipfile.ZipFile(session.stream(file)))
 
 
+def entry_names(session: FileSession, file: File) -> list[str]:
+    with reporting(f"{file.path} is a truncated or damaged npz file", _ZIP_ERRORS):
+        return _archive(session, file).namelist()
+
+
 @dataclass(frozen=True)
 class _ZippedArray(Codec):
     """Reads an array of an npz file. A record's offset is its place in the archive's directory."""

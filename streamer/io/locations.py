@@ -4,6 +4,9 @@ import os
 
 from streamer.io import remote
 
+# One of these lies at the top of a Zarr folder, and stands for it.
+ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
+
 
 def _name_of(path: str) -> str:
     return (remote.innermost(path)[1] if "::" in path else path).rpartition("/")[2]
@@ -11,6 +14,8 @@ def _name_of(path: str) -> str:
 
 def stem_of(path: str) -> str:
     name = _name_of(path).removesuffix(".gz")
+    if name in ZARR_METADATA:
+        name = _name_of(os.path.dirname(path))
     return name.rpartition(".")[0] or name
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from streamer.errors import DataError, suggestion
 from streamer.io import remote
+from streamer.io.locations import ZARR_METADATA
 
 _SPECIFIER = re.compile(r"(?:(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)),)*(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)):")
 
@@ -57,7 +58,9 @@ def _expand(entry: str, choose: Chooser) -> list[str]:
         folder, name = os.path.split(os.path.abspath(entry))
         hint = suggestion(name, os.listdir(folder)) if os.access(folder, os.R_OK) and os.path.isdir(folder) else ""
         raise DataError(f"{entry} does not exist.{hint}")
-    paths = sorted(os.path.abspath(path) for path in glob.glob(entry, recursive=True) if not os.path.isdir(path))
+    found = sorted(map(os.path.abspath, glob.glob(entry, recursive=True)))
+    wanted = (path for path in found if path.endswith(".zarr") or not os.path.isdir(path))
+    paths = [file for path in wanted for file in (_expand(path, choose) if path.endswith(".zarr") else [path])]
     if not paths:
         raise DataError(f"no file matches {entry}.")
     return paths
@@ -82,6 +85,9 @@ def _list_partitions(folder: str) -> list[str]:
 
 
 def _chosen_files(folder: str, names: list[str], choose: Chooser) -> list[str]:
+    for name in ZARR_METADATA:
+        if name in names:
+            return [os.path.join(folder, name)]
     # Office leaves `~$name` beside a file that it has open.
     if not (names := [name for name in names if not name.startswith((".", "~$"))]):
         raise DataError(f"{folder} holds no files. To search its subfolders, use a glob such as {folder}/**/*.npy")
