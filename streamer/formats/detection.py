@@ -18,6 +18,7 @@ from streamer.formats import (
     safetensors,
     tables,
     transcripts,
+    ts,
     zarr,
 )
 from streamer.formats.hdf5 import matlab
@@ -115,7 +116,7 @@ def detect(session: FileSession, file: File, head: bytes, request: ScanRequest, 
         return parameters
     raise DataError(
         f"{file.path} is in no known format: it starts with {head[:12]!r}. The formats are Kaldi, HTK, "
-        f"{', '.join(format.NAME for format in SIGNED_FORMATS)}, Zarr, CSV, TSV and Parquet."
+        f"{', '.join(format.NAME for format in SIGNED_FORMATS)}, Zarr, ts, CSV, TSV and Parquet."
         f"{plugins.describe_failures()}"
     )
 
@@ -138,6 +139,8 @@ def _kind_of_text(session: FileSession, file: File, head: bytes, request: ScanRe
     suffix, for_labels = file.suffix, request.role == "labels"
     if mlf.matches(head):
         return mlf
+    if ts.matches(file, head):
+        return ts
     if for_labels and label_files.is_list(head, request):
         return label_files
     if ark.starts_with_bracket(head) and (for_labels or suffix not in tables.TEXT_SUFFIXES):

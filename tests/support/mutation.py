@@ -103,6 +103,7 @@ CASES = {
     "npy-names": lambda: Case("a.npy", _saved(np.save, ["x", "y", "x"]), "labels", SORTED),
     "npz": lambda: Case("x.npz", _saved(np.savez_compressed, **PACKED)),
     "safetensors": lambda: Case("x.safetensors", _safetensors()),
+    "ts": lambda: Case("x.ts", b"#c\n@dimensions 2\n@classLabel true a b\n@data\n1,2:3,4e1:b\n5:6:a\n"),
     "csv": lambda: Case("x.csv", TABLE.encode(), "frames", IN_COLUMNS | SORTED),
     "bare-csv": lambda: Case("x.txt", b"# x;y\n1,5;2\n3;4,25\n"),
     "parquet": lambda: Case("x.parquet", _parquet(), "frames", IN_COLUMNS | {"columns": ["x", "v"]}),
