@@ -8,6 +8,7 @@ from functools import cache
 
 from streamer.errors import DataError
 from streamer.formats import (
+    compound,
     hdf5,
     label_files,
     matlab5,
@@ -82,7 +83,7 @@ def is_binary_data(path: str) -> bool:
 def detect(session: FileSession, file: File, head: bytes, request: ScanRequest, specified: str | None = None) -> Format:
     """`specified` is `ark` or `scp` if the user said which."""
     if npy.matches(head) and not specified:  # first, since these files come by the ten thousand
-        return npy
+        return compound if compound.matches(head) else npy
     if not head:
         if request.file_a_sequence:
             return label_files

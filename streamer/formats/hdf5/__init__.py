@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from streamer.formats.hdf5 import nwb, pack, returnn
+from streamer.formats.hdf5 import nwb, pack, returnn, tables
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.hdf5.walking import Walker
 from streamer.formats.layouts import scan_members
@@ -38,4 +38,6 @@ def _scan_members(session: FileSession, file: File, members: Members, request: S
         return pack.scan(session, file, members, request)
     if format == SCORES_FORMAT and request.key is None:
         request = replace(request, key="/")
+    if chosen := tables.choose(session, file, members, request):
+        return tables.scan(session, file, members, chosen, request)
     return (returnn.scan if returnn.LENGTHS in members else scan_members)(session, file, members, request)
