@@ -16,6 +16,7 @@ from streamer.formats import (
     npz,
     plugins,
     pytorch,
+    refusals,
     safetensors,
     tables,
     transcripts,
@@ -35,14 +36,6 @@ SIGNED_FORMATS: tuple[SignedFormat, ...] = (npy, matlab, matlab5, hdf5, safetens
 # Those whose arrays have names.
 CONTAINERS: tuple[Format, ...] = (npz, hdf5, matlab, matlab5, safetensors, pytorch, zarr)
 
-_REFUSED = {
-    rb"\x80[\x02-\x05]": "a pickle, which is never loaded. Save the arrays with numpy.savez",
-    rb"RIFF|fLaC|OggS|ID3[\x02-\x04]|NIST_1A": "audio. Compute features from it first",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save its sheet as CSV",
-    rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, but not with gzip. Unpack it first",
-    rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
-    rb"(?i:\s*<!doctype html|\s*<html)": "a web page, not the data. Download the file again",
-}
 _CELLS = re.compile(r"\s*\S[^\n]*[,;][^\n]*\n\s*\S")
 
 
@@ -105,9 +98,7 @@ def detect(session: FileSession, file: File, head: bytes, request: ScanRequest, 
             return _kind_of_zip(session, file) if format is npz else format
     if tables.is_parquet(head):
         return tables.PARQUET
-    for pattern, reason in _REFUSED.items():
-        if re.match(pattern, head):
-            raise DataError(f"{file.path} is {reason}.")
+    refusals.refuse_known(file, head)
     if is_text(head) or file.suffix in tables.TEXT_SUFFIXES:
         return _kind_of_text(session, file, head, request)
     # An HDF5 user block may be any power of two long.
@@ -129,7 +120,10 @@ def _is_cut_signature(head: bytes, request: ScanRequest) -> bool:
 
 
 def _kind_of_zip(session: FileSession, file: File) -> Format:
-    return zarr if zarr.metadata_among(npz.entry_names(session, file)) else npz
+    if zarr.metadata_among(names := npz.entry_names(session, file)):
+        return zarr
+    refusals.refuse_other_zip(file, names)
+    return npz
 
 
 def _kind_of_scp(session: FileSession, file: File, head: bytes) -> Format:

@@ -102,8 +102,6 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
         for number, entry in enumerate(archive.infolist()):
             if entry.filename.endswith(".pkl"):
                 raise DataError("it holds a pickle, which is never loaded. Save the arrays with numpy.savez")
-            if entry.filename == "xl/workbook.xml":
-                raise DataError("it is an Excel workbook. Save its sheet as CSV")
             if entry.filename.endswith(".npy") and not entry.filename.startswith("__MACOSX/"):
                 name = entry.filename.removesuffix(".npy")
                 if name in members:

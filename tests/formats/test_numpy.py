@@ -38,7 +38,8 @@ def test_a_large_file_is_read_in_blocks(here, backend, small_blocks):
         (np.ones((3, 2), np.complex64), "complex"),
         (np.array([Explosive()]), "never unpickled"),
         (np.array(["a", "b"]), "expected numbers, found text"),
-        (np.zeros(3, [("x", "f4"), ("y", "f4")]), "expected numbers"),
+        (np.zeros((3, 2), [("x", "f4"), ("y", "f4")]), "expected.*records"),
+        (np.array([(Explosive(),)], [("x", object)]), "expected.*records"),
         (np.ones((2, 3, 4)), r"shape \(2, 3, 4\)"),
     ],
 )
@@ -85,9 +86,9 @@ def test_names_that_are_no_unicode(here):
         Corpus.open("u.npy", labels="y.npy", classes="sorted")
 
 
-def test_a_torch_checkpoint_is_refused(here):
+def test_a_zip_file_with_a_pickle_is_refused(here):
     with zipfile.ZipFile("model.pt", "w") as archive:
-        archive.writestr("archive/data.pkl", b"")
+        archive.writestr("archive/model.pkl", b"")
     with pytest.raises(DataError, match="pickle"):
         Corpus.open("model.pt")
 

@@ -101,6 +101,7 @@ CASES = {
     "label-file": lambda: Case("a.txt", b"1 2\n0.5 3\n4 5\n", "labels"),
     "npy": lambda: Case("x.npy", _saved(np.save, FRAMES["a"])),
     "npy-names": lambda: Case("a.npy", _saved(np.save, ["x", "y", "x"]), "labels", SORTED),
+    "npy-records": lambda: Case("x.npy", _saved(np.save, np.ones(2, "f4,2i2,S2")), others={"columns": ["f0", "f1"]}),
     "npz": lambda: Case("x.npz", _saved(np.savez_compressed, **PACKED)),
     "safetensors": lambda: Case("x.safetensors", _safetensors()),
     "ts": lambda: Case("x.ts", b"#c\n@dimensions 2\n@classLabel true a b\n@data\n1,2:3,4e1:b\n5:6:a\n"),
