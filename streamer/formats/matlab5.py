@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,6 @@ NAME = "MATLAB v5"
 
 def matches(head: bytes) -> bool:
     return head.startswith(b"MATLAB 5.0")
-
-
-class _RowVector(RawMember):
-    """A matrix of one row. As labels it has one a frame, as a column does."""
-
-    def record(self, id: str, request: ScanRequest) -> Record:
-        shape = self.shape[::-1] if request.role == "labels" else self.shape
-        return RawMember(self.file, self.offset, shape, self.dtype).record(id, request)
 
 
 def _is_text(value: Any) -> bool:
@@ -83,6 +76,6 @@ def _flatten(file: File, path: str, value: Any, in_cell: bool) -> Iterator[tuple
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
     members = spool_members(session, file, _load)
     for path, member in members.items():
-        if isinstance(member, RawMember) and member.shape[:-1] == (1,):
-            members[path] = _RowVector(member.file, member.offset, member.shape, member.dtype)
+        if request.role == "labels" and isinstance(member, RawMember) and member.shape[:-1] == (1,):
+            members[path] = replace(member, shape=member.shape[::-1])  # a row of labels is read as a column is
     return scan_variables(session, file, members, request)

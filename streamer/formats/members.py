@@ -29,7 +29,7 @@ class RawMember:
 
     def record(self, id: str, request: ScanRequest) -> Record:
         check_type(self.dtype, request)
-        record = Record.whole(id, self.file, raw_codec(self.dtype), self.offset, self.shape)
+        record = Record.whole(id, self.file, raw_codec(self.dtype), self.offset, self.shape, request.time_axis)
         require_bytes(self.file, self.offset, record.stored_rows * record.stored_width * self.dtype.itemsize)
         return record
 

@@ -1,5 +1,6 @@
 """Zarr stores of version 2 or 3, as a folder or a zip file. A folder's top metadata file stands for it."""
 
+import base64
 import math
 import os
 import posixpath
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import check_type
+from streamer.formats.declared import Meaning
 from streamer.formats.extras import import_extra
 from streamer.formats.hdf5.datasets import UnusableMember
 from streamer.formats.labels import name_array
@@ -144,30 +146,37 @@ class _ZarrMember(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     chunks: tuple[int, ...]
-    # The attributes by which the stored numbers aren't the values.
-    packing: list[str]
+    meaning: Meaning
 
     def record(self, id: str, request: ScanRequest) -> Record:
         check_type(self.dtype, request)
-        if self.packing:
-            raise DataError(f"its values are packed with `{self.packing[0]}`. Save them unpacked, or as NetCDF-4")
         size = max(math.prod(self.shape), math.prod(self.chunks)) * self.dtype.itemsize
         if size > UNQUESTIONED_BYTES:
             Allowance(self.store.size(self.path)).spend(size, "it")
-        return Record.whole(id, self.file, _ThroughZarr(self.path, max((*self.chunks[:1], 1))), 0, self.shape)
+        codec = _ThroughZarr(self.path, max((*self.chunks[:1], 1)))
+        return self.meaning.applied_to(Record.whole(id, self.file, codec, 0, self.shape, request.time_axis))
+
+
+def _meaning(array: Any) -> Meaning:
+    """xarray keeps `_FillValue` as the array's fill value in version 2, and that of floats in base 64 in version 3."""
+    attributes = dict(array.attrs)
+    if "_ARRAY_DIMENSIONS" in attributes and array.fill_value is not None:
+        attributes.setdefault("_FillValue", array.fill_value)
+    elif isinstance(mark := attributes.get("_FillValue"), str) and mark.endswith("="):
+        attributes["_FillValue"] = np.frombuffer(base64.b64decode(mark), "<f8")
+    return Meaning.of(attributes)
 
 
 def _member(file: File, store: _ZarrStore, path: str) -> Member | None:
     try:
         with reporting("can't open it", _ERRORS):
-            array = store.array(path)
+            if (array := store.array(path)) is None:
+                return None
+            if array.dtype.kind in "SUT":
+                return _ZarrMember(file, store, path, array.shape, np.dtype("U1"), array.chunks, Meaning())
+            return _ZarrMember(file, store, path, array.shape, array.dtype, array.chunks, _meaning(array))
     except DataError as error:  # such as images in a codec of another package, which matter only if they are chosen
         return UnusableMember(str(error))
-    if array is None:
-        return None
-    dtype = np.dtype("U1") if array.dtype.kind == "T" else array.dtype
-    packing = [name for name in ("scale_factor", "add_offset") if name in array.attrs]
-    return _ZarrMember(file, store, path, array.shape, dtype, array.chunks, packing)
 
 
 def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:

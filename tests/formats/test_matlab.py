@@ -64,3 +64,8 @@ def test_what_is_no_matrix_is_refused_by_name(here, value, attributes, message):
         file["v"].attrs.update(attributes)
     with pytest.raises(DataError, match=f"u.mat.*{message}"):
         Corpus.open("u.mat", key="v")
+
+
+def test_a_row_of_labels_has_one_for_each_trial(here):
+    write_matlab("u.mat", {"X": np.ones((2, 3, 4)), "y": np.array([[1.0, 0]])})
+    assert labels_of(Corpus.open("u.mat", time_axis=2, labels="u.mat", classes=2)) == {"0": [1] * 4, "1": [0] * 4}

@@ -56,6 +56,15 @@ def test_several_sequences_in_a_file(here, variables, prefix):
     assert list(labels_of(corpus).values()) == [[1, 1], [0, 0, 0]]
 
 
+def test_channels_by_time_and_trials(here):
+    trials = np.arange(24.0).reshape(2, 3, 4)
+    saved("u.mat", {"one": B.T, "trials": trials, "y": np.array([1.0, 0])})
+    assert_holds(Corpus.open("u.mat", key="one", time_axis=1), {"u": B})
+    corpus = Corpus.open("u.mat", key="trials", time_axis=2, labels="u.mat", classes=2)
+    assert_holds(corpus, {"0": trials[0].T, "1": trials[1].T})
+    assert labels_of(corpus) == {"0": [1] * 4, "1": [0] * 4}
+
+
 def test_doubles_that_are_stored_as_integers_stay_dense_targets(here):
     data = (here / saved("u.mat", {"X": B, "y": np.uint8([[0], [1], [1]])})).read_bytes()
     as_uint8, as_double = (struct.pack("<III", 6, 8, kind) for kind in (9, 6))

@@ -49,7 +49,6 @@ def test_a_glob_of_stores_that_are_one_array_each(here):
         ),
         (".zarray", {"compressor": {"id": "imagecodecs_jpegxl"}}, "imagecodecs_jpegxl"),
         (".zarray", {"shape": [1 << 36, 5]}, "expands past"),
-        (".zattrs", {"scale_factor": 0.1}, "packed with `scale_factor`"),
     ],
 )
 def test_an_unusable_array_matters_only_if_it_is_chosen(here, name, change, message):
@@ -58,6 +57,28 @@ def test_an_unusable_array_matters_only_if_it_is_chosen(here, name, change, mess
     assert_holds(Corpus.open("u.zarr", key="a"), {"u": A})
     with pytest.raises(DataError, match=message):
         Corpus.open("u.zarr", key="b")
+
+
+def test_a_replay_buffer(here):
+    both = np.concatenate([A, B])
+    arrays = {"data/state": both, "data/action": -both, "data/img": np.ones((13, 2, 2, 3), "u1")}
+    path = saved("replay.zarr", arrays | {"meta/episode_ends": np.array([9, 13])})
+    corpus = Corpus.open(path, key=["data/state", "data/action"])
+    assert_holds(corpus, {"0": np.hstack([A, -A]), "1": np.hstack([B, -B])})
+
+
+def test_three_axes(here):
+    trials = np.arange(30.0).reshape(5, 2, 3)
+    assert_holds(Corpus.open(saved("u.zarr", {"x": trials}), time_axis=2), dict(zip("01234", trials.mT, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("version", "attributes"), [(2, {"_ARRAY_DIMENSIONS": ["time"]}), (3, {"_FillValue": "AAAAAAAAIsA="})]
+)
+def test_declared_meanings(here, version, attributes):
+    attributes = attributes | {"scale_factor": 0.5}
+    zarr.create_array("u.zarr", data=np.array([2.0, -9, 6]), fill_value=-9, zarr_format=version, attributes=attributes)
+    np.testing.assert_array_equal(Corpus.open("u.zarr")["u"][0].ravel(), [1, np.nan, 3])
 
 
 def test_a_damaged_chunk(here):

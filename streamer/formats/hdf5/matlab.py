@@ -36,10 +36,11 @@ class _MatlabMatrix(NamedTuple):
     """A numeric MATLAB variable, whose axes are stored in reverse."""
 
     dataset: Dataset
+    is_row_of_labels: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return () if self.dataset.shape == (1, 1) else self.dataset.shape[::-1]
+        return () if self.dataset.shape == (1, 1) else self.dataset.shape[:: 1 if self.is_row_of_labels else -1]
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -152,6 +153,9 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
 
 def _scan_members(session: FileSession, file: File, listed: Members, request: ScanRequest) -> Iterator[Record | Fault]:
     members = {_by_struct(path): member for path, member in listed.items()}
+    for path, member in members.items():
+        if request.role == "labels" and isinstance(member, _MatlabMatrix) and member.dataset.shape[1:] == (1,):
+            members[path] = member._replace(is_row_of_labels=True)
     return scan_variables(session, file, members, request)
 
 
