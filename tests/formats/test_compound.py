@@ -68,7 +68,7 @@ def test_records(here, name):
     np.save("u.npy", RECORDS)
     with h5py.File("u.h5", "w") as file:
         file.update({"log": RECORDS, "other": np.ones(3)})
-    corpus = Corpus.open(name, id_column="id", columns=["at/y", "at/x", "v"])
+    corpus = Corpus.open(name, id_column="id", columns=["at/y", "at/x", "v"], time_axis=0)
     assert_holds(corpus, {"a": [[2, 1, 3, 4]], "b": [[6, 5, 7, 8]]})
 
 
