@@ -57,9 +57,11 @@ def is_text(head: bytes) -> bool:
 
 def as_name(value: object) -> str:
     """An id, speaker or class name. A binary file has no encoding as a whole, so each of its names has its own."""
-    if isinstance(value, bytes):
-        return value.decode("utf-8" if value.isascii() or _has_utf8_word(value) else "cp1252", "backslashreplace")
-    return str(value)
+    if not isinstance(value, bytes):
+        return str(value)
+    if value.isascii():
+        return value.decode()
+    return value.decode("utf-8" if _has_utf8_word(value) else "cp1252", "backslashreplace")
 
 
 def plain_text(text: str) -> str:

@@ -222,7 +222,7 @@ class Record(NamedTuple):
                 f"expected frames by features, found an array of shape {shape}. "
                 + (advice if len(shape) == 3 else "Store one matrix a sequence")
             )
-        rows, width = shape[0] if shape else 1, math.prod(shape[1:])
+        rows, width = shape if len(shape) == 2 else (shape[0] if shape else 1, math.prod(shape[1:]))
         check_shape(rows, 0 if time_axis else width)
         return cls(id, file, codec, offset, rows, width, 0, rows if width else 0, 0, width)
 
