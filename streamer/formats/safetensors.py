@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from streamer.errors import DataError
@@ -19,9 +18,9 @@ NAME = "safetensors"
 
 # The format's own limit.
 _MAX_HEADER_BYTES = 100_000_000
-_TYPES: dict[str, Any] = {
-    "BOOL": bool,
-    "BF16": ml_dtypes.bfloat16,
+_TYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
     **{
         f"{kind}{8 * size}": f"<{kind.lower()}{size}"
         for kind in "IUF"
@@ -38,6 +37,8 @@ def matches(head: bytes) -> bool:
 def _member(file: File, start: int, name: str, entry: dict[str, Any]) -> Member:
     if entry["dtype"] not in _TYPES:
         return UnusableMember(f"it has the type {str(entry['dtype'])[:20]!r}. Save it as float32, float16 or bfloat16")
+    import ml_dtypes  # noqa: F401  It teaches NumPy the name bfloat16, and is slow to import.
+
     dtype, shape, (first, end) = np.dtype(_TYPES[entry["dtype"]]), tuple(entry["shape"]), entry["data_offsets"]
     are_counts = all(type(number) is int and 0 <= number < 1 << 48 for number in (*shape, first, end))
     if not are_counts or end - first != math.prod(shape) * dtype.itemsize:

@@ -182,9 +182,9 @@ def test_a_state_compares_the_tracks_that_both_sides_have():
             other.load_state_dict(state)
 
 
-def test_like_warns_of_columns_in_another_order(here):
+def test_like_refuses_columns_in_another_order(here):
     (here / "train.csv").write_text("p,q\n1,100\n2,200\n")
     (here / "test.csv").write_text("q,p\n100,1\n200,2\n")
     train = Corpus.open("train.csv", columns="p", tracks={"y": "train.csv"}).load(device="cpu")
-    with pytest.warns(DataWarning, match="track 'y' has the columns 'q', 'p', but .* in the order 'p', 'q'"):
+    with pytest.raises(DataError, match="track 'y' has the columns 'q', 'p', but the `like` store has 'p', 'q'"):
         Corpus.open("test.csv", columns="p", tracks={"y": "test.csv"}).load(device="cpu", like=train)

@@ -54,7 +54,7 @@ def _open(session: FileSession, file: File, request: ScanRequest, is_parquet: bo
 
 def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) -> list[Record | Fault]:
     finder, report, for_labels = ColumnFinder(table), request.report, request.role == "labels"
-    if request.track and request.key is not None:
+    if request.track and request.key is not None and "key" not in report.used:  # else it has chosen this table
         raise ConfigError(
             f"key: {request.key!r} should name an array of an HDF5, MATLAB or npz file, but {file.path} is a table. "
             "Name its columns with `columns`."
