@@ -271,7 +271,8 @@ class JoinOptions(Options):
 
     classes: ClassesOption = None
     """The classes, as a count such as `40`, a list of names such as `[sil, aa]`, or a file of names. `sorted` takes the
-    names that occur in the labels, in sorted order. By default the count is the highest class id plus 1."""
+    names or whole numbers that occur in the labels, in sorted order. By default the count is the highest class id plus
+    1."""
     length_tolerance: Frames = 0
     """With `2`, a sequence of 100 frames and 98 labels is cut to 98. If the lengths differ by more than this number
     of frames, or this time, the sequence is faulty."""
