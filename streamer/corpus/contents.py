@@ -6,6 +6,7 @@ from typing import Self, cast
 
 import numpy as np
 
+from streamer.corpus.events import Events
 from streamer.corpus.recordings import Recordings
 from streamer.corpus.tracks import FileTrack, HostTrack, Integers, Track, TrackInfo
 from streamer.formats import Records
@@ -25,6 +26,7 @@ class Contents:
     # Frames a second, if the files or the user say.
     rate: float | None = None
     recordings: Recordings = field(default_factory=Recordings)
+    events: Events | None = None
 
     @property
     def frames(self) -> FileTrack:
