@@ -44,3 +44,32 @@ def test_lengths_without_targets(here, lengths, message):
     else:
         with pytest.raises(DataError, match=f"f.hdf.*{message}"):
             Corpus.open("f.hdf")
+
+
+def write_alignment(path, size, names=(), targets=None):
+    """As SimpleHDFWriter(dim=size, ndim=1, labels=names) does."""
+    with h5py.File(write_returnn(path, TARGETS["classes"], targets), "r+") as file:
+        file.attrs["inputPattSize"] = size
+        file["labels"] = np.array(names, h5py.string_dtype() if names else "S5")
+    return path
+
+
+@pytest.mark.parametrize("key", [None, "inputs"])
+@pytest.mark.parametrize(("size", "names", "count"), [(4, ["w", "x", "y", "é"], 4), (10, (), 10), (1, (), 2)])
+def test_an_alignment_in_inputs_has_the_classes_that_it_declares(here, key, size, names, count):
+    corpus = Corpus.open(write_returnn("f.hdf", FRAMES), labels=write_alignment("l.hdf", size, names), label_key=key)
+    assert (labels_of(corpus), corpus.num_classes, corpus.class_names) == (TARGETS["classes"], count, names or None)
+
+
+def test_an_alignment_beside_targets_and_as_a_track(here):
+    write_returnn("f.hdf", FRAMES)
+    write_alignment("l.hdf", 10, targets={"age": TARGETS["age"]})
+    assert labels_of(Corpus.open("f.hdf", labels="l.hdf")) == {"a": [3, 3], "b": [0, 0, 0]}
+    assert Corpus.open("f.hdf", labels="l.hdf", label_key="inputs").num_classes == 10
+    tracks = {"state": {"files": write_alignment("s.hdf", 7), "classes": "auto"}}
+    assert Corpus.open("f.hdf", tracks=tracks).tracks["state"].num_classes == 7
+
+
+def test_features_in_inputs_are_not_taken_for_labels(here):
+    with pytest.raises(DataError, match="has no 'classes'"):
+        Corpus.open(write_returnn("f.hdf", FRAMES), labels="f.hdf")
