@@ -63,7 +63,7 @@ _KALDI_SCP, _HTK_SCP = _ScpFormat(scp.NAME, scp.scan), _ScpFormat(htk_scp.NAME, 
 
 
 def is_binary_data(path: str) -> bool:
-    with suppress(DataError), FileSession() as session:
+    with FileSession() as session, suppress(DataError):
         file, head = session.open(path, inflate=False)
         # Any zip file starts as an npz does, and a PyTorch file is as likely a model.
         is_signed = any(format.matches(head) for format in SIGNED_FORMATS if format not in (npz, pytorch))

@@ -7,7 +7,7 @@ from streamer.errors import DataError, counted
 from streamer.formats import label_files, tables
 from streamer.formats.htk import parameters
 from streamer.formats.records import ScanRequest
-from streamer.io.locations import stem_of, suffix_of
+from streamer.io.locations import joined, stem_of, suffix_of
 
 _BINARY = {".npy", ".npz", ".h5", ".hdf5", ".hdf", ".mat", ".ark", *parameters.SUFFIXES}
 # These may as well be a model that lies beside the data.
@@ -20,7 +20,7 @@ _ABOUT = {"readme", "license", "licence", "copying", "thumbs", "desktop", "_succ
 
 def choose(request: ScanRequest, is_data: Callable[[str], bool], folder: str, names: list[str]) -> list[str]:
     """`is_data` looks into a file whose suffix doesn't tell."""
-    prefix = os.path.join(folder, "")
+    prefix = joined(folder, "")
     if "feats.scp" in names or ("wav.scp" in names and "utt2spk" in names):
         return [_in_kaldi_folder(request, prefix, names)]
     if request.frame_files:
@@ -48,8 +48,8 @@ def choose(request: ScanRequest, is_data: Callable[[str], bool], folder: str, na
     if request.role == "labels":
         # Those named after the most sequences, and of these the likeliest kind.
         groups = [*(rest.get(suffix) for suffix in _HTK_LABELS), binary, rest.get(".txt"), *rest.values()]
-        best = max(filter(None, groups), key=lambda group: _count_named(group, request), default=names)
-        is_likely = best is binary or suffix_of(best[0]) in _HTK_LABELS or _count_named(best, request)
+        best = max(filter(None, groups), key=lambda group: _count_named(prefix, group, request), default=names)
+        is_likely = best is binary or suffix_of(best[0]) in _HTK_LABELS or _count_named(prefix, best, request)
         return best if is_likely else others or names
     if binary and len(in_tables) > len(binary):
         note = f"{folder}: read {counted(len(binary), 'binary file')}, and not its {len(in_tables):,} tables."
@@ -57,8 +57,8 @@ def choose(request: ScanRequest, is_data: Callable[[str], bool], folder: str, na
     return binary or in_tables or tensors or others or names
 
 
-def _count_named(names: list[str], request: ScanRequest) -> int:
-    return sum(stem_of(name) in request.lengths for name in names)
+def _count_named(prefix: str, names: list[str], request: ScanRequest) -> int:
+    return sum(stem_of(prefix + name) in request.lengths for name in names)
 
 
 def _in_kaldi_folder(request: ScanRequest, prefix: str, names: list[str]) -> str:

@@ -4,6 +4,7 @@ import re
 
 from streamer.errors import DataError, examples
 from streamer.io.files import File
+from streamer.io.locations import name_of
 
 _TO_PARQUET = "and save it as Parquet"
 _TO_NPY = "and save the signals with numpy.save, a row a frame"
@@ -40,7 +41,7 @@ def refuse_known(file: File, head: bytes) -> None:
     for pattern, reason in _PATTERNS.items():
         if pattern.match(head):
             raise DataError(f"{file.path} is {reason}.")
-    if ".tfrec" in file.path.rpartition("/")[2] and b"\0" in head:  # it has no signature
+    if ".tfrec" in name_of(file.path) and b"\0" in head:  # it has no signature
         raise DataError(f"{file.path} is a TFRecord file. Read it with tf.data, and save the arrays with numpy.savez.")
 
 

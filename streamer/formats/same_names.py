@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from streamer.formats.records import Fault, Record
 from streamer.io.locations import stem_of
+from streamer.io.web import split_query
 
 
 def ids_of_files(paths: Iterable[str]) -> dict[str, str]:
     """Each path's id. If stems repeat, as in a folder a speaker, the folders that differ are part of it."""
-    portable = {path: path.replace("\\", "/") for path in paths}
+    portable = {path: split_query(path)[0].replace("\\", "/") for path in paths}
     stems = {path: stem_of(spelling) for path, spelling in portable.items()}
     if len(set(stems.values())) == len(stems):
         return stems

@@ -13,11 +13,12 @@ from typing import Any, BinaryIO, Self, TypeVar
 from streamer.errors import DataError
 from streamer.io import remote
 from streamer.io.limits import Allowance
-from streamer.io.locations import stem_of, suffix_of
+from streamer.io.locations import is_file, stem_of, suffix_of
 from streamer.io.offsets import OffsetStream, fetch_at, read_at
 from streamer.io.spool import Extent, Spool
 
 Kept = TypeVar("Kept")
+Fetched = TypeVar("Fetched")
 # Writes other bytes for a file's. It must pickle, and give the same bytes each time.
 Conversion = Callable[["FileSession", "File", BinaryIO], None]
 
@@ -80,6 +81,9 @@ class FileSession:
     """One thread's access to files. It keeps the last one open, and counts the bytes that it reads.
 
     It works on bare descriptors, since a corpus of small files spends most of its loading time here.
+
+    Readers turn a DataError into a sequence's fault, which may be skipped. So after a storage's outage the session
+    sends no more requests, and raises that error again as it ends.
     """
 
     def __init__(self) -> None:
@@ -92,12 +96,28 @@ class FileSession:
         self._window = b""
         self._window_start = 0
         self._kept: dict[str, tuple[object, Any]] = {}
+        self._outage: remote.OutageError | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.close()
+        if self._outage and (error is None or isinstance(error, DataError)):
+            raise self._outage from None
+
+    def _fetch(self, request: Callable[..., Fetched], *arguments: object) -> Fetched:
+        """For every call that may reach a storage."""
+        if self._outage:
+            raise remote.OutageError(*self._outage.args)
+        try:
+            return request(*arguments)
+        except remote.OutageError as error:
+            self._outage = error
+            raise
+
+    def is_file(self, path: str) -> bool:
+        return self._fetch(is_file, path)
 
     def close(self) -> None:
         while self._kept:
@@ -131,12 +151,12 @@ class FileSession:
         """A file that holds what `conversion` writes, on temporary disk space for as long as it is referenced."""
         self._spool = self._spool or Spool()
         converted = Converted(file, conversion, self._spool)
-        return File(file.path, converted.extent().size, file.modified, converted)
+        return File(file.path, self._fetch(converted.extent).size, file.modified, converted)
 
     def _open_path(self, path: str) -> tuple[int, int]:
         self.close()
         if remote.is_url(path):
-            return remote.status(path)
+            return self._fetch(remote.status, path)
         try:
             self._descriptor = os.open(path, READ_FLAGS)
             status = os.fstat(self._descriptor)
@@ -170,9 +190,9 @@ class FileSession:
         self.bytes_read += len(target)
         descriptor, start = self._descriptor, 0
         if file.converted:
-            descriptor, start, _ = file.converted.extent()
+            descriptor, start, _ = self._fetch(file.converted.extent)
         elif descriptor < 0:
-            target[:] = remote.read(file.path, offset, len(target))
+            target[:] = self._fetch(remote.read, file.path, offset, len(target))
             return
         try:
             while (count := read_at(descriptor, (target,), start + offset)) < len(target):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from streamer.errors import DataError, suggestion
 from streamer.io import remote
-from streamer.io.locations import ZARR_METADATA
+from streamer.io.locations import ZARR_METADATA, joined
 
 _SPECIFIER = re.compile(r"(?:(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)),)*(?:ark|scp|b|t|bg|n?(?:o|s|cs|p)):")
 
@@ -87,9 +87,9 @@ def _list_partitions(folder: str) -> list[str]:
 def _chosen_files(folder: str, names: list[str], choose: Chooser) -> list[str]:
     for name in ZARR_METADATA:
         if name in names:
-            return [os.path.join(folder, name)]
+            return [joined(folder, name)]
     # Office leaves `~$name` beside a file that it has open.
     if not (names := [name for name in names if not name.startswith((".", "~$"))]):
         raise DataError(f"{folder} holds no files. To search its subfolders, use a glob such as {folder}/**/*.npy")
-    prefix = os.path.join(folder, "")
+    prefix = joined(folder, "")
     return [prefix + name for name in choose(folder, names)]

@@ -7,14 +7,19 @@ import sys
 import time
 import zlib
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Any, TypeVar
+from zipfile import BadZipFile
 
 from streamer.errors import DataError
+from streamer.io import web
 
 Result = TypeVar("Result")
 
 ATTEMPTS = 5
 FIRST_PAUSE_SECONDS = 0.1
+# Of those that a server asks for.
+LONGEST_PAUSE_SECONDS = 30
 
 _SCHEME = re.compile(r"(?:[a-z][\w+.-]+::)*[a-z][\w+.-]+://", re.IGNORECASE)
 # What each kind of storage calls the details that change with a file's content.
@@ -22,7 +27,11 @@ _VERSION_DETAILS = ("ETag", "etag", "generation", "LastModified", "Last-Modified
 
 
 class MissingError(DataError):
-    """Nothing lies at a URL."""
+    """Nothing lies at a URL, or a web server refuses it, as many do what they don't have."""
+
+
+class OutageError(DataError):
+    """The storage kept failing. That says nothing about the file, so its sequences are never skipped."""
 
 
 def is_url(path: str) -> bool:
@@ -38,36 +47,63 @@ def innermost(url: str) -> tuple[str, str, str]:
 
 def normalised(url: str) -> str:
     """Without `.` and `..`, which object stores take literally."""
-    scheme, _, rest = url.partition("://")
-    return url if "://" in rest or not rest else f"{scheme}://{posixpath.normpath(rest)}"
+    address, query = web.split_query(url)
+    scheme, _, rest = address.partition("://")
+    return url if "://" in rest or not rest else f"{scheme}://{posixpath.normpath(rest)}{query}"
+
+
+def _file_system(url: str) -> tuple[Any, str]:
+    import fsspec
+
+    chain, link, last = url.rpartition("::") if not web.is_web(url) else ("", "", url)
+    last, options = web.for_fsspec(last) if web.is_web(last) else (last, {})
+    system, path = fsspec.core.url_to_fs(chain + link + last, **options)
+    return system, path
 
 
 def _attempt(url: str, action: Callable[[Any, str], Result]) -> Result:
-    try:
-        import fsspec
-
-        system, path = fsspec.core.url_to_fs(url)
-    except ImportError as error:
-        raise DataError(f"can't read {url}: {error}. URLs need streamer's extra `remote`") from None
-    except Exception as error:
-        raise DataError(f"can't read {url}: {error}") from None
-    for attempt in range(ATTEMPTS):
+    for attempt in range(1, ATTEMPTS + 1):
         try:
-            return action(system, path)
-        except (PermissionError, IsADirectoryError, NotImplementedError) as error:
-            raise DataError(f"can't read {url}: {error!r}") from None
+            return action(*_file_system(url))
         except Exception as error:  # each storage's client has errors of its own
-            # The HTTP file system reports a broken connection as a missing file, with that as the cause.
-            if isinstance(error, FileNotFoundError) and not isinstance(error.__cause__, _connection_errors()):
-                raise MissingError(f"{url} does not exist") from None
-            failure = error.__cause__ if isinstance(error, FileNotFoundError) else error
-        time.sleep(FIRST_PAUSE_SECONDS * 2**attempt * (attempt + 1 < ATTEMPTS))
-    raise DataError(f"can't read {url} after {ATTEMPTS} attempts: {type(failure).__name__}: {failure}")
+            # The HTTP file system reports every failure to find a size as a missing file, with that as the cause.
+            is_disguised = isinstance(error, FileNotFoundError) and isinstance(error.__cause__, _web_errors())
+            failure = error.__cause__ if is_disguised and error.__cause__ else error
+            _raise_if_final(url, failure)
+        if attempt < ATTEMPTS:
+            time.sleep(_asked_pause(failure) or FIRST_PAUSE_SECONDS * 2 ** (attempt - 1))
+    cause = _web_answer(failure) or f"{type(failure).__name__}: {failure}"
+    raise OutageError(f"can't read {url} after {ATTEMPTS} attempts: {cause}")
 
 
-def _connection_errors() -> tuple[type[BaseException], ...]:
+def _raise_if_final(url: str, error: Any) -> None:
+    """For a failure that another attempt would meet too."""
+    code = error.status if _web_answer(error) else 0
+    if isinstance(error, FileNotFoundError) or code == HTTPStatus.NOT_FOUND:
+        raise MissingError(f"{url} does not exist") from None
+    if 400 <= code < 500 and code not in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS):
+        hint = ". If the URL is signed, it may have expired" if web.split_query(url)[1] else ""
+        raise MissingError(f"can't read {url}: {_web_answer(error)}{hint}") from None
+    if isinstance(error, ImportError):
+        raise DataError(f"can't read {url}: {error}. URLs need streamer's extra `remote`") from None
+    if isinstance(error, PermissionError | IsADirectoryError | NotImplementedError | ValueError | BadZipFile):
+        raise DataError(f"can't read {url}: {error!r}") from None
+
+
+def _web_errors() -> tuple[type[BaseException], ...]:
     aiohttp = sys.modules.get("aiohttp")
-    return (ConnectionError, TimeoutError, *([aiohttp.ClientConnectionError] if aiohttp else []))
+    return (ConnectionError, TimeoutError, *([aiohttp.ClientError] if aiohttp else []))
+
+
+def _web_answer(error: Any) -> str | None:
+    aiohttp = sys.modules.get("aiohttp")
+    is_answer = aiohttp and isinstance(error, aiohttp.ClientResponseError)
+    return f"the server answered {error.status} {error.message}" if is_answer else None
+
+
+def _asked_pause(error: BaseException) -> int:
+    seconds = (getattr(error, "headers", None) or {}).get("Retry-After", "")
+    return min(int(seconds), LONGEST_PAUSE_SECONDS) if seconds.isdecimal() else 0
 
 
 def _details(url: str) -> dict[str, Any]:
@@ -75,7 +111,8 @@ def _details(url: str) -> dict[str, Any]:
         system.invalidate_cache(path)
         return dict(system.info(path))
 
-    return _attempt(url, fresh)
+    details = _attempt(url, fresh)
+    return details | {"type": "directory"} if web.is_web(url) and web.is_folder(details) else details
 
 
 def status(url: str) -> tuple[int, int]:
@@ -108,6 +145,8 @@ def read(url: str, offset: int, size: int) -> bytes:
 
 def find(url: str) -> tuple[list[str], bool]:
     """The sorted files that a URL names, and whether they are the contents of a folder."""
+    if web.is_web(url):
+        return _find_on_web(url)
     if is_file(url):
         return [url], False
     caches, inner, containers = innermost(url)
@@ -115,9 +154,27 @@ def find(url: str) -> tuple[list[str], bool]:
 
     def listing(system: Any, path: str) -> list[str]:
         found = system.ls(path, detail=True) if is_folder else system.glob(path, detail=True).values()
-        names = sorted(item["name"] for item in found if item["type"] != "directory")
+        # Consoles leave an empty object for a folder, whose name ends in a slash.
+        names = sorted(item["name"] for item in found if item["type"] != "directory" and item["name"][-1] != "/")
         return [caches + getattr(system, "fs", system).unstrip_protocol(name) + containers for name in names]
 
     if not (files := _attempt(url, listing)):
         raise DataError(f"no file matches {url}.")
     return files, is_folder and not containers
+
+
+def _find_on_web(url: str) -> tuple[list[str], bool]:
+    def list_folder(folder: str) -> list[str]:
+        return web.entries(folder, _attempt(folder, lambda system, path: system.cat_file(path)))
+
+    if web.is_glob(url) and not is_file(url):
+        if not (files := web.matching(url, list_folder)):
+            raise DataError(f"no file matches {url}.")
+        return files, False
+    if _details(url)["type"] != "directory":
+        return [url], False
+    if web.split_query(url)[1]:
+        raise DataError(f"{url} is a folder, and its query wouldn't hold for its files. Name each file's URL.")
+    if not (files := [entry for entry in list_folder(url.rstrip("/") + "/") if not entry.endswith("/")]):
+        raise DataError(f"{url} is a folder, but its server lists no files in it. Name the files' URLs.")
+    return files, True

@@ -31,6 +31,13 @@ def test_folders_and_globs(npy_folder, name):
     assert_holds(Corpus.open(npy_folder + name), SEQUENCES)
 
 
+@pytest.mark.parametrize("name", ["", "/", "/*"])
+def test_the_empty_object_that_stands_for_a_folder_is_no_file(npy_folder, s3, name):
+    s3.files.rm_file(f"{npy_folder}/README")
+    s3.files.call_s3("put_object", Bucket=s3.bucket.removeprefix("s3://"), Key="data/")
+    assert_holds(Corpus.open(npy_folder + name), SEQUENCES)
+
+
 def test_each_container(s3, here):
     np.savez_compressed("all.npz", **SEQUENCES)
     for name, compression in (("plain.h5", None), ("zipped.h5", "gzip")):

@@ -17,10 +17,10 @@ from streamer.text import decode_head, numbered_lines
 
 NAME = "HTK scp"
 
-_LINE = re.compile(r"(?:(?P<name>[^=]+)=)?(?P<path>.+?)(?:\[(?P<range>[^\[\]]*)\])?")
+_LINE = re.compile(r"(?:(?P<name>(?:(?!://)[^=])+)=)?(?P<path>.+?)(?:\[(?P<range>[^\[\]]*)\])?")
 _RANGE = re.compile(r"\s*([0-9]{1,18})\s*,\s*([0-9]{1,18})\s*")
 # One word that ends in an extension, and holds nothing that separates the cells of a table.
-_PATH = re.compile(r'("[^"]+|[^\s,;|]+)\.[A-Za-z][\w.]*"?(\[[^\[\]]*\])?')
+_PATH = re.compile(r'("[^"]+|[^\s,;|]+)\.[A-Za-z][\w.]*(\?\S+=\S+)?"?(\[[^\[\]]*\])?')
 _KALDI_LOCATION = re.compile(r"(:[0-9]+(\[[^\[\]]*\])?|\|)$")
 
 

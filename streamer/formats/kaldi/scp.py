@@ -18,7 +18,7 @@ NAME = "Kaldi scp"
 _LOCATION = re.compile(r"(?P<path>.+?)(?::(?P<offset>[0-9]{1,18}))?(?:\[(?P<ranges>[^\[\]]*)\])?")
 _RANGE = re.compile(r"([0-9]{1,18}):([0-9]{1,18})")
 # Labels such as `0:1 0:2` or `h i |` must not pass for a location.
-_PLACE = re.compile(r"(:[0-9]+|\.(ark|mat|npy|htk|mfc|fbk|plp))(\[[^\[\]]*\])?$")
+_PLACE = re.compile(r"(:[0-9]+|\.(ark|mat|npy|htk|mfc|fbk|plp)(\?\S+)?)(\[[^\[\]]*\])?$")
 _PATH_LIKE = re.compile(r"[./]|^\S*?[A-Za-z]\S*$")
 # Kaldi lets a row range overshoot by this much, since segment times are rounded.
 _ROW_SLACK = 3
