@@ -69,6 +69,13 @@ _HINTS: dict[tuple[type[BaseModel], str], Any] = {
     (CorpusOptions, "frames"): _PATHS,
     (CorpusOptions, "labels"): [*_PATHS, {"type": "object"}, _NULL],
     (CorpusOptions, "speakers"): [*_PATHS, {"type": "object"}, _NULL],
+    (CorpusOptions, "events"): [*_PATHS, {"type": "object"}, _NULL],
+    (CorpusOptions, "event_classes"): [
+        _NAME,
+        _list_of(_NAME, minItems=1),
+        {"type": "object", "minProperties": 1, "additionalProperties": _NAME},
+        _NULL,
+    ],
     (CorpusOptions, "classes"): [
         {"type": "integer", "minimum": 1, "maximum": MAX_CLASSES},
         {"const": "sorted"},

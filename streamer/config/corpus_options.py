@@ -293,6 +293,29 @@ class JoinOptions(Options):
     tracks: dict[str, TrackOptions] = Field({})
     """Further arrays by name, such as `{clean: clean/feats.scp, ivector: {files: ivectors.scp, every: 10}}`. Each is
     given as its files or as a block of options, and is joined to the frames by id."""
+    event_classes: Any = None
+    """The names of the events to keep, such as `[left, right]`, or a mapping from names to classes, such as
+    `{S3: deep, S4: deep}`. Class ids go by first mention. By default all names are kept, in sorted order."""
+    event_every: Annotated[Count, Field(ge=1), *OR_TIME] | None = None
+    """With `30s`, an event that has a duration is cut into as many whole events of 30 s as fit in it and in its
+    recording. Give frames or a time."""
+
+    @field_validator("event_classes")
+    @classmethod
+    def _check_event_classes(cls, value: Any) -> dict[str, str] | None:
+        """Gives the class of each name."""
+        if value is None:
+            return None
+        pairs = list(value.items()) if isinstance(value, Mapping) else [(name, name) for name in _as_tuple(value)]
+        for word in (word for pair in pairs for word in pair):
+            if not _is_name(word) and not is_whole(word):
+                raise ValueError(
+                    f"expected a list of names or a mapping from names to classes, found {reprlib.repr(word)}"
+                )
+        classes = {composed(as_name(name)): composed(as_name(target)) for name, target in pairs}
+        if not classes or len(classes) < len(pairs):
+            raise ValueError("a name is given twice" if classes else "the list of names is empty")
+        return classes
 
     @field_validator("tracks", mode="before")
     @classmethod
@@ -339,6 +362,9 @@ class CorpusOptions(ReadingOptions, JoinOptions):
     speakers: Any = None
     """A `utt2spk` file, or a mapping from sequence id to speaker. If `frames` is a Kaldi data folder, its `utt2spk` is
     the default."""
+    events: Any = None
+    """Annotation files, given like `frames`, or a mapping from sequence id to a list of `[onset, class]` or
+    `[onset, class, duration]`, in frames or times."""
     label_key: str | None = None
     """The name of the dataset, group or array that holds the labels in such a file."""
     label_column: Column | tuple[Column, ...] | None = None
@@ -357,7 +383,7 @@ class CorpusOptions(ReadingOptions, JoinOptions):
     def _check_frames(cls, value: Any) -> Any:
         return _paths(value)
 
-    @field_validator("labels", "speakers")
+    @field_validator("labels", "speakers", "events")
     @classmethod
     def _check_files_or_mapping(cls, value: Any) -> Any:
         return value if value is None or isinstance(value, Mapping) else _paths(value)

@@ -35,14 +35,19 @@ def _let_times_pass(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 OR_TIME = (WrapValidator(_let_times_pass), PlainSerializer(lambda value: value))
 
 
+def to_seconds(time: str) -> Fraction:
+    number, unit = re.findall(TIME_PATTERN, time)[0]
+    return Fraction(number) * _SECONDS[unit]
+
+
 def to_frames(value: Any, rate: float | None, option: str) -> Any:
     """A time as the nearest whole number of frames, with halves away from zero. Other values pass unchanged."""
-    if not isinstance(value, str) or not (match := re.fullmatch(TIME_PATTERN, value)):
+    if not is_time(value):
         return value
     if rate is None:
         raise ConfigError(
             f"{option}: {value!r} is a time, but the corpus's frames a second are unknown. Open it with `rate`, "
             "or give a number of frames."
         )
-    frames = Fraction(match[1]) * _SECONDS[match[2]] * Fraction(rate).limit_denominator(10**9)
+    frames = to_seconds(value) * Fraction(rate).limit_denominator(10**9)
     return int(math.copysign(math.floor(abs(frames) + Fraction(1, 2)), frames))

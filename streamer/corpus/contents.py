@@ -60,6 +60,8 @@ class Contents:
         """Of the stored tracks and the built-in ones."""
         tracks = self.tracks | ({"speaker": self.speaker_track} if self.speaker_track else {})
         infos = {name: TrackInfo.of(track) for name, track in tracks.items()}
+        if self.events:
+            infos["event"] = TrackInfo(1, "event", 1, len(self.events.class_names), list(self.events.class_names))
         sequence = TrackInfo(1, "sequence", 1, len(self.records), list(self.records.ids))
         return infos | {"sequence": sequence, "position": TrackInfo(1, "frame", 1, None, None)}
 
@@ -73,4 +75,6 @@ class Contents:
         """Some of the sequences, each cut to `rows` frames from `start`."""
         rows = self.records.rows[sequences] if rows is None else rows
         tracks = {name: track.take(sequences, start, rows) for name, track in self.tracks.items()}
-        return replace(self, tracks=tracks, speakers=self.speakers and [self.speakers[i] for i in sequences.tolist()])
+        speakers = self.speakers and [self.speakers[i] for i in sequences.tolist()]
+        events = self.events and self.events.take(sequences, start, rows)
+        return replace(self, tracks=tracks, speakers=speakers, events=events)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import pairwise
 from types import MappingProxyType
 from typing import Any, Literal, Self
 
@@ -20,6 +21,7 @@ from streamer.corpus.track_scanning import scan_values, with_long_labels
 from streamer.corpus.tracks import FileTrack, TrackInfo
 from streamer.errors import ConfigError, DataError, counted, examples, suggestion
 from streamer.formats import ScanReport, ScanRequest, as_float32, scan_arrays
+from streamer.formats.annotations import from_mapping
 from streamer.io.files import FileSession
 from streamer.text import as_name
 
@@ -55,6 +57,7 @@ class BaseCorpus:
         *,
         labels: Iterable[Any] | None = None,
         speakers: Iterable[Any] | None = None,
+        events: Iterable[Any] | None = None,
         ids: Iterable[Any] | None = None,
         **options: Any,
     ) -> Self:
@@ -86,8 +89,10 @@ class BaseCorpus:
         label_records = None if labels is None else scan_label_mapping(by_id("labels", labels), checked)
         speaker_names = None if speakers is None else names_by_id(by_id("speakers", speakers))
         tracks = [scan_values(name, checked.tracks[name], each, request) for name, each in values.items()]
+        annotations = None if events is None else from_mapping(by_id("events", events))
+        fault_log = FaultLog(checked.on_error)
         return cls(
-            join(records, label_records, speaker_names, checked, ScanReport(), FaultLog(checked.on_error), tracks)
+            join(records, label_records, speaker_names, checked, ScanReport(), fault_log, tracks, events=annotations)
         )
 
     def subset(
@@ -127,6 +132,14 @@ class BaseCorpus:
     def speakers(self) -> list[str] | None:
         """The speaker of each sequence."""
         return self.contents.speakers and list(self.contents.speakers)
+
+    @property
+    def events(self) -> dict[str, list[tuple[int, str]]] | None:
+        """For each id, the onset in frames and the class of each of its events."""
+        if (events := self.contents.events) is None:
+            return None
+        pairs = list(zip(events.onsets.tolist(), [events.class_names[id] for id in events.classes], strict=True))
+        return {id: pairs[start:stop] for id, (start, stop) in zip(self, pairwise(events.starts), strict=True)}
 
     @property
     def rate(self) -> float | None:
@@ -215,6 +228,8 @@ class BaseCorpus:
             return np.array(index, np.int64)
         if track == "position":
             return np.arange(contents.records.rows[index], dtype=np.int64)
+        if track == "event" and (events := contents.events):
+            return events.classes[events.starts[index] : events.starts[index + 1]].astype(np.int64)
         stored = contents.speaker_track if track == "speaker" else contents.tracks.get(track)
         if stored is None:
             known = f"it has {examples(self.tracks, 12)}.{suggestion(str(track), self.tracks)}"

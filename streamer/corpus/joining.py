@@ -11,6 +11,7 @@ from streamer.corpus import gaps
 from streamer.corpus.calendar import calendar_track
 from streamer.corpus.classes import Classes, choose_classes, look_alikes
 from streamer.corpus.contents import Contents
+from streamer.corpus.event_joining import EventJoiner
 from streamer.corpus.fault_log import FaultLog
 from streamer.corpus.labelling import Labelled, align, encode, hidden_header, read_labels
 from streamer.corpus.matching import commonest, match_ids
@@ -19,6 +20,7 @@ from streamer.corpus.track_joining import Pieces, ScannedTrack, joiner_for
 from streamer.corpus.tracks import FileTrack, HostTrack, Track
 from streamer.errors import ConfigError, counted, examples
 from streamer.formats import Fault, Records, ScanReport
+from streamer.formats.annotations import Annotations
 from streamer.formats.tables.steps import time_mismatch
 
 
@@ -31,10 +33,13 @@ def join(
     fault_log: FaultLog,
     scanned: Sequence[ScannedTrack] = (),
     frame_period: float | None = None,
+    events: Sequence[Annotations] | None = None,
 ) -> Contents:
     classes = choose_classes(options.classes, report.classes)
     if labels is None and classes is not None:
         raise ConfigError("`classes` is given, but there are no `labels`.")
+    if events is None and (idle := [name for name in ("event_classes", "event_every") if getattr(options, name)]):
+        raise ConfigError(f"`{idle[0]}` is given, but there are no `events`.")
     fault_log.notes += _notes(report)
     for track in scanned:
         fault_log.notes += [f"track {track.name!r}: {n}" for n in _notes(track.report) if n not in fault_log.notes]
@@ -57,7 +62,10 @@ def join(
     others = [joiner_for(track, options.tracks[track.name], frames, period, fault_log) for track in scanned if kept]
     for other in others:
         lengths = other.fit(lengths, report)
-    if labelled and others:
+    event_joiner = None if events is None or not lengths else EventJoiner(events, frames, rate, options, fault_log)
+    if event_joiner:
+        lengths = event_joiner.fit(lengths, report)
+    if labelled and (others or event_joiner):
         labelled = [Labelled(i, number, each.cut(0, lengths[i])) for i, number, each in labelled if i in lengths]
     indices, rows = np.array(list(lengths), np.int64), np.array(list(lengths.values()), np.int64)
     pieces = Pieces(frames.take(indices, 0, rows), indices, np.zeros_like(indices))
@@ -85,6 +93,7 @@ def join(
             fault_log.notes.append(f"the classes {examples(alike)} differ only in spelling. Is one of them a typo?")
     tracks |= {other.name: other.track(pieces) for other in others if len(pieces.records)}
     sound = fault_log.survivors(pieces.records.ids) if others else np.arange(len(pieces.records))
+    placed = event_joiner.events(pieces) if event_joiner and len(sound) else None
     fault_log.conclude(len(sound))
 
     tracks = {"frames": FileTrack(pieces.records, report.columns, report.skipped_columns), **tracks}
@@ -92,7 +101,9 @@ def join(
         tracks["calendar"] = calendar
     by_sequence = None if speakers is None else [speaker_of[index] for index in pieces.indices.tolist()]
     recordings = Recordings.of(frames, pieces.records.ids, pieces.indices)
-    contents = Contents(tracks, by_sequence, fault_log.reasons, options.on_error, rate=rate, recordings=recordings)
+    contents = Contents(
+        tracks, by_sequence, fault_log.reasons, options.on_error, rate=rate, recordings=recordings, events=placed
+    )
     return contents if len(sound) == len(pieces.records) else contents.take(sound)
 
 

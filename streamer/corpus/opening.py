@@ -23,6 +23,7 @@ from streamer.corpus.parts import chosen_part
 from streamer.corpus.track_scanning import columns_of_tracks, scan_tracks, with_long_labels, with_own_options
 from streamer.errors import DataError
 from streamer.formats import Records, ScanReport, ScanRequest, read_speakers, scan_arrays, scan_files, scan_keys
+from streamer.formats.annotations import from_mapping
 from streamer.formats.tables.steps import note_reordering
 from streamer.io.paths import list_files
 from streamer.text import as_name
@@ -89,7 +90,8 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
     if not len(frames):  # only the faults are left to report
         options = options.model_copy(update={"classes": None})
     report.rate = report.rate or common_rate(report.packs)
-    contents = join(frames, labels, speakers, options, report, fault_log, tracks, options.frame_period)
+    events = None if options.events is None else from_mapping(options.events)
+    contents = join(frames, labels, speakers, options, report, fault_log, tracks, options.frame_period, events)
     if report.packs and not isinstance(options.key, tuple):
         contents = with_packed_tracks(contents, report.packs)
     recordings = contents.recordings.with_lists_beside(report.other_files)

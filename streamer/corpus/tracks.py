@@ -130,7 +130,7 @@ class TrackInfo:
     """What `corpus.tracks` tells of a track. `dim` is 1 for classes."""
 
     dim: int
-    per: Literal["frame", "sequence", "token"]
+    per: Literal["frame", "sequence", "token", "event"]
     every: int
     num_classes: int | None
     class_names: list[str] | None = field(repr=False)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from streamer.config import Deltas, Normalize, Transform
 from streamer.config.transforms import TrackTransforms
 from streamer.corpus import Contents, FileTrack, HostTrack, Track
+from streamer.corpus.events import Events
 from streamer.corpus.recordings import Recordings
 from streamer.errors import ConfigError
 from streamer.formats.records import Codec, Records
@@ -56,7 +57,7 @@ class _Late:
 _PLAIN_CLASSES = {cls.__name__: cls for cls in (Transform, Deltas, Normalize, File, ServedCodec)}
 _LATE_CLASSES = {
     cls.__name__: type(cls.__name__, (_Late, cls), {})
-    for cls in (Contents, FileTrack, HostTrack, Records, Moments, Statistics)
+    for cls in (Contents, Events, FileTrack, HostTrack, Records, Moments, Statistics)
 }
 _LATE_FIELDS = (list, tuple, dict, Recordings)
 

@@ -36,6 +36,9 @@ def fingerprint_of(plan: LoadPlan, checks: Mapping[str, TrackChecks], on_host: M
         } | ({} if name == "frames" else {"per": track.per, "every": track.every})
     if contents.labels and contents.labels.num_classes:  # which can't be transformed, so their checksum says all
         del tracks["labels"]
+    if events := contents.events:  # as a track, so that a state from a store without events still fits
+        values = b"".join(array.tobytes() for array in (events.starts, events.onsets, events.classes))
+        tracks["event"] = {"events": len(events.onsets), "values": _digest(values)}
     return {
         "sequences": len(contents.records),
         "frames": int(contents.starts[-1]),

@@ -1,6 +1,6 @@
 """What a validation or test store takes from the training store that it is `like`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from streamer.config import Normalize, Transform
 from streamer.config.transforms import TrackTransforms
 from streamer.corpus import Contents, FaultLog, FileTrack, HostTrack, Track
 from streamer.corpus.classes import are_codes
+from streamer.corpus.events import Events
 from streamer.errors import ConfigError, DataError, examples
 from streamer.formats.column_names import check_column_names
 from streamer.text import composed
@@ -60,7 +61,22 @@ def made_like(contents: Contents, model: Contents, fault_log: FaultLog) -> Conte
             keeps_ids = name == "labels" and not (are_codes(ours.class_names) and are_codes(theirs.class_names))
             by_name = ours.class_names and theirs.class_names and not (keeps_ids and ours.is_aligned)
             tracks[name] = (_renumbered if by_name else _with_same_ids)(contents, name, ours, theirs, fault_log)
-    return replace(contents, tracks=tracks)
+    events = contents.events
+    if events and model.events:
+        events = _renumbered_events(contents, events, model.events.class_names, fault_log)
+    return replace(contents, tracks=tracks, events=events)
+
+
+def _renumbered_events(contents: Contents, events: Events, names: tuple[str, ...], fault_log: FaultLog) -> Events:
+    ids = {name: id for id, name in enumerate(names)}
+    classes = np.array([ids.get(name, -1) for name in events.class_names], np.int32)[events.classes]
+    for sequence, place in _first_of_each(events.starts, classes < 0):
+        problem = (
+            f"the event {events.class_names[events.classes[place]]!r} at frame {events.onsets[place]:,} is no class "
+            "of the `like` store. Open both corpora with the same `event_classes`"
+        )
+        fault_log.report(contents.records.fault(sequence, problem))
+    return replace(events, classes=classes, class_names=names)
 
 
 def _kind(track: Track) -> str:
@@ -113,8 +129,14 @@ def _report_first(
     fault_log: FaultLog,
 ) -> None:
     """The first faulty row of each sequence."""
-    places, records = np.flatnonzero(is_faulty), replace(contents.records, track="frames" if name == "labels" else name)
-    sequences, firsts = np.unique(np.searchsorted(track.starts, places, side="right") - 1, return_index=True)
-    for sequence, place in zip(sequences.tolist(), places[firsts].tolist(), strict=True):
+    records = replace(contents.records, track="frames" if name == "labels" else name)
+    for sequence, place in _first_of_each(track.starts, is_faulty):
         where = f"at {track.row_noun} {place - track.starts[sequence]}"
         fault_log.report(records.fault(sequence, problem(int(track.values[place]), where)))
+
+
+def _first_of_each(starts: NDArray[np.int64], is_faulty: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:
+    """Each sequence that has a faulty row, and the place of its first among all rows."""
+    places = np.flatnonzero(is_faulty)
+    sequences, firsts = np.unique(np.searchsorted(starts, places, side="right") - 1, return_index=True)
+    return zip(sequences.tolist(), places[firsts].tolist(), strict=True)

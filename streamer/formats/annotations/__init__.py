@@ -1,0 +1,6 @@
+"""Annotations: named intervals of a recording, which become its events or its labels."""
+
+from streamer.formats.annotations.annotation import Annotation, Annotations, Seconds
+from streamer.formats.annotations.mappings import from_mapping
+
+__all__ = ["Annotation", "Annotations", "Seconds", "from_mapping"]
