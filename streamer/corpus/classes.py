@@ -18,6 +18,7 @@ from streamer.text import as_name, composed, folded, is_number
 Classes = int | str | tuple[str, ...] | None
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_IGNORED_WORDS = (str(IGNORED_LABEL), str(float(IGNORED_LABEL)))
 
 
 def resolve_classes(option: Classes) -> Classes:
@@ -91,6 +92,7 @@ class LabelEncoder:
         from_text: bool,
         new_ids: NDArray[np.int32] | None,
         track: TrackOptions | None = None,
+        are_stored_ids: bool = False,
     ) -> None:
         self._new_ids = new_ids
         self._row = "frame" if track is None else "token" if track.per == "token" else "row"
@@ -106,6 +108,10 @@ class LabelEncoder:
         is_transcript = from_text and track is not None and track.per == "token"
         if is_transcript and track and (track.tokens == "characters" or 2 * len(named) >= len(typed)):
             self._all_names, self._parses_numbers = self.names is not None, self.names is None  # `1984` is a word
+        # The names that are whole numbers, by their values, if stored numbers stand for those.
+        self._spellings = {int(name): name for name in self.names or () if _INTEGER.fullmatch(name)}
+        if self.names and self._spellings and not from_text:
+            self._all_names = not are_stored_ids and _can_only_be_names(typed, self._spellings, self.names)
         # With `sorted`, the numbers that stand for the classes.
         self._codes: NDArray[np.int64] | None = None
         if classes == "sorted" and not named and not is_transcript:
@@ -183,8 +189,8 @@ class LabelEncoder:
 
     def _encode_names(self, labels: NDArray[Any]) -> NDArray[np.int32]:
         distinct, places = np.unique(labels, return_inverse=True)
-        words = [composed(as_name(word)) for word in distinct.tolist()]
-        unknown = [IGNORED_LABEL if word == str(IGNORED_LABEL) else self._unknown for word in words]
+        words = [composed(as_name(self._spellings.get(word, word))) for word in distinct.tolist()]
+        unknown = [IGNORED_LABEL if word in _IGNORED_WORDS else self._unknown for word in words]
         encoded = np.array(list(map(self._ids.get, words, unknown)), np.int32)[places]
         if (encoded == -1).any():
             frame = int(np.argmax(encoded == -1))
@@ -234,13 +240,22 @@ def _distinct_codes(labels: Collection[NDArray[Any]]) -> NDArray[np.int64]:
     return np.array(sorted(codes - {IGNORED_LABEL}), np.int64)
 
 
+def _can_only_be_names(labels: Collection[NDArray[Any]], spellings: dict[int, str], names: tuple[str, ...]) -> bool:
+    """Whether some number among the labels is a name but no id, as 769 of two classes is, and none the other way."""
+    ids = range(len(names))
+    if any(code in ids and names[code] != name for code, name in spellings.items()):
+        return False  # or a test set that lacks a class could be read by id, and its training set by name
+    codes = _distinct_codes([array for array in labels if array.dtype.kind not in "SU"]).tolist()
+    return {code in spellings for code in codes if (code in spellings) != (code in ids)} == {True}
+
+
 def ids_that_look_like_names(labels: Collection[NDArray[Any]], names: tuple[str, ...]) -> str | None:
     """A note, if every number among these labels is also a name, and one is that of another class."""
     if not any(_INTEGER.fullmatch(name) and name != str(id) for id, name in enumerate(names)):
         return None
     ids = _distinct_codes([array for array in labels if array.dtype.kind not in "SU"]).tolist()
     odd = [id for id in ids if 0 <= id < len(names) and names[id] != str(id)]
-    if not odd or not set(names).issuperset(map(str, ids)):
+    if not odd or not all(str(id) in names and 0 <= id < len(names) for id in ids):
         return None
     return (
         f"labels that are stored as numbers are class ids, not names, so {odd[0]} is the class {names[odd[0]]!r}. "

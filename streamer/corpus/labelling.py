@@ -203,7 +203,7 @@ def encode(
     classes = None if _are_sparse(labels, [each.labels_index for each in aligned]).any() else classes
     from_text = all(codec.is_text for codec in {labels.codecs[i] for i in set(labels.table["codec"][labels.rows > 0])})
     arrays = [each.labels.values for each in aligned if each.labels.rows]
-    encoder = LabelEncoder(arrays, classes, from_text, renumbering(stored, classes), track)
+    encoder = LabelEncoder(arrays, classes, from_text, renumbering(stored, classes), track, isinstance(stored, tuple))
     may_be_names = not from_text and not isinstance(stored, tuple)
     if isinstance(classes, tuple) and may_be_names and (note := ids_that_look_like_names(arrays, classes)):
         notes.append(note)

@@ -65,3 +65,22 @@ def test_a_label_for_each_block_of_frames():
     assert Corpus.from_arrays([np.zeros(9000)], tracks=tracks).read("0", "stage").tolist() == [0, 2, 1]
     with pytest.raises(DataError, match=r"but 8 labels in [^.]*\. `length_tolerance`"):
         Corpus.from_arrays([np.zeros(10)], labels=[[0] * 8])
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "ids"),
+    [
+        ([770, 769, -100], ["769", "770"], [1, 0, -100]),
+        ([770.0, 769.0, -100.0], ["770", "769"], [0, 1, -100]),
+        ([1, -1], ["-1", "+1"], [1, 0]),
+        ([1, 0], ["769", "770"], [1, 0]),
+    ],
+)
+def test_numbers_that_can_only_be_names(labels, classes, ids):
+    assert labels_of(labelled(labels, classes)) == {"0": ids}
+
+
+@pytest.mark.parametrize(("labels", "classes"), [([1, 2, 4], ["1", "2", "4"]), ([0, 770], ["769", "770"])])
+def test_numbers_that_could_be_either_are_not_taken_for_names(labels, classes):
+    with pytest.raises(DataError, match=f"label {labels[-1]} "):
+        labelled(labels, classes)
