@@ -16,7 +16,7 @@ from streamer.errors import ConfigError, examples, suggestion, warn
 from streamer.kernels import GatherSpec, OutputSpec
 from streamer.kernels.interface import WINDOW_EPSILON
 from streamer.store.data import StoreData
-from streamer.store.plan import OVERFLOW
+from streamer.store.plan import FLOAT16_FLOOR, OVERFLOW
 
 # Kernels count a sample's elements in 32 bits, and their arguments may take 4 KiB.
 MAX_SAMPLE_VALUES = 1 << 28
@@ -228,7 +228,12 @@ def checked(data: StoreData, outputs: list[Output]) -> list[Output]:
                 "Use a smaller window, fewer target frames, or indices in place of one-hot classes."
             )
         if can_overflow(spec):
-            refuse_overflow(data.peak_of(spec.track), spec)
+            refuse_overflow(peak := data.peak_of(spec.track), spec)
+            if spec.dtype == "float16" != data.forms[spec.track].dtype and 0 < peak < FLOAT16_FLOOR:
+                warn(
+                    f"float16 turns the track {spec.track!r} to zeros, or nearly: no value reaches "
+                    f"{FLOAT16_FLOOR:.0e}. Normalize the values, or use dtype='bfloat16'."
+                )
     for output in outputs:
         if output.spec.moments is not None and (output.spec.encoding, output.spec.dtype) == ("values", "float16"):
             _warn_of_overflow(data, output, outputs[output.spec.moments])

@@ -7,7 +7,8 @@ import numpy as np
 from streamer.corpus import FaultLog
 from streamer.device import Array
 from streamer.kernels.tiles import RowRanges, starts_of
-from streamer.store.plan import FLOAT16_FLOOR, TrackPlan
+from streamer.store.cautions import vanishing_columns
+from streamer.store.plan import TrackPlan
 from streamer.store.reading.reader import Advance, DeviceReader
 from streamer.store.runner import Checksums, PassResult, TransformRunner
 from streamer.store.shared_pass import can_share, shared_pass
@@ -66,6 +67,5 @@ def check_and_fit(
             np.add.at(checksums, result.sequences, result.checksums)
         if stage := plan.unfitted.get(stop):
             stage.fit([result.sums for result in results if result.sums])
-    peaks = np.max([result.column_peaks for result in results], axis=0)
-    vanishing = tuple(np.flatnonzero((peaks > 0) & (peaks < FLOAT16_FLOOR)).tolist())
+    vanishing = vanishing_columns(np.max([result.column_peaks for result in results], axis=0))
     return TrackChecks(checksums, max(result.peak for result in results), stops[-1] == len(plan.stages), vanishing)

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from streamer.corpus import FaultLog
-from streamer.corpus.tracks import describe_columns
 from streamer.device import Array, Device
 from streamer.errors import ConfigError, format_bytes
 from streamer.kernels import kernels_for
 from streamer.sampling.chunks import least_rows
+from streamer.store.cautions import precision_notes
 from streamer.store.chunks import Chunk, allocate, upload
 from streamer.store.data import StoreData
 from streamer.store.fingerprint import fingerprint_of, host_checksums
 from streamer.store.fitting import TrackChecks, check_and_fit, stops_of
 from streamer.store.packs import PackChecksums, adopt_statistics
-from streamer.store.plan import FLOAT16_FLOOR, WORKSPACE_BYTES, LoadPlan, TrackPlan, default_budget
+from streamer.store.plan import WORKSPACE_BYTES, LoadPlan, TrackPlan, default_budget
 from streamer.store.reading.reader import Advance, ByteCount, DeviceReader
 from streamer.store.reading.spooling import with_random_access
 from streamer.store.shared_pass import can_share
@@ -132,11 +132,7 @@ def _notes(plan: LoadPlan, checks: dict[str, TrackChecks]) -> Iterator[str]:
     for name, found in checks.items():
         for stage in plan.from_files[name].normalizations.values():
             yield from stage.notes()
-        if found.vanishing:
-            yield (
-                f"float16 turns {describe_columns(name, plan.contents.tracks[name], found.vanishing)} to zeros, or "
-                f"nearly: no value reaches {FLOAT16_FLOOR:.0e}. Normalize the values, or use dtype='bfloat16'."
-            )
+        yield from precision_notes(plan, name, found.vanishing)
 
 
 def _resident_shape(track: TrackPlan) -> tuple[int, int]:

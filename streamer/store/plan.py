@@ -165,7 +165,9 @@ FLOAT16_FLOOR = 2.0**-20
 
 def describe_value(value: float, place: str, dtype: str) -> str:
     """Why it can't be stored."""
-    if not np.isfinite(value):
-        return f"expected finite values, found {'NaN' if np.isnan(value) else 'infinity'} {place}"
+    if np.isnan(value):
+        return f"expected finite values, found NaN {place}. missing='split' cuts the sequence at missing values"
+    if np.isinf(value):
+        return f"expected finite values, found infinity {place}"
     narrow = dtype if abs(value) <= float(np.finfo(np.float32).max) else "float32"
     return f"{value:g} {place} overflows {narrow}. Scale or normalize the frames, or use a wider dtype"

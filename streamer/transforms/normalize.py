@@ -64,6 +64,12 @@ class NormalizeStage:
             groups, counts = self.groups[tiles.ranges.sequence], tiles.ranges.rows.astype(float)
             self._add(Sums(groups, counts, found[:, 0], found[:, 1], found[:, 2:]))
 
+    def accumulate_on_host(self, sequence: int, rows: NDArray[np.float32]) -> None:
+        values = rows[None].astype(np.float64)
+        count, extremes = np.array([len(rows)], float), np.stack([values.min(1), values.max(1)], axis=1)
+        kept = extremes[:, : self._extremes.shape[1]]
+        self._add(Sums(self.groups[[sequence]], count, values.mean(1), count * values.var(1), kept))
+
     def _add(self, sums: Sums) -> None:
         """One row after another, so that the result doesn't depend on how many come at a time."""
         groups, counts, means, squares, extremes = sums

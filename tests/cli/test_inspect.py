@@ -128,7 +128,7 @@ def test_values_are_checked_a_piece_at_a_time(inspect, monkeypatch, save):
     finally:
         tracemalloc.stop()
     assert [message.partition("found ")[2] for message in report["faults"].values()] == [
-        "NaN at frame 100010, column 3"
+        "NaN at frame 100010, column 3. missing='split' cuts the sequence at missing values"
     ]
     assert (report["frames"], report["values"]) == (200_001, {"min": 0, "max": 5})
 
@@ -358,3 +358,19 @@ def test_a_written_config_keeps_its_outputs(inspect):
     Path("other").mkdir()
     inspect("job.yaml", "--write-config", "other/job.yaml")
     assert read_job("other/job.yaml").loader.outputs == read_job("job.yaml").loader.outputs
+
+
+@pytest.mark.parametrize(
+    ("values", "store", "words"),
+    [
+        ([4e-9, -7e-9], {"dtype": "float16"}, "to zeros"),
+        ([1, 1.0000001, 1], {"transforms": [{"normalize": "global"}]}, "only by rounding"),
+        ([1_700_000_000.0, 1_700_000_001], {}, "can't tell"),
+    ],
+)
+def test_what_rounding_loses_is_told_as_load_tells_it(inspect, values, store, words):
+    np.save("u.npy", values)
+    Path("job.yaml").write_text(json.dumps({"corpus": {"frames": "u.npy"}, "store": store}))
+    with pytest.warns(DataWarning, match=words) as caught:
+        Corpus.open("u.npy").load(device="cpu", **store)
+    assert inspect("job.yaml")["warnings"] == [str(each.message) for each in caught]

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamer import Corpus, DataError, DataWarning
+from streamer import Corpus, DataError, DataWarning, Loader
 from streamer.cli.pack import pack_job
 from streamer.config.job import read_job
 from tests.support.helpers import stored
@@ -80,3 +80,18 @@ def test_a_column_that_varies_only_by_rounding(here, how):
     with pytest.warns(DataWarning, match="column 1, .* only by rounding"):
         Corpus.from_arrays([[[1, 1.5, 1]]]).load(device="cpu", like=train)
     packed("t.csv").load(device="cpu", transforms=[{"normalize": {"by": "global", "variance": False}}])
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i8"])
+def test_an_array_whose_values_float32_cant_tell_apart(dtype):
+    frames = np.column_stack([np.arange(9), 1_700_000_000 + np.arange(9)]).astype(dtype)
+    with pytest.warns(DataWarning, match="can't tell 1700000000 from 1700000001 in column 1"):
+        Corpus.from_arrays([frames]).load(device="cpu")
+    Corpus.from_arrays([frames.astype("f4")]).load(device="cpu")
+
+
+def test_float16_batches_of_tiny_values():
+    store = Corpus.from_arrays([[4e-9, -7e-9]]).load(device="cpu")
+    with pytest.warns(DataWarning, match="float16 turns the track 'frames' to zeros"):
+        Loader(store, dtype="float16")
+    Loader(store, dtype="bfloat16")

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streamer.cli.console import progress_bars
+from streamer.cli.inspect.precision import PrecisionCheck
 from streamer.cli.inspect.watching import watching_hdf5
 from streamer.config import CorpusOptions, Job, Normalize, Transform, like_chain
 from streamer.config.transforms import TrackTransforms
@@ -47,7 +51,14 @@ def examine(job: Job) -> Inspection:
         # A normalisation brings large values into a narrow type's range.
         normalized = [name for name, steps in transforms.items() if any(step.normalize for step in steps)]
         bars.update(task, description="checking values", total=rows_in_files(contents))
-        ranges = check_values(contents, job.store.dtype, normalized, fault_log, lambda rows: bars.advance(task, rows))
+        checks = {name: PrecisionCheck(plan, name, job.store.like is None) for name in plan.from_files}
+
+        def observe(name: str, sequence: int, rows: NDArray[np.float32]) -> None:
+            checks[name].add(sequence, rows)
+            bars.advance(task, len(rows))
+
+        ranges = check_values(contents, job.store.dtype, normalized, fault_log, observe)
+        fault_log.notes += [note for check in checks.values() for note in check.notes()]
 
     inspection = _entries_of(fault_log)
     inspection.formats = records.formats

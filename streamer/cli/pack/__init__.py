@@ -55,7 +55,7 @@ def pack_job(job: Job, config: Path, output: Path, force: bool) -> None:
 
 def _sound_part(contents: Contents, advance: Callable[[int], None]) -> Contents:
     fault_log = FaultLog(contents.on_error)
-    check_values(contents, "float32", (), fault_log, advance)
+    check_values(contents, "float32", (), fault_log, lambda _, __, rows: advance(len(rows)))
     sound = fault_log.survivors(contents.records.ids)
     fault_log.conclude(len(sound))
     return contents.take(sound) if fault_log.reasons else contents

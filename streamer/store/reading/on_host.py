@@ -16,17 +16,20 @@ from streamer.io.files import FileSession
 from streamer.store.packs import PackChecksums
 from streamer.store.plan import OVERFLOW, describe_value
 
+# Gets each piece that was read: its track's name, its sequence's place, and its rows.
+Observer = Callable[[str, int, NDArray[np.float32]], object]
+
 
 def rows_in_files(contents: Contents) -> int:
     return sum(int(track.starts[-1]) for track in contents.tracks.values() if isinstance(track, FileTrack))
 
 
 def check_values(
-    contents: Contents, dtype: str, in_float32: Collection[str], fault_log: FaultLog, advance: Callable[[int], None]
+    contents: Contents, dtype: str, in_float32: Collection[str], fault_log: FaultLog, observe: Observer
 ) -> dict[str, tuple[float, float]]:
     """Report what can't be read, or held as `dtype`. Returns the other sequences' range, by track in files."""
     extremes = {
-        name: _check_track(name, track, "float32" if name in in_float32 else dtype, fault_log, advance)
+        name: _check_track(name, track, "float32" if name in in_float32 else dtype, fault_log, observe)
         for name, track in contents.tracks.items()
         if isinstance(track, FileTrack)
     }
@@ -38,7 +41,7 @@ def check_values(
 
 
 def _check_track(
-    name: str, track: FileTrack, dtype: str, fault_log: FaultLog, advance: Callable[[int], None]
+    name: str, track: FileTrack, dtype: str, fault_log: FaultLog, observe: Observer
 ) -> tuple[list[float], list[float]]:
     """Returns each sequence's least and greatest value."""
     records = replace(track.records, track=name)
@@ -56,7 +59,7 @@ def _check_track(
                         fault_log.report(records.fault(index, _first_problem(stored, track.row_noun, frame, dtype)))
                     if packed.known[index]:
                         checksums[index] = (checksums[index] + checksum_of(values, frame)) % (1 << 64)
-                    advance(len(values))
+                    observe(name, index, values)
             except DataError as error:
                 for index in run:
                     fault_log.report(records.fault(index, error))
