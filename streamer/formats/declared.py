@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from streamer.errors import DataError
 from streamer.formats.records import Codec, Record
 from streamer.io.files import FileSession
+from streamer.text import as_name
 
 
 class Meaning(NamedTuple):
@@ -20,6 +21,8 @@ class Meaning(NamedTuple):
     # One for all, or one a column.
     scale: tuple[float, ...] = (1.0,)
     offset: float = 0.0
+    # Whether signed integers are to be read as unsigned ones, which NetCDF's classic model lacks.
+    is_unsigned: bool = False
 
     @classmethod
     def of(cls, attributes: Mapping[str, Any], is_nwb_series: bool = False) -> Self:
@@ -27,10 +30,13 @@ class Meaning(NamedTuple):
         for name in ("_FillValue", "missing_value"):
             with suppress(ValueError, TypeError):  # a word such as NA equals no number
                 marks = np.ravel(attributes[name] if name in attributes else ())  # noqa: SIM401, as `get` is slow in h5py
-                missing += (marks if marks.dtype.kind in "iuf" else marks.astype(float)).tolist()
+                # A float32 mark on float64 data may stand for the number that it was rounded from.
+                spelled = marks.astype(str).astype(float).tolist() if marks.dtype == np.float32 else []
+                missing += (marks if marks.dtype.kind in "iuf" else marks.astype(float)).tolist() + spelled
         scale, offset = ("conversion", "offset") if is_nwb_series else ("scale_factor", "add_offset")
-        numbers = tuple(mark for mark in missing if mark == mark)
-        return cls(numbers, (_number(attributes, scale, 1.0),), _number(attributes, offset, 0.0))
+        numbers = tuple(dict.fromkeys(mark for mark in missing if mark == mark))
+        is_unsigned = "_Unsigned" in attributes and as_name(attributes["_Unsigned"]).lower() == "true"
+        return cls(numbers, (_number(attributes, scale, 1.0),), _number(attributes, offset, 0.0), is_unsigned)
 
     def applied_to(self, record: Record) -> Record:
         return record if self == Meaning() else record._replace(codec=_Unpacked(record.codec, self))
@@ -40,7 +46,9 @@ class Meaning(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             for mark in self.missing:
                 absent |= stored == mark  # a Python float is rounded to the array's type, as its writer did
-            if self._replace(missing=()) == Meaning() and not absent.any():
+            if self.is_unsigned and stored.dtype.kind == "i":
+                stored = stored.astype(f"u{stored.itemsize}")
+            if (self.scale, self.offset) == ((1,), 0) and not absent.any():
                 return stored  # class ids stay integers
             return np.where(absent, np.nan, stored * np.array(self.scale) + self.offset)
 

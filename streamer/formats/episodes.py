@@ -16,25 +16,31 @@ from streamer.formats.records import Codec, Fault, Members, Record, Records, Sca
 from streamer.io.files import File, FileSession
 from streamer.text import as_name
 
-FLAG_NAMES: tuple[str, ...] = (
-    "terminals",
-    "timeouts",
-    "dones",
-    "terminal",
-    "timeout",
-    "done",
-    "is_last",
-    "is_terminal",
+FLAG_NAMES = (
+    *("terminals", "timeouts", "dones", "terminal", "timeout", "done", "is_last", "is_terminal"),
+    *("terminations", "truncations", "terminated", "truncated", "episode_ends"),
 )
-FLAG_NAMES += ("terminations", "truncations", "terminated", "truncated", "episode_ends")
-_TRUE, _FALSE = ("1", "1.0", "true"), ("0", "0.0", "-0.0", "false")
+TRUE_WORDS, FALSE_WORDS = ("1", "1.0", "true"), ("0", "0.0", "-0.0", "false")
+
+
+def may_miss_ends(request: ScanRequest) -> bool:
+    return (
+        request.role == "frames" and not request.track and request.ends is None and "ends" not in request.report.notes
+    )
+
+
+def note_flags(file: File, subject: str, names: list[str], request: ScanRequest) -> None:
+    request.report.notes["ends"] = (
+        f"{file.path}: read {subject} as one sequence, though episodes seem to end at {examples(names)}, "
+        f"and windows would cross them. ends={names} cuts it there, and ends=[] leaves it whole."
+    )
 
 
 def note_unused_flags(
     session: FileSession, file: File, members: Members, path: str, rows: int, request: ScanRequest
 ) -> None:
     """If arrays in the group of `path`, or in one above it, flag an end after which the sequence goes on."""
-    if request.role != "frames" or request.track or "ends" in request.report.notes or request.ends is not None:
+    if not may_miss_ends(request):
         return
     folders = list(accumulate((f"{name}/" for name in path.split("/")[:-1]), initial=""))
     found = []
@@ -45,10 +51,7 @@ def note_unused_flags(
                 if flags.dtype.kind in "biuf" and ((flags[:-1] == 1) & (flags[1:] == 0)).any():
                     found.append(name)
     if found:
-        request.report.notes["ends"] = (
-            f"{file.path}: read {path!r} as one sequence, though episodes seem to end at {examples(found)}, "
-            f"and windows would cross them. ends={found} cuts it there, and ends=[] leaves it whole."
-        )
+        note_flags(file, repr(path), found, request)
 
 
 def cut_at_ends(records: Records, flags: Mapping[str, Records], request: ScanRequest) -> Records:
@@ -93,13 +96,13 @@ def _read_flags(session: FileSession, record: Record, name: str, rows: int, keep
     words = np.array(
         [(as_name(value) if isinstance(value, bytes) else str(value)).lower() for value in values.tolist()]
     )
-    are_flags = labels.by_frame(np.isin(words, _TRUE + _FALSE)[places])
+    are_flags = labels.by_frame(np.isin(words, TRUE_WORDS + FALSE_WORDS)[places])
     if (wrong := ~(are_flags | (labels.missing(frozenset()) & keeps_missing))).any():
         found = str(labels.by_frame(words[places])[wrong.argmax()])
         raise DataError(
             f"expected true, false, 1 or 0 in {name!r} for `ends`, found {found!r} at row {wrong.argmax():,}"
         )
-    return labels.by_frame(np.isin(words, _TRUE)[places])
+    return labels.by_frame(np.isin(words, TRUE_WORDS)[places])
 
 
 def cut_like(records: Records, pieces: Mapping[str, Mapping[str, int]], per: str) -> Records:

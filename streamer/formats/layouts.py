@@ -73,7 +73,7 @@ def scan_members(session: FileSession, file: File, members: Members, request: Sc
 
 def _refuse_inner_group(file: File, members: Members, key: str, option: str) -> None:
     """Such as `obs` in `data/demo_0/obs/object`."""
-    inner, paths = f"/{key}/", sorted(members, key=lambda path: len(members[path].shape) > 2)  # images last
+    inner, paths = f"/{key}/", sorted(members, key=lambda path: len(members[path].shape) not in (1, 2))  # images last
     if arrays := list(dict.fromkeys(f"{key}/{path.partition(inner)[2]}" for path in paths if inner in path)):
         several = f", or several to join side by side, as in key={arrays[:2]}" * (option == "key" and len(arrays) > 1)
         raise DataError(

@@ -4,12 +4,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
+from streamer.formats import compound
 from streamer.formats.arrays import check_type
 from streamer.formats.layouts import scan_members
 from streamer.formats.npy import parse_header
@@ -120,4 +122,23 @@ def scan(session: FileSession, file: File, request: ScanRequest) -> Iterator[Rec
                     header.end,
                     allowance,
                 )
+    if chosen := compound.choose(file, members, request):
+        return _scan_tables(session, file, {id: members[path] for id, path in chosen.items()}, request)
     return scan_members(session, file, members, request)
+
+
+def _scan_tables(
+    session: FileSession, file: File, tables: dict[str, _NpzMember], request: ScanRequest
+) -> Iterator[Record | Fault]:
+    request.report.used.add(request.key_option)
+    for id, member in tables.items():
+        member.allowance.spend(member.size, file.path)
+        yield from compound.scan_batches(session, file, partial(_batches, member.number), request, id)
+
+
+def _batches(number: int, session: FileSession, file: File) -> Iterator[dict[str, Any]]:
+    with reporting(f"{file.path} is a truncated or damaged npz file", _ZIP_ERRORS), reporting(file.path):
+        archive = _archive(session, file)
+        entry = archive.infolist()[number]
+        with archive.open(entry) as stream:
+            yield from compound.npy_batches(stream, entry.file_size)

@@ -63,9 +63,10 @@ def test_a_pickled_column_is_no_label(here):
         Corpus.open("u.h5", columns=["z"], label_column="who", classes="sorted")
 
 
-@pytest.mark.parametrize("name", ["u.h5", "u.npy"])
+@pytest.mark.parametrize("name", ["u.h5", "u.npy", "u.npz"])
 def test_records(here, name):
     np.save("u.npy", RECORDS)
+    np.savez_compressed("u.npz", log=RECORDS, other=np.ones(3))
     with h5py.File("u.h5", "w") as file:
         file.update({"log": RECORDS, "other": np.ones(3)})
     corpus = Corpus.open(name, id_column="id", columns=["at/y", "at/x", "v"], time_axis=0)
@@ -78,3 +79,17 @@ def test_records_in_another_file_are_not_followed(here):
         file.create_dataset("log", (2,), RECORDS.dtype, external="raw")
     with pytest.raises(DataError, match="follow_links"):
         Corpus.open("u.h5")
+
+
+def test_several_arrays_of_records_in_an_npz(here):
+    np.savez("u.npz", a=np.array([(1, 2)], "f4,i2"), b=np.array([(3, 4), (5, 6)], "f4,i2"))
+    with pytest.raises(DataError, match=r"'a', 'b'.*`key`"):
+        Corpus.open("u.npz")
+    assert_holds(Corpus.open("u.npz", key="/"), {"a": [[1, 2]], "b": [[3, 4], [5, 6]]})
+
+
+def test_records_cut_between_two_rows(here):
+    np.save("u.npy", RECORDS)
+    (here / "u.npy").write_bytes((here / "u.npy").read_bytes()[: -RECORDS.itemsize])
+    with pytest.raises(DataError, match=r"u.npy.*truncated"):
+        Corpus.open("u.npy")

@@ -84,3 +84,24 @@ def test_a_file_cut_to_its_first_bytes(here, head, size):
     (here / "cut.h5").write_bytes(head[:size])
     with pytest.raises(DataError, match=r"cut\.h5 is truncated"):
         Corpus.open("cut.h5")
+
+
+def test_a_float32_mark_on_float64_values(here):
+    write("t.nc", "x", [1, 1e20, 3, float(np.float32(1e20))], {"missing_value": np.float32(1e20)})
+    assert_holds(Corpus.open("t.nc", missing="split"), {"t/0": [1], "t/1": [3]})
+
+
+def test_signed_bytes_that_are_declared_unsigned(here):
+    write("t.nc", "x", np.int8([1, -56, -1]), {"_Unsigned": "true", "_FillValue": np.int8(-1), "scale_factor": 0.5})
+    assert_holds(Corpus.open("t.nc", missing="split"), {"t": [0.5, 100]})
+
+
+@pytest.mark.parametrize("fill", [np.float32(9.96921e36), np.int16(-32767)])
+def test_netcdfs_default_fill_and_a_dimension_without_a_variable(here, fill):
+    write("t.nc", "speed", np.array([1, fill, 3], fill.dtype), {}, fillvalue=fill)
+    assert Corpus.open("t.nc", missing="split").num_frames == 3  # plain HDF5 has no such rule
+    with h5py.File("t.nc", "a") as file:
+        time = file.create_dataset("time", (3,), ">f4")
+        time.make_scale("This is a netCDF dimension but not a netCDF variable.         3")
+        file["speed"].dims[0].attach_scale(time)
+    assert_holds(Corpus.open("t.nc", missing="split"), {"speed/0": [1], "speed/1": [3]})

@@ -113,3 +113,13 @@ def test_with_a_time_axis_and_a_scale(here):
         file.update(ARRAYS)
     corpus = Corpus.open("x.h5", key="x", time_axis=1, ends=ENDS)
     assert_holds(corpus, {id: 2 * frames for id, frames in EPISODES.items()})
+
+
+@pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("True", "False")])
+def test_an_unused_column_of_flags_is_warned_of(here, yes, no):
+    (here / "t.csv").write_text(f"run,x,done\np,1,{no}\np,2,{yes}\nq,3,{no}\nq,4,{yes}\n")
+    with pytest.warns(DataWarning, match=r"t.csv.*ends=\['done'\]"):
+        assert_holds(Corpus.open("t.csv", columns=["x"]), {"t": [1, 2, 3, 4]})
+    assert Corpus.open("t.csv", columns=["x"], ends=[]).ids == ["t"]
+    assert Corpus.open("t.csv", columns=["x"], id_column="run").ids == ["p", "q"]
+    assert Corpus.open("t.csv", columns=["x"], label_column="done", classes="sorted").num_classes == 2

@@ -29,7 +29,7 @@ EDITS = st.lists(
 
 @pytest.fixture(params=CASES)
 def case(request, here):
-    if "csv" in request.param or request.param in ("parquet", "npy-records"):
+    if "csv" in request.param or request.param in ("parquet", "npy-records", "npz-records"):
         pytest.importorskip("pyarrow")
     if request.param == "safetensors":
         pytest.importorskip("safetensors")

@@ -103,6 +103,7 @@ CASES = {
     "npy-names": lambda: Case("a.npy", _saved(np.save, ["x", "y", "x"]), "labels", SORTED),
     "npy-records": lambda: Case("x.npy", _saved(np.save, np.ones(2, "f4,2i2,S2")), others={"columns": ["f0", "f1"]}),
     "npz": lambda: Case("x.npz", _saved(np.savez_compressed, **PACKED)),
+    "npz-records": lambda: Case("x.npz", _saved(np.savez, log=np.ones(2, "f4,i2"))),
     "safetensors": lambda: Case("x.safetensors", _safetensors()),
     "ts": lambda: Case("x.ts", b"#c\n@dimensions 2\n@classLabel true a b\n@data\n1,2:3,4e1:b\n5:6:a\n"),
     "csv": lambda: Case("x.csv", TABLE.encode(), "frames", IN_COLUMNS | SORTED),

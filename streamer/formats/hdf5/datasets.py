@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -23,6 +24,9 @@ from streamer.io.locations import absolute, is_file
 from streamer.text import as_name
 
 FOLLOW_HINT = "Other files are read only with follow_links=True"
+_BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
+# What NetCDF writes for a missing value if a variable declares none, for floats and for integers of over a byte.
+_NETCDF_FILLS = {15.0 * 2**119, 1 - 2**15, 2**16 - 1, 1 - 2**31, 2**32 - 1, 2 - 2**63, 2**64 - 2}
 
 
 class DatasetAddress(NamedTuple):
@@ -97,6 +101,12 @@ class UnusableMember(NamedTuple):
 class Dataset:
     """What is needed of a dataset, without keeping it open."""
 
+    # As they are for plain numbers that lie in one piece.
+    _problem: str | None = None
+    _filtered_chunk: tuple[int, ...] = (0,)
+    _sources: list[tuple[str, str]] | None = None
+    _external: tuple[tuple[bytes, int, int], ...] = ()
+
     def __init__(
         self,
         origin: DatasetOrigin,
@@ -113,24 +123,31 @@ class Dataset:
         self.shape: tuple[int, ...] = (0,) if shape is None else shape
         self.dtype: np.dtype[Any] = np.dtype("S1") if h5py.check_string_dtype(dtype) else dtype
         self._is_raw = self.dtype.kind in "iuf" and stored_type.equal(_plain_type(dtype))
+        self._size = math.prod(self.shape) * dtype.itemsize
+        # The offset of data that was never written is meaningless. Only contiguous data in this file has one.
+        is_written = self._is_raw and dataset.id.get_storage_size() == self._size > 0
+        self._offset: int | None = dataset.id.get_offset() if is_written else None
+        if self._offset is None:
+            self._read_layout(dataset, dtype)
+        self._meaning = Meaning()
+        if self.dtype.kind in "iuf" and h5py.h5a.get_num_attrs(dataset.id):
+            try:
+                self._meaning = _meaning(dataset, address, channel_factors)
+            except DataError as error:
+                self._problem = str(error)
+
+    def _read_layout(self, dataset: Any, dtype: np.dtype[Any]) -> None:
+        import h5py
+
         plan = dataset.id.get_create_plist()
         layout = plan.get_layout()
         self._problem = _storage_problem(dtype, plan)
         chunk = plan.get_chunk() if layout == h5py.h5d.CHUNKED else (0,)
         self._filtered_chunk = chunk if plan.get_nfilters() else (0,)
-        self._size = max(math.prod(self.shape), math.prod(chunk)) * dtype.itemsize
-        self._sources = dataset.virtual_sources() if layout == h5py.h5d.VIRTUAL else None
-        self._sources = self._sources and [(source.file_name, source.dset_name) for source in self._sources]
-        self._external = [plan.get_external(number) for number in range(plan.get_external_count())]
-        # The offset of data that was never written is meaningless.
-        is_written = self._is_raw and not self._external and dataset.id.get_storage_size() == self._size > 0
-        self._offset: int | None = dataset.id.get_offset() if is_written else None
-        self._meaning = Meaning()
-        if self.dtype.kind in "iuf" and h5py.h5a.get_num_attrs(dataset.id):
-            try:
-                self._meaning = _meaning(dataset.attrs, address, channel_factors)
-            except DataError as error:
-                self._problem = str(error)
+        self._size = max(self._size, math.prod(chunk) * dtype.itemsize)
+        if layout == h5py.h5d.VIRTUAL:
+            self._sources = [(source.file_name, source.dset_name) for source in dataset.virtual_sources()]
+        self._external = tuple(map(plan.get_external, range(plan.get_external_count())))
 
     def record(self, id: str, request: ScanRequest, transposed: bool = False) -> Record:
         return self._meaning.applied_to(self._stored_record(id, request, transposed))
@@ -188,7 +205,17 @@ def _plain_type(dtype: np.dtype[Any]) -> Any:
     return h5py.h5t.py_create(dtype)
 
 
-def _meaning(attributes: Any, address: DatasetAddress, channel_factors: Callable[[], list[float]]) -> Meaning:
+def is_bare_dimension(dataset: Any) -> bool:
+    """NetCDF stores a dimension that has no variable as a dataset of zeros."""
+    import h5py
+
+    return h5py.h5a.exists(dataset.id, b"NAME") and as_name(dataset.attrs["NAME"]).startswith(_BARE_DIMENSION)
+
+
+def _meaning(dataset: Any, address: DatasetAddress, channel_factors: Callable[[], list[float]]) -> Meaning:
+    attributes = dataset.attrs
+    if "DIMENSION_LIST" in attributes and "_FillValue" not in attributes and dataset.fillvalue.item() in _NETCDF_FILLS:
+        return Meaning.of(ChainMap({"_FillValue": dataset.fillvalue}, attributes))
     # Elsewhere, attributes with NWB's everyday names may mean anything.
     if not (address.path.endswith(b"/data") and "conversion" in attributes):
         return Meaning.of(attributes)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamer.errors import DataError, examples
+from streamer.errors import DataError
 from streamer.formats import compound
 from streamer.formats.extras import import_extra
 from streamer.formats.hdf5 import pandas
@@ -22,14 +22,6 @@ from streamer.text import as_name, folded
 _PANDAS_PARTS = ("/table", "/block0_items", "/block0_values", "/values")
 
 
-def _has_fields(dtype: np.dtype[Any] | None) -> bool:
-    """Complex numbers are stored as two fields."""
-    names = (dtype is not None and dtype.names) or ()
-    return bool(names) and not (
-        len(names) == 2 and names[0].lower() in ("r", "re", "real") and names[1].lower() in ("i", "im", "imag")
-    )
-
-
 def choose(session: FileSession, file: File, members: Members, request: ScanRequest) -> dict[str, str]:
     """The ids and the paths of the tables that the request means. There are none if it means other arrays."""
     groups = dict.fromkeys(
@@ -39,27 +31,7 @@ def choose(session: FileSession, file: File, members: Members, request: ScanRequ
     )
     with reporting(f"{file.path} is damaged: can't read its attributes"):
         frames = [path for path in groups if "pandas_type" in open_root(session, file)[path].attrs]
-    inside = tuple(f"{path}/" for path in frames)
-    others = [path for path in members if not path.startswith(inside)]
-    records = [path for path in others if _has_fields(members[path].dtype)]
-    found = sorted([path for path in frames if not path.startswith(inside)] + records)
-    if not found:
-        return {}
-    if request.key is None:
-        if len(records) < len(others) and not request.columns and request.label_column is None:
-            return {}
-        if len(found) > 1 and len({path.rpartition("/")[2] for path in found}) > 1:
-            raise DataError(
-                f"{file.path} holds the tables {examples(found, 6)}. "
-                f"Name one with `{request.key_option}`, or give '/' if each is a sequence."
-            )
-    key = (request.key or (found[0] if len(found) == 1 else found[0].rpartition("/")[2])).strip("/")
-    if key in found:
-        return {file.stem: key}
-    if not key:
-        return {path: path for path in found} if len(records) == len(others) else {}
-    within = {path.removeprefix(f"{key}/"): path for path in found if path.startswith(f"{key}/")}
-    return within or {path.removesuffix(f"/{key}"): path for path in found if path.endswith(f"/{key}")}
+    return compound.choose(file, members, request, frames)
 
 
 @contextmanager
@@ -123,5 +95,4 @@ def scan(
             _check_storage(open_root(session, file), members, path, request, allowance)
             if path not in members:
                 _refuse_pickled(open_root(session, file)[path], request)
-        for entry in compound.scan_batches(session, file, partial(_batches, path), request):
-            yield entry._replace(id=id) if request.id_column is None and entry.id == file.stem else entry
+        yield from compound.scan_batches(session, file, partial(_batches, path), request, id)

@@ -7,7 +7,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from streamer.errors import DataError
-from streamer.formats.hdf5.datasets import FOLLOW_HINT, Dataset, DatasetAddress, DatasetOrigin, UnusableMember
+from streamer.formats.hdf5.datasets import (
+    FOLLOW_HINT,
+    Dataset,
+    DatasetAddress,
+    DatasetOrigin,
+    UnusableMember,
+    is_bare_dimension,
+)
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.limits import MAX_WIDTH
 from streamer.formats.records import Fault, Member, Members, Record, ScanRequest
@@ -100,7 +107,8 @@ class Walker:
         elif (own := self._expand(origin, path, item)) is not None:
             yield from own
         elif isinstance(item, h5py.Dataset):
-            yield "", Dataset(origin, DatasetAddress(path), item, partial(_channel_factors, above, item))
+            if not is_bare_dimension(item):
+                yield "", Dataset(origin, DatasetAddress(path), item, partial(_channel_factors, above, item))
         elif isinstance(item, h5py.Group):
             if item in above or len(above) > _MAX_DEPTH:
                 raise DataError(f"group {as_name(path)!r} contains itself, or lies more than {_MAX_DEPTH} deep")

@@ -1,10 +1,9 @@
 """CSV, TSV and Parquet. A row is a frame. The modules here need pyarrow, so they are imported late."""
 
-import importlib.util
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from streamer.errors import DataError
+from streamer.formats.extras import import_extra
 from streamer.formats.records import Fault, Record, ScanRequest
 from streamer.io.files import File, FileSession
 from streamer.text import is_text
@@ -24,8 +23,7 @@ class _TableFormat:
     NAME: str
 
     def scan(self, session: FileSession, file: File, request: ScanRequest) -> Iterator[Record | Fault]:
-        if importlib.util.find_spec("pyarrow") is None:
-            raise DataError(f"{file.path} looks like a table, and tables need pyarrow: streamer's extra `tables`.")
+        import_extra("pyarrow", "tables", f"{file.path} looks like a table, and")
         from streamer.formats.tables.scanning import scan_table
 
         return scan_table(session, file, request, is_parquet=self is PARQUET, has_suffix=file.suffix in TEXT_SUFFIXES)

@@ -5,19 +5,25 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
-from streamer.formats.arrays import as_float32
+from streamer.formats.episodes import FALSE_WORDS, FLAG_NAMES, TRUE_WORDS, note_flags
+from streamer.formats.records import ScanReport, ScanRequest
+from streamer.formats.rounding import lost_change
 from streamer.formats.tables.columns import ColumnSelection, title
 from streamer.formats.tables.dates import parse_times
-from streamer.formats.tables.grouping import Grouping
+from streamer.formats.tables.grouping import Grouping, as_text
+from streamer.formats.tables.numbers import as_mask, trimmed
 from streamer.formats.tables.rows import SampleRow, decimal_commas
-from streamer.io.files import FileSession
+from streamer.formats.tables.table import Table
+from streamer.io.files import File, FileSession
 
 _COMPARED_ROWS = 1000
-# Smaller relative differences are float64's own rounding.
-_NOISE = 1e-15
+# What LeRobot calls the column of ids.
+_EPISODE_COLUMN = "episode_index"
 
 
 def doubts_about_first_row(
@@ -77,16 +83,44 @@ def note_falling_dates(session: FileSession, selection: ColumnSelection, notes: 
         )
 
 
+def note_episodes(session: FileSession, file: File, table: Table, report: ScanReport) -> None:
+    if table.names.count(_EPISODE_COLUMN) != 1:
+        return
+    column = table.names.index(_EPISODE_COLUMN)
+    episodes = {
+        str(cell) for block in table.blocks(session, [column], {}) for cell in block.columns[column].to_pylist()
+    }
+    if len(episodes - {"", "None"}) > 1:
+        report.notes["episodes"] = (
+            f"{file.path} holds several episodes, but was read as one sequence. "
+            f"id_column={_EPISODE_COLUMN!r} makes a sequence of each."
+        )
+
+
+def note_unused_flags(
+    session: FileSession, file: File, selection: ColumnSelection, labels: list[int], request: ScanRequest
+) -> None:
+    """If columns other than the `labels` flag an end after which the sequence goes on."""
+    table, ids = selection.table, [] if selection.id_column is None else [selection.id_column]
+    named = [column for column, name in enumerate(table.names) if name.lower() in FLAG_NAMES and column not in labels]
+    found, grouping = set(), Grouping(table, selection.id_column, file.stem)
+    with suppress(DataError):
+        for block in table.blocks(session, list({*named, *ids}), {}) if named else ():
+            sequences = grouping.add(block)
+            order = np.argsort(sequences, kind="stable")
+            for column in named:
+                words = pc.utf8_lower(trimmed(as_text(block.columns[column]))).take(order)
+                true, false = (as_mask(pc.is_in(words, pa.array(each))) for each in (TRUE_WORDS, FALSE_WORDS))
+                if (true[:-1] & false[1:] & (np.diff(sequences[order]) == 0)).any() and (true | false).mean() > 0.9:
+                    found.add(column)
+    if found:
+        note_flags(file, "the rows" + " of each id" * len(ids), [table.names[each] for each in sorted(found)], request)
+
+
 def note_rounding(by_column: NDArray[Any], titles: list[str], notes: dict[str, str], path: str) -> None:
-    """Of a column in which float32 loses over a quarter of the changes from one row to the next."""
-    values = by_column[:, :_COMPARED_ROWS]
-    with np.errstate(invalid="ignore", over="ignore"):
-        changes = np.abs(np.diff(values)) > _NOISE * np.abs(values[:, 1:])
-        lost = changes & (np.diff(as_float32(values)) == 0)
-    for column in np.flatnonzero(4 * lost.sum(1) > changes.sum(1))[:1].tolist():
-        before, after = values[column, lost[column].argmax() :][:2]
+    if loss := lost_change(by_column):
         notes.setdefault(
             "rounding",
-            f"{path}: float32 can't tell {before:.16g} from {after:.16g} in column {titles[column]!r}. If these are "
-            "times, name it as `time_column`. If not, subtract an offset from it, or leave it out with `columns`.",
+            f"{path}: {loss.problem} in column {titles[loss.column]!r}. If these are times, name it as `time_column`. "
+            "If not, subtract an offset from it, or leave it out with `columns`.",
         )

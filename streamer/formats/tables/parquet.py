@@ -45,7 +45,7 @@ def _reason_to_skip(field: Any, index: list[Any]) -> str | None:
         return "it is the index of a data frame"
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         return None
-    return f"it has the type {str(kind)[:40]!r}"
+    return "it holds no numbers" if pa.types.is_null(kind) else f"it has the type {str(kind)[:40]!r}"
 
 
 def _may_hold_dates(field: Any) -> bool:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from streamer.errors import ConfigError, DataError, examples
 from streamer.formats.arrays import InMemory
-from streamer.formats.records import Fault, Record, ScanReport, ScanRequest
-from streamer.formats.tables.cautions import note_falling_dates
+from streamer.formats.episodes import may_miss_ends
+from streamer.formats.records import Fault, Record, ScanRequest
+from streamer.formats.tables.cautions import note_episodes, note_falling_dates, note_unused_flags
 from streamer.formats.tables.columns import ColumnFinder, ColumnSelection, default_features, title
 from streamer.formats.tables.delimited import TextTable, layout_of
 from streamer.formats.tables.frames import scan_frames
@@ -14,9 +15,6 @@ from streamer.formats.tables.series import SeriesTable
 from streamer.formats.tables.table import Table
 from streamer.formats.tables.texts import scan_texts
 from streamer.io.files import File, FileSession
-
-# What LeRobot calls the column of ids.
-_EPISODE_COLUMN = "episode_index"
 
 
 def scan_table(
@@ -61,7 +59,7 @@ def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) 
         )
     ids = finder.option(request, "id_column", may_lack=request.labels_apart)
     if not ids and not for_labels and not request.track and "episodes" not in report.notes:
-        _note_episodes(session, file, table, report)
+        note_episodes(session, file, table, report)
     labels = finder.option(request, "label_column", may_lack=request.labels_apart and not for_labels)
     times = finder.option(request, "time_column", may_lack=request.labels_apart and (for_labels or bool(request.track)))
     are_frames = not for_labels and request.track is None
@@ -97,23 +95,11 @@ def _scan(session: FileSession, file: File, table: Table, request: ScanRequest) 
     entries = scan_frames(session, file, selection, report)
     if are_frames and not times:
         note_falling_dates(session, selection, report.notes, file.path)
+    if may_miss_ends(request) and not isinstance(table, SeriesTable) and "episodes" not in report.notes:
+        note_unused_flags(session, file, selection, labels, request)
     are_single = ids and all(isinstance(entry, Record) and entry.rows == 1 for entry in entries)
     if are_frames and are_single and request.time_axis is None and table.lists.intersection(columns):
         advice = "If each list is a series, give time_axis=1. If not, time_axis=0 says so"
         report.notes.setdefault("lists", f"{file.path}: took each list for one frame. {advice}.")
     report.columns = report.columns or tuple(title(table, column) for column in columns)
     return entries
-
-
-def _note_episodes(session: FileSession, file: File, table: Table, report: ScanReport) -> None:
-    if table.names.count(_EPISODE_COLUMN) != 1:
-        return
-    column = table.names.index(_EPISODE_COLUMN)
-    episodes = {
-        str(cell) for block in table.blocks(session, [column], {}) for cell in block.columns[column].to_pylist()
-    }
-    if len(episodes - {"", "None"}) > 1:
-        report.notes["episodes"] = (
-            f"{file.path} holds several episodes, but was read as one sequence. "
-            f"id_column={_EPISODE_COLUMN!r} makes a sequence of each."
-        )
