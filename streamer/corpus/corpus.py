@@ -183,7 +183,7 @@ class BaseCorpus:
 
     @property
     def columns(self) -> list[str] | None:
-        """The columns that the features come from, if the frames are tables."""
+        """The columns that the features come from, if the frames are tables, or the arrays of a list of keys."""
         names = self.contents.frames.columns
         return None if names is None else list(names)
 

@@ -66,7 +66,7 @@ def _open_files(options: CorpusOptions, fault_log: FaultLog) -> Contents:
     request = replace(request, track_columns=request.track_columns + request.end_names)
     frames, report = scan_keys(options.frames, options.key, request), request.report
     require_use(options, ("key", "columns", "time_column"), frames, report.used)
-    if options.time_axis and report.columns is None:  # tables answer for themselves
+    if options.time_axis and report.columns in (None, options.key):  # tables answer for themselves
         require_use(options, ("time_axis",), frames, report.used)
     if len(frames) == 1 and not names_one_file(options.frames):  # as it would be named among others
         rename(frames, report, [frames.files[0].stem])

@@ -117,9 +117,14 @@ class HostTrack(TrackLayout):
 Track = FileTrack | HostTrack
 
 
+def feature_names(track: Track) -> tuple[str, ...] | None:
+    """None unless each has its own: a column of lists, or an array in a list of keys, may hold several features."""
+    return track.columns if isinstance(track, FileTrack) and len(track.columns or ()) == track.dim else None
+
+
 def describe_columns(name: str, track: Track, places: Iterable[int]) -> str:
     """For a message. Columns that a transform added, and those of arrays, go by their places."""
-    names = track.columns if isinstance(track, FileTrack) and len(track.columns or ()) == track.dim else None
+    names = feature_names(track)
     columns = [names[place] if names and place < len(names) else place for place in places]
     of_track = f" of the track {name!r}" * (name != "frames")
     return f"column{'s' * (len(columns) > 1)} {examples(columns, 5)}{of_track}"

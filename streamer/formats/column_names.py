@@ -17,7 +17,7 @@ def check_column_names(ours: Sequence[str] | None, theirs: Sequence[str] | None,
     if {folded(our) for our, _ in differing} & {folded(their) for _, their in differing}:
         raise DataError(
             f"{subject} has the columns {examples(ours, 12)}, but {other} has {examples(theirs, 12)}. "
-            "Open the tables with the same `columns`, which also sets their order."
+            "Open both with the same `columns`, or the same list as `key`, which also sets their order."
         )
     mine, others = zip(*differing, strict=True)
     return [

@@ -39,6 +39,8 @@ def scan_keys(paths: str | Sequence[str], keys: str | tuple[str, ...] | None, re
     by_key = {key: scan_files(paths, replace(request, key=key)) for key in keys}
     records = Records.collect(_side_by_side(by_key))
     records.formats = by_key[keys[0]].formats
+    if len(keys) > 1:
+        request.report.columns = request.report.columns or keys
     request.report.other_files += dict.fromkeys(file.path for each in by_key.values() for file in each.files)
     return records
 

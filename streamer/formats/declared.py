@@ -3,15 +3,24 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import DataError
-from streamer.formats.records import Codec, Record
+from streamer.formats.labels import NO_ID, LabelContext, Labels
+from streamer.formats.records import Codec, Member, Record, ScanRequest
 from streamer.io.files import FileSession
-from streamer.text import as_name
+from streamer.text import as_name, is_number
+
+# In NetCDF's model, a coordinate labels the places along one dimension of the variables.
+NetcdfRole = Literal["coordinate", "variable"] | None
+
+
+def netcdf_role(member: Member) -> NetcdfRole:
+    """Only the members of HDF5 files and Zarr stores can have one."""
+    return getattr(member, "netcdf_role", None)
 
 
 class Meaning(NamedTuple):
@@ -38,18 +47,30 @@ class Meaning(NamedTuple):
         is_unsigned = "_Unsigned" in attributes and as_name(attributes["_Unsigned"]).lower() == "true"
         return cls(numbers, (_number(attributes, scale, 1.0),), _number(attributes, offset, 0.0), is_unsigned)
 
-    def applied_to(self, record: Record) -> Record:
-        return record if self == Meaning() else record._replace(codec=_Unpacked(record.codec, self))
+    @property
+    def is_packed(self) -> bool:
+        return (self.scale, self.offset) != ((1,), 0)
 
-    def decode(self, stored: NDArray[Any]) -> NDArray[Any]:
+    def applied_to(self, record: Record, request: ScanRequest) -> Record:
+        if self == Meaning():
+            return record
+        # Once it is scaled, a stored -9999 no longer equals the user's marker.
+        given = [float(marker) for marker in request.missing_values if self.is_packed and is_number(str(marker))]
+        meaning = self._replace(missing=(*self.missing, *given))
+        return record._replace(codec=_Unpacked(record.codec, meaning, request.keeps_missing))
+
+    def decode(self, stored: NDArray[Any], absent_id: np.int64 | None = None) -> NDArray[Any]:
+        """With `absent_id`, integers that aren't packed stay integers, and it stands for the missing ones."""
         absent = np.zeros(stored.shape, bool)
         with np.errstate(over="ignore", invalid="ignore"):
             for mark in self.missing:
                 absent |= stored == mark  # a Python float is rounded to the array's type, as its writer did
             if self.is_unsigned and stored.dtype.kind == "i":
                 stored = stored.astype(f"u{stored.itemsize}")
-            if (self.scale, self.offset) == ((1,), 0) and not absent.any():
-                return stored  # class ids stay integers
+            if not self.is_packed and not absent.any():
+                return stored
+            if not self.is_packed and absent_id is not None and stored.dtype.kind in "iu":
+                return np.where(absent, absent_id, stored.astype(np.int64))
             return np.where(absent, np.nan, stored * np.array(self.scale) + self.offset)
 
 
@@ -68,6 +89,7 @@ class _Unpacked(Codec):
 
     stored: Codec
     meaning: Meaning
+    keeps_missing: bool
 
     @property
     def seekable(self) -> bool:  # type: ignore[override]
@@ -90,3 +112,10 @@ class _Unpacked(Codec):
 
     def blocks(self, session: FileSession, record: Record) -> Iterator[NDArray[Any]]:
         return map(self.meaning.decode, self.stored.blocks(session, record))
+
+    def read_labels(self, session: FileSession, record: Record, context: LabelContext) -> Labels:
+        stored = record._replace(codec=self.stored).read(session)
+        labels = Labels(self.meaning.decode(stored, NO_ID))
+        if not self.keeps_missing and (absent := labels.missing(frozenset())).any():
+            raise DataError(f"label {absent.argmax():,} is missing. missing='split' cuts the sequence there")
+        return labels

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Set
 
 from streamer.errors import DataError, examples, suggestion
 from streamer.formats import axes, concatenated, episodes, labels
+from streamer.formats.declared import netcdf_role
 from streamer.formats.records import Fault, Members, Record, ScanRequest
 from streamer.io.files import File, FileSession
 
@@ -31,8 +32,12 @@ def scan_members(session: FileSession, file: File, members: Members, request: Sc
     if not members:
         raise DataError(f"{file.path} holds no arrays.")
     request.report.used.add(request.key_option)
-    key = _detect_key(file, members, request) if request.key is None else _as_stored(request.key.strip("/"), members)
-    chosen = {file.stem: key} if key in members else _sequences_under(members, key)
+    if request.key is None:
+        offered = {path: member for path, member in members.items() if netcdf_role(member) != "coordinate"} or members
+        key = _detect_key(file, offered, request)
+    else:
+        offered, key = members, _as_stored(request.key.strip("/"), members)
+    chosen = {file.stem: key} if key in offered else _sequences_under(offered, key)
     if not chosen:
         _refuse_inner_group(file, members, key, request.key_option)
         names = dict.fromkeys(part for path in members for part in reversed(path.split("/")))
@@ -40,7 +45,7 @@ def scan_members(session: FileSession, file: File, members: Members, request: Sc
             f"{file.path} has nothing named {key!r} for `{request.key_option}`; "
             f"it holds {examples(members, 6)}.{suggestion(key, names)}"
         )
-    if len(members) == 1 and not request.among_files:
+    if len(offered) == 1 and not request.among_files:
         request.report.other_ids.update({id: path if id == file.stem else file.stem for id, path in chosen.items()})
     if request.role == "frames" and request.key is None and not any(path.endswith(f"/{key}") for path in members):
         _note_doubt(file, {id: members[path] for id, path in chosen.items()}, request)
@@ -181,4 +186,5 @@ def sign_of_one_recording(arrays: Members) -> str | None:
     lengths = Counter(array.shape[0] for array in filled.values())
     twins = sum(count for length, count in lengths.items() if count > 1 and length > 1)
     are_ids = all(re.search("[0-9]", id) and not _NUMBERED_PART.fullmatch(id) for id in filled)
+    are_ids &= not any(map(netcdf_role, filled.values()))  # such as `t2m` and `u10`
     return "their lengths agree" if len(filled) <= _MOST_PARTS and 2 * twins > len(filled) and not are_ids else None

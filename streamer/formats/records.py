@@ -28,7 +28,7 @@ class ScanReport:
 
     # The options that some file had a use for.
     used: set[str] = field(default_factory=set)
-    # Of the first table, which the others must match.
+    # Of the first table, which the others must match; or the keys of arrays that are joined side by side.
     columns: tuple[str, ...] | None = None
     # With the reason for each.
     skipped_columns: dict[str, str] = field(default_factory=dict)

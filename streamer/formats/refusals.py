@@ -21,6 +21,7 @@ _SIGNATURES = {
     rb"TDSm.\0\0\0": f"a TDMS file. Read it with npTDMS, {_TO_NPY}",
     rb"#ROSBAG V|\x89MCAP": f"a ROS bag or an MCAP log. Read it with rosbags or mcap, {_TO_NPY}",
     rb"CDF[\x01\x02\x05]": "a NetCDF-3 file. Convert it to NetCDF-4: `nccopy -k nc4 old.nc new.nc`",
+    rb"[\0-\x34]\0{3}.{8}[\0\1]\0{3}.\0{3}[A-Za-z]\w*\0": "a MATLAB file of version 4. Save it again with `-v7`",
     rb"\x0e\x03\x13\x01": "an HDF4 file. Convert it to HDF5 with `h4toh5`",
     rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save its sheet as CSV",
     rb"ARROW1\0\0|FEA1\0": f"a Feather or Arrow file. Read it with pandas.read_feather, {_TO_PARQUET}",

@@ -15,6 +15,8 @@ from streamer.io.files import FileSession
 _COMPARED_ROWS = 1000
 # Smaller relative differences are float64's own rounding.
 _NOISE = 1e-15
+# A column that spans this share of its magnitude keeps its shape in float32, even where it levels off.
+_AMPLE_SPAN = 0.1
 
 
 class LostChange(NamedTuple):
@@ -30,6 +32,8 @@ def lost_change(by_column: NDArray[Any]) -> LostChange | None:
     with np.errstate(invalid="ignore", over="ignore"):
         changes = np.abs(np.diff(values)) > _NOISE * np.abs(values[:, 1:])
         lost = changes & (np.diff(as_float32(values)) == 0)
+        spans = np.fmax.reduce(values, axis=1, initial=-np.inf) - np.fmin.reduce(values, axis=1, initial=np.inf)
+        lost &= spans[:, None] < _AMPLE_SPAN * np.abs(values[:, 1:])
     for column in np.flatnonzero(4 * lost.sum(1) > changes.sum(1)).tolist():
         before, after = values[column, lost[column].argmax() :][:2]
         return LostChange(column, f"float32 can't tell {before:.16g} from {after:.16g}")

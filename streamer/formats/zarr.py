@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import check_type
-from streamer.formats.declared import Meaning
+from streamer.formats.declared import Meaning, NetcdfRole
 from streamer.formats.extras import import_extra
 from streamer.formats.hdf5.datasets import UnusableMember
 from streamer.formats.labels import name_array
@@ -147,6 +147,7 @@ class _ZarrMember(NamedTuple):
     dtype: np.dtype[Any]
     chunks: tuple[int, ...]
     meaning: Meaning
+    netcdf_role: NetcdfRole
 
     def record(self, id: str, request: ScanRequest) -> Record:
         check_type(self.dtype, request)
@@ -154,7 +155,7 @@ class _ZarrMember(NamedTuple):
         if size > UNQUESTIONED_BYTES:
             Allowance(self.store.size(self.path)).spend(size, "it")
         codec = _ThroughZarr(self.path, max((*self.chunks[:1], 1)))
-        return self.meaning.applied_to(Record.whole(id, self.file, codec, 0, self.shape, request.time_axis))
+        return self.meaning.applied_to(Record.whole(id, self.file, codec, 0, self.shape, request.time_axis), request)
 
 
 def _meaning(array: Any) -> Meaning:
@@ -167,14 +168,19 @@ def _meaning(array: Any) -> Meaning:
     return Meaning.of(attributes)
 
 
+def _netcdf_role(array: Any, path: str) -> NetcdfRole:
+    dimensions = array.attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", None)
+    return None if not dimensions else "coordinate" if list(dimensions) == [posixpath.basename(path)] else "variable"
+
+
 def _member(file: File, store: _ZarrStore, path: str) -> Member | None:
     try:
         with reporting("can't open it", _ERRORS):
             if (array := store.array(path)) is None:
                 return None
-            if array.dtype.kind in "SUT":
-                return _ZarrMember(file, store, path, array.shape, np.dtype("U1"), array.chunks, Meaning())
-            return _ZarrMember(file, store, path, array.shape, array.dtype, array.chunks, _meaning(array))
+            is_text = array.dtype.kind in "SUT"
+            dtype, meaning = (np.dtype("U1"), Meaning()) if is_text else (array.dtype, _meaning(array))
+            return _ZarrMember(file, store, path, array.shape, dtype, array.chunks, meaning, _netcdf_role(array, path))
     except DataError as error:  # such as images in a codec of another package, which matter only if they are chosen
         return UnusableMember(str(error))
 

@@ -90,6 +90,7 @@ def _chosen_files(folder: str, names: list[str], choose: Chooser) -> list[str]:
             return [joined(folder, name)]
     # Office leaves `~$name` beside a file that it has open.
     if not (names := [name for name in names if not name.startswith((".", "~$"))]):
-        raise DataError(f"{folder} holds no files. To search its subfolders, use a glob such as {folder}/**/*.npy")
+        pattern = "*.zarr" if glob.glob("*.zarr", root_dir=folder) else "**/*.npy"
+        raise DataError(f"{folder} holds no files. To search its subfolders, use a glob such as {folder}/{pattern}")
     prefix = joined(folder, "")
     return [prefix + name for name in choose(folder, names)]

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from streamer.config.transforms import TrackTransforms
 from streamer.config.validation import is_whole
-from streamer.corpus import Contents, FileTrack
+from streamer.corpus import Contents
+from streamer.corpus.tracks import feature_names
 from streamer.errors import ConfigError, counted, examples, suggestion
 from streamer.transforms.normalize import coefficients
 from streamer.transforms.statistics import Statistics
@@ -31,7 +32,7 @@ def undoing_coefficients(
     table = np.stack([offset, 1 / scale, origin])
     if columns is None:
         return table
-    names = track.columns if isinstance(track, FileTrack) else None
+    names = feature_names(track)
     columns = list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
     return table[:, [_place_of(column, names or (), len(origin)) for column in columns]]
 
@@ -39,7 +40,11 @@ def undoing_coefficients(
 def _place_of(column: Any, names: tuple[str, ...], width: int) -> int:
     if isinstance(column, str):
         if column not in names:
-            known = f"Its columns are {examples(names, 10)}." if names else "Its columns have no names, so give places."
+            known = (
+                f"Its columns are {examples(names, 10)}."
+                if names
+                else "Its features have no names of their own, so give places."
+            )
             raise ConfigError(f"columns: the track has no column {column!r}.{suggestion(column, names)} {known}")
         return names.index(column)
     if not is_whole(column) or not -width <= column < width:

@@ -93,3 +93,21 @@ def test_records_cut_between_two_rows(here):
     (here / "u.npy").write_bytes((here / "u.npy").read_bytes()[: -RECORDS.itemsize])
     with pytest.raises(DataError, match=r"u.npy.*truncated"):
         Corpus.open("u.npy")
+
+
+@pytest.mark.parametrize("format", ["fixed", "table"])
+def test_an_index_of_periods_is_neither_a_feature_nor_seconds(here, format):
+    FRAME[["z"]].set_axis(pd.period_range("2024-01", periods=3, freq="M", name="t")).to_hdf(
+        "u.h5", key="d", format=format
+    )
+    with pytest.warns(DataWarning, match="'t'"):
+        assert_holds(Corpus.open("u.h5"), {"u": [7, 8, 9]})
+    with pytest.raises(DataError, match=r"'t' holds pandas' periods.*to_timestamp"):
+        Corpus.open("u.h5", time_column="t")
+
+
+def test_records_that_declare_a_scale(here):
+    with h5py.File("u.h5", "w") as file:
+        file.create_dataset("log", data=np.array([(1, 2)], "i2,i2")).attrs["scale_factor"] = 0.1
+    with pytest.warns(DataWarning, match="declares .* read as stored"):
+        assert_holds(Corpus.open("u.h5"), {"u": [[1, 2]]})

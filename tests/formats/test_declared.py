@@ -2,7 +2,7 @@ import h5py
 import numpy as np
 import pytest
 
-from streamer import Corpus, DataError
+from streamer import Corpus, DataError, DataWarning
 from streamer.formats.hdf5.walking import Walker
 from tests.support.helpers import assert_holds, labels_of
 
@@ -105,3 +105,47 @@ def test_netcdfs_default_fill_and_a_dimension_without_a_variable(here, fill):
         time.make_scale("This is a netCDF dimension but not a netCDF variable.         3")
         file["speed"].dims[0].attach_scale(time)
     assert_holds(Corpus.open("t.nc", missing="split"), {"speed/0": [1], "speed/1": [3]})
+
+
+def write_netcdf(path, coordinates, variables):
+    """Each variable has the dimensions of all the coordinates."""
+    with h5py.File(path, "w") as file:
+        file.update(coordinates | variables)
+        for axis, dimension in enumerate(coordinates):
+            file[dimension].make_scale(dimension)
+            for name in variables:
+                file[name].dims[axis].attach_scale(file[dimension])
+
+
+def test_coordinates_are_no_frames_unless_they_are_named(here):
+    write_netcdf("t.nc", {"time": [0, 1], "x": [10, 20, 30]}, {"temp": np.full((2, 3), 7)})
+    assert_holds(Corpus.open("t.nc"), {"temp": np.full((2, 3), 7)})
+    assert_holds(Corpus.open("t.nc", key="x"), {"t": [10, 20, 30]})
+
+
+def test_variables_with_digits_in_their_names_are_no_numbered_sequences(here):
+    write_netcdf("t.nc", {"time": [0, 1]}, dict.fromkeys(["t2m", "u10", "v10"], np.ones(2)))
+    with pytest.warns(DataWarning, match="'t2m', 'u10', 'v10' each as a sequence.*`key`"):
+        Corpus.open("t.nc")
+
+
+def test_a_marker_of_the_user_matches_a_packed_number(here):
+    write("t.nc", "x", np.int16([100, -9999, 300]), {"scale_factor": 0.1})
+    assert_holds(Corpus.open("t.nc", missing_values=[-9999, "ERR"], missing="split"), {"t/0": [10], "t/1": [30]})
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1"])
+def test_labels_that_lack_a_value_are_still_classes(here, dtype):
+    write("t.nc", "x", [1.0, 2, 3, 4], {})
+    write("t.nc", "y", np.array([0, 99, 2, 1], dtype), {"_FillValue": 99})
+    corpus = Corpus.open("t.nc", labels="t.nc", missing="split")
+    assert (corpus.num_classes, labels_of(corpus)) == (3, {"t/0": [0], "t/1": [2, 1]})
+    with pytest.raises(DataError, match=r"label 1 is missing.*split"):
+        Corpus.open("t.nc", labels="t.nc")
+
+
+def test_a_group_of_nwb_series(here):
+    for part in ("nose", "tail"):
+        write("m.nwb", f"behavior/Position/{part}/data", [1.0], {"conversion": 1})
+    with pytest.raises(DataError, match="group with the series 'behavior/Position/nose', 'behavior/Position/tail'"):
+        Corpus.open("m.nwb", key="Position")

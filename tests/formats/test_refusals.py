@@ -83,3 +83,9 @@ def test_a_header_is_no_signature(here, column):
     pytest.importorskip("pyarrow")
     (here / "x.csv").write_text(f"{column},b\n1,2\n")
     assert Corpus.open("x.csv").dim == 2
+
+
+def test_matlab_4(here):
+    pytest.importorskip("scipy.io").savemat("old.mat", {"x": [[1.0, 2]] * 10}, format="4")
+    with pytest.raises(DataError, match=r"MATLAB file of version 4.*-v7"):
+        Corpus.open("old.mat")

@@ -201,3 +201,14 @@ def test_a_partitioned_folder(here):
     write_parquet({"y": [1]}, "sales/store=d/month=1/part-0.parquet")
     with pytest.raises(DataError, match=r"store=d.*other columns"):
         Corpus.open("sales", id_column="store")
+
+
+@pytest.mark.parametrize("dates", [["20240103", "20240102", "20231231"], ["02/01/2024", "01/01/2024", "12/01/2023"]])
+def test_falling_dates_without_marks_or_open_to_two_readings(here, dates):
+    with pytest.warns(DataWarning, match="'day' fall"):
+        Corpus.open(write("day,x\n" + "".join(f"{date},1\n" for date in dates)), columns="x")
+    assert Corpus.open(write("day,x\n" + "".join(f"{date},1\n" for date in dates[::-1])), columns="x").num_frames == 3
+
+
+def test_dates_that_fall_in_only_one_reading(here):
+    assert Corpus.open(write("day,x\n02/01/2024,1\n01/02/2024,1\n"), columns="x").num_frames == 2

@@ -85,3 +85,14 @@ def test_a_damaged_chunk(here):
     (here / saved("u.zarr", FRAMES) / "a" / "1.0").write_bytes(b"damaged" * 9)
     with pytest.raises(DataError, match=r"u\.zarr.*can't read array 'a'"):
         Corpus.open("u.zarr", key="a").load(device="cpu")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_coordinates_are_no_frames(here, version):
+    root = zarr.open_group("sets/t.zarr", mode="w", zarr_format=version)
+    for name, values, dimensions in (("temp", A, ["time", "x"]), ("x", A[0], ["x"])):
+        naming = {"attributes": {"_ARRAY_DIMENSIONS": dimensions}} if version == 2 else {"dimension_names": dimensions}
+        root.create_array(name, data=values, **naming)
+    assert_holds(Corpus.open("sets/t.zarr"), {"t": A})
+    with pytest.raises(DataError, match=r"sets/\*.zarr"):
+        Corpus.open("sets")

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamer import Corpus, DataError, DataWarning, Loader
+from streamer import ConfigError, Corpus, DataError, DataWarning, Loader
 from streamer.cli.pack import pack_job
 from streamer.config.job import read_job
 from tests.support.helpers import stored
@@ -95,3 +95,18 @@ def test_float16_batches_of_tiny_values():
     with pytest.warns(DataWarning, match="float16 turns the track 'frames' to zeros"):
         Loader(store, dtype="float16")
     Loader(store, dtype="bfloat16")
+
+
+def test_a_curve_that_levels_off_loses_nothing_to_float32():
+    assert Corpus.from_arrays([1 - np.exp(-np.arange(500) / 10)]).load(device="cpu").corpus.num_frames == 500
+
+
+def test_the_arrays_of_a_list_of_keys_are_named_columns(here):
+    np.savez("k.npz", temp=[1.0, 2], load=[100.0, 300], place=[[1.0, 2], [3, 5]])
+    train = Corpus.open("k.npz", key=["temp", "load"]).load(device="cpu", transforms=GLOBAL)
+    assert train.denormalize(np.zeros(1), columns="load").tolist() == [200]
+    with pytest.raises(DataError, match=r"'load', 'temp', but .* 'temp', 'load'.*`key`"):
+        Corpus.open("k.npz", key=["load", "temp"]).load(device="cpu", like=train)
+    wide = Corpus.open("k.npz", key=["place", "load"]).load(device="cpu", transforms=GLOBAL)
+    with pytest.raises(ConfigError, match="give places"):
+        wide.denormalize(np.zeros(1), columns="load")

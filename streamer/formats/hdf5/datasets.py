@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import DataError
 from streamer.formats.arrays import check_type, raw_codec
-from streamer.formats.declared import Meaning
+from streamer.formats.declared import Meaning, NetcdfRole
 from streamer.formats.hdf5.opening import open_root, reporting
 from streamer.formats.labels import name_array
 from streamer.formats.records import BLOCK_BYTES, Codec, Record, ScanRequest
@@ -101,6 +101,7 @@ class UnusableMember(NamedTuple):
 class Dataset:
     """What is needed of a dataset, without keeping it open."""
 
+    netcdf_role: NetcdfRole = None
     # As they are for plain numbers that lie in one piece.
     _problem: str | None = None
     _filtered_chunk: tuple[int, ...] = (0,)
@@ -130,7 +131,13 @@ class Dataset:
         if self._offset is None:
             self._read_layout(dataset, dtype)
         self._meaning = Meaning()
-        if self.dtype.kind in "iuf" and h5py.h5a.get_num_attrs(dataset.id):
+        if not h5py.h5a.get_num_attrs(dataset.id):
+            return
+        if h5py.h5a.exists(dataset.id, b"CLASS") and as_name(dataset.attrs["CLASS"]) == "DIMENSION_SCALE":
+            self.netcdf_role = "coordinate"
+        elif h5py.h5a.exists(dataset.id, b"DIMENSION_LIST"):
+            self.netcdf_role = "variable"
+        if self.dtype.kind in "iuf":
             try:
                 self._meaning = _meaning(dataset, address, channel_factors)
             except DataError as error:
@@ -150,7 +157,7 @@ class Dataset:
         self._external = tuple(map(plan.get_external, range(plan.get_external_count())))
 
     def record(self, id: str, request: ScanRequest, transposed: bool = False) -> Record:
-        return self._meaning.applied_to(self._stored_record(id, request, transposed))
+        return self._meaning.applied_to(self._stored_record(id, request, transposed), request)
 
     def _stored_record(self, id: str, request: ScanRequest, transposed: bool) -> Record:
         dtype, file, offset = self.dtype, self._origin.file, self._offset

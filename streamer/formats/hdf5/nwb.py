@@ -17,6 +17,9 @@ def scan(session: FileSession, file: File, members: Members, request: ScanReques
             "join side by side, and others in `tracks`. If each series is a sequence, give key='data'."
         )
     named = [path for path in series if request.key and f"/{path}".endswith("/" + request.key.strip("/"))]
+    inside = [path for path in series if request.key and f"/{request.key.strip('/')}/" in f"/{path}"]
+    if inside and not named:
+        raise DataError(f"{file.path}: {request.key!r} is a group with the series {examples(inside, 12)}. Name one.")
     if len(named) > 1:
         raise DataError(f"{file.path}: {request.key!r} fits the series {examples(named, 12)}. Give the whole path.")
     return scan_members(session, file, members, replace(request, key=f"{named[0]}/data") if named else request)

@@ -33,6 +33,8 @@ class PandasColumn(NamedTuple):
 
         values = rows if self.field is None else rows[self.field]
         values = values[:, self.place] if values.ndim == 2 else values
+        if self.kind == "period":  # counted in a unit that is stored as a pickle
+            return pa.nulls(len(values))
         if self.categories is not None:
             return self.categories.take(pa.array(values, mask=values < 0))
         if self.kind.startswith(("datetime64", "timedelta64")):
@@ -70,7 +72,8 @@ def _zone(name: object) -> str | None:
 
 def _index(name: str | None, column: PandasColumn) -> list[tuple[str, PandasColumn]]:
     """An index of numbers without a name only counts the rows."""
-    return [(name or "index", column)] if name or column.kind.startswith(("datetime", "timedelta", "string")) else []
+    is_telling = column.kind.startswith(("datetime", "timedelta", "string", "period"))
+    return [(name or "index", column)] if name or is_telling else []
 
 
 def _fixed_column(dataset: Any, place: int) -> PandasColumn | None:
@@ -80,6 +83,7 @@ def _fixed_column(dataset: Any, place: int) -> PandasColumn | None:
         return None
     is_flag = dataset.id.get_type().get_class() == h5py.h5t.BITFIELD
     kind = "bool" if is_flag else _word(dataset, "value_type") or _word(dataset, "kind") or ""
+    kind = "period" if _word(dataset, "index_class") == "period" else kind
     return PandasColumn(dataset, None, place, kind, _zone(_word(dataset, "tz")))
 
 
@@ -121,7 +125,9 @@ def _table_columns(group: Any) -> Iterator[tuple[str, PandasColumn | None]]:
         own = list(takewhile(lambda word: word not in table.dtype.names, after))
         return after[own.index(subject) + 1] if subject in own else None
 
-    index = PandasColumn(table, "index", 0, _word(table, "index_kind") or "", _zone(about("index", "tz")))
+    index_kind = _word(table, "index_kind") or ""
+    is_period = index_kind == "integer" and about("index", "freq") is not None
+    index = PandasColumn(table, "index", 0, "period" if is_period else index_kind, _zone(about("index", "tz")))
     index_name = about("index", "index_name")
     yield from _index(None if index_name is None else str(index_name), index)
     for field in table.dtype.names[1:]:

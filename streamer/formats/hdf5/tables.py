@@ -9,6 +9,7 @@ import numpy as np
 
 from streamer.errors import DataError
 from streamer.formats import compound
+from streamer.formats.declared import Meaning
 from streamer.formats.extras import import_extra
 from streamer.formats.hdf5 import pandas
 from streamer.formats.hdf5.datasets import FOLLOW_HINT, UnusableMember
@@ -76,12 +77,14 @@ def _check_storage(root: Any, members: Members, path: str, request: ScanRequest,
         allowance.spend(root[part].nbytes, "the file")
 
 
-def _refuse_pickled(group: Any, request: ScanRequest) -> None:
+def _refuse_unread(group: Any, request: ScanRequest) -> None:
     options = (request.columns, request.label_column, request.id_column, request.time_column)
     named = {folded(str(name)) for option in options for name in (option if isinstance(option, tuple) else [option])}
     for name, column in pandas.columns_of(group).items():
         if column is None and folded(name) in named:
             raise DataError(f"column {name!r} is a pickle, which is never loaded. Save the table with format='table'")
+        if column and column.kind == "period" and folded(name) in named:
+            raise DataError(f"column {name!r} holds pandas' periods. Save it as dates, with `to_timestamp()`")
 
 
 def scan(
@@ -94,5 +97,10 @@ def scan(
         with _reporting(file, path):
             _check_storage(open_root(session, file), members, path, request, allowance)
             if path not in members:
-                _refuse_pickled(open_root(session, file)[path], request)
+                _refuse_unread(open_root(session, file)[path], request)
+            elif Meaning.of(open_root(session, file)[path].attrs) != Meaning():
+                request.report.notes["declared"] = (
+                    f"{file.path}, table {path!r}: it declares a missing value, a scale or an offset, but not for "
+                    "which fields, so the numbers were read as stored. `missing_values` names the missing ones."
+                )
         yield from compound.scan_batches(session, file, partial(_batches, path), request, id)

@@ -14,11 +14,11 @@ from streamer.formats.episodes import FALSE_WORDS, FLAG_NAMES, TRUE_WORDS, note_
 from streamer.formats.records import ScanReport, ScanRequest
 from streamer.formats.rounding import lost_change
 from streamer.formats.tables.columns import ColumnSelection, title
-from streamer.formats.tables.dates import parse_times
+from streamer.formats.tables.dates import ParsedTimes, parse_times
 from streamer.formats.tables.grouping import Grouping, as_text
 from streamer.formats.tables.numbers import as_mask, trimmed
 from streamer.formats.tables.rows import SampleRow, decimal_commas
-from streamer.formats.tables.table import Table
+from streamer.formats.tables.table import Cells, Table
 from streamer.io.files import File, FileSession
 
 _COMPARED_ROWS = 1000
@@ -67,8 +67,7 @@ def note_falling_dates(session: FileSession, selection: ColumnSelection, notes: 
         block = next(table.blocks(session, wanted, {}))
         sequences = Grouping(table, selection.id_column, "").add(block)[:_COMPARED_ROWS]
         for column in dated:
-            with suppress(DataError):
-                instants, clock, wrong = parse_times(block.columns[column][:_COMPARED_ROWS], None, str, {})
+            for instants, clock, wrong in _readings(block.columns[column][:_COMPARED_ROWS]):
                 rows = np.flatnonzero(~wrong)
                 rows = rows[np.argsort(sequences[rows], kind="stable")]
                 steps = np.diff(instants[rows])[np.diff(sequences[rows]) == 0].astype(np.float64)
@@ -81,6 +80,17 @@ def note_falling_dates(session: FileSession, selection: ColumnSelection, notes: 
             f"{path}: the dates in column {name!r} fall, so time runs backwards. "
             f"time_column={option!r} puts the oldest row first."
         )
+
+
+def _readings(cells: Cells) -> list[ParsedTimes]:
+    """Two, if the cells don't show whether the day or the month is first."""
+    with suppress(DataError):
+        return [parse_times(cells, None, str, {})]
+    with suppress(DataError):
+        pattern, text = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})", trimmed(as_text(cells))
+        respelled = (pc.replace_substring_regex(text, pattern, order) for order in (r"\3-\1-\2", r"\3-\2-\1"))
+        return [parse_times(each, None, str, {}) for each in respelled]
+    return []
 
 
 def note_episodes(session: FileSession, file: File, table: Table, report: ScanReport) -> None:

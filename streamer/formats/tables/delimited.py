@@ -26,6 +26,7 @@ from streamer.io.limits import MAX_LINE_BYTES
 from streamer.text import composed
 
 _CONFIRMING_ROWS = 4
+_BASIC_DATE = re.compile(r"(?:19|20)\d{6}\b")
 _LIST_START = re.compile(r"\[ *[-+.0-9][^\]]*\]$")
 _SPACES = re.compile(r"[ \t]+")
 # pandas adds one each time that it reads and writes a table.
@@ -66,7 +67,7 @@ class TextTable:
             request.report.notes.setdefault(kind, f"{file.path}, line {line}: {note}.")
         cells = [cell for row in sniffer.body[-3:] for cell in enumerate(row.cells[: len(dialect.names)])]
         lists = frozenset(column for column, cell in cells if _LIST_START.match(cell))
-        dated = frozenset(column for column, cell in cells if DATE_START.match(cell))
+        dated = frozenset(column for column, cell in cells if DATE_START.match(cell) or _BASIC_DATE.match(cell))
         has_rows, markers = dialect.preamble < len(lines) or has_more, request.missing_values
         return cls(source, layout_of(request), dialect, has_rows, request.class_names, markers, lists, dated)
 

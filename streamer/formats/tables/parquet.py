@@ -49,7 +49,8 @@ def _reason_to_skip(field: Any, index: list[Any]) -> str | None:
 
 
 def _may_hold_dates(field: Any) -> bool:
-    is_named = field.type in _TEXT_TYPES and any(word in folded(field.name) for word in ("date", "time", "day"))
+    is_spelled = field.type in _TEXT_TYPES or pa.types.is_integer(field.type)
+    is_named = is_spelled and any(word in folded(field.name) for word in ("date", "time", "day"))
     return bool(is_named or pa.types.is_timestamp(field.type) or pa.types.is_date(field.type))
 
 
