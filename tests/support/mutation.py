@@ -129,7 +129,11 @@ def check(case, data, load=True):
     """Whether the bytes gave data. Any failure other than a refusal is raised."""
     Path(case.name).write_bytes(data)
     # Any file may mutate into a list of paths, and none may lead to a URL or out of the working directory.
-    with warnings.catch_warnings(), mock.patch("streamer.io.listed_files.is_file", _is_neighbour):
+    with (
+        warnings.catch_warnings(),
+        mock.patch("streamer.io.files.FileSession.is_file", staticmethod(_is_neighbour)),
+        mock.patch("streamer.io.listed_files.is_url", return_value=False),
+    ):
         warnings.simplefilter("error", RuntimeWarning)
         warnings.simplefilter("ignore", DataWarning)
         try:
