@@ -7,11 +7,11 @@ import numpy as np
 
 from streamer.config.corpus_options import JoinOptions
 from streamer.config.times import to_frames
-from streamer.corpus.annotation_pairing import pair_annotations
 from streamer.corpus.classes import are_codes
 from streamer.corpus.clock import Clock
 from streamer.corpus.events import Events
 from streamer.corpus.fault_log import FaultLog
+from streamer.corpus.matching import match_ids
 from streamer.corpus.track_joining import Pieces
 from streamer.errors import ConfigError, DataError, counted, examples, suggestion
 from streamer.formats import Fault, Records, ScanReport
@@ -46,7 +46,9 @@ class EventJoiner:
 
     def fit(self, lengths: dict[int, int], report: ScanReport) -> dict[int, int]:
         """`lengths`, by the index among the frames, without the sequences whose events are faulty."""
-        paired = pair_annotations(self._frames, self._annotations, "events", self._fault_log)
+        by_id = {each.id: each for each in self._annotations}
+        matches = match_ids(self._frames, by_id, "events")
+        paired = {index: by_id[matches[id]] for index, id in enumerate(self._frames.ids) if id in matches}
         self._check_declared_names()
         sound = {
             index: rows for index, rows in lengths.items() if self._frames.ids[index] not in self._fault_log.reasons

@@ -15,6 +15,7 @@ from streamer.device.handover import BatchForm
 from streamer.errors import ConfigError, examples, suggestion, warn
 from streamer.kernels import GatherSpec, OutputSpec
 from streamer.kernels.interface import WINDOW_EPSILON
+from streamer.store.cautions import vanishing_note
 from streamer.store.data import StoreData
 from streamer.store.plan import FLOAT16_FLOOR, OVERFLOW
 
@@ -230,10 +231,7 @@ def checked(data: StoreData, outputs: list[Output]) -> list[Output]:
         if can_overflow(spec):
             refuse_overflow(peak := data.peak_of(spec.track), spec)
             if spec.dtype == "float16" != data.forms[spec.track].dtype and 0 < peak < FLOAT16_FLOOR:
-                warn(
-                    f"float16 turns the track {spec.track!r} to zeros, or nearly: no value reaches "
-                    f"{FLOAT16_FLOOR:.0e}. Normalize the values, or use dtype='bfloat16'."
-                )
+                warn(vanishing_note(f"the track {spec.track!r}"))
     for output in outputs:
         if output.spec.moments is not None and (output.spec.encoding, output.spec.dtype) == ("values", "float16"):
             _warn_of_overflow(data, output, outputs[output.spec.moments])

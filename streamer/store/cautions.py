@@ -15,6 +15,13 @@ def vanishing_columns(peaks: ArrayLike) -> tuple[int, ...]:
     return tuple(np.flatnonzero(np.greater(peaks, 0) & np.less(peaks, FLOAT16_FLOOR)).tolist())
 
 
+def vanishing_note(subject: str) -> str:
+    return (
+        f"float16 turns {subject} to zeros, or nearly: no value reaches {FLOAT16_FLOOR:.0e}. "
+        "Normalize the values, or use dtype='bfloat16'."
+    )
+
+
 def precision_notes(plan: LoadPlan, name: str, vanishing: tuple[int, ...]) -> Iterator[str]:
     """Of what float32 and float16 lose of a track."""
     track = plan.contents.tracks[name]
@@ -24,7 +31,4 @@ def precision_notes(plan: LoadPlan, name: str, vanishing: tuple[int, ...]) -> It
             "it out. If nothing is lost, convert the array to float32 first."
         )
     if vanishing:
-        yield (
-            f"float16 turns {describe_columns(name, track, vanishing)} to zeros, or nearly: no value reaches "
-            f"{FLOAT16_FLOOR:.0e}. Normalize the values, or use dtype='bfloat16'."
-        )
+        yield vanishing_note(describe_columns(name, track, vanishing))

@@ -1,4 +1,4 @@
-"""Annotations: named intervals of a recording, which become its events or its labels."""
+"""Annotations: named intervals of a recording, which become its events."""
 
 from streamer.formats.annotations.annotation import Annotation, Annotations, Seconds
 from streamer.formats.annotations.mappings import from_mapping

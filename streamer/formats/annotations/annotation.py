@@ -14,7 +14,7 @@ class Annotation(NamedTuple):
     onset: Seconds | int
     duration: Seconds | int
     name: str
-    # Where it is in its source, as `Annotations.place_noun` counts.
+    # Its number in its source.
     place: int
 
 
@@ -23,11 +23,10 @@ class Annotations:
     """The annotations of one recording, or the reason why they can't be read."""
 
     id: str
-    # The file, or the option that held the mapping.
+    # The option and the key that held them.
     source: str
     entries: list[Annotation] = field(default_factory=list)
-    place_noun: str = "line"
     problem: str | None = None
 
     def where(self, entry: Annotation) -> str:
-        return f"{self.source}, {self.place_noun} {entry.place}"
+        return f"{self.source}, entry {entry.place}"
