@@ -5,6 +5,7 @@ as a read stalls. These threads do neither.
 """
 
 import atexit
+import ctypes
 import threading
 import time
 import weakref
@@ -38,12 +39,13 @@ class Pool:
         self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._idle = threading.Semaphore(0)
-        self._closed = False
+        # C loops watch this too.
+        self.is_closed = ctypes.c_bool(False)
         _pools.add(self)
 
     def require_open(self) -> None:
         """Long jobs call this now and then, and so give up."""
-        if self._closed:
+        if self.is_closed:
             raise StoppedError("the library's threads were stopped before their work was done.")
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
@@ -76,6 +78,13 @@ class Pool:
             raise
         return [job.result() for job in jobs]
 
+    def run_aside(self, function: Callable[[], object], tick: Callable[[], object]) -> None:
+        """On one of the pool's threads. If the caller's is one, that spares it two waits for the GIL."""
+        if threading.current_thread() in self._threads:
+            function()
+        else:
+            self.map(lambda _: function(), [None], tick)
+
     def _work(self) -> None:
         while job := self._jobs.get():
             self._run(*job)
@@ -96,7 +105,7 @@ class Pool:
 
     def close(self) -> None:
         """Cancel what hasn't begun, and wait a moment for the rest."""
-        self._closed = True
+        self.is_closed.value = True
         self._jobs.put(None)
         deadline = time.monotonic() + PATIENCE_SECONDS
         threads, self._threads = self._threads, []

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,8 @@ class CpuDevice:
     def write(self, destination: Array, array: NDArray[Any]) -> None:
         destination[...] = array
 
-    aside = activate
+    def aside(self, number: int) -> AbstractContextManager[object]:
+        return self.activate()
 
     def fence(self, for_host: bool = True) -> Fence:
         return Fence()

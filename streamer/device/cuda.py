@@ -15,6 +15,8 @@ from streamer.device.base import Array, Fence, MemoryInfo, Staging
 from streamer.errors import DeviceError, format_bytes
 
 _CUDA_OUT_OF_MEMORY = 2
+# The priority of reading. Each of its short steps would otherwise wait for a long kernel of the consumer.
+_URGENT = -1
 
 # Called when memory runs out, to give what they hold back to CuPy's pool.
 CACHE_EMPTIERS: list[Callable[[], None]] = []
@@ -25,8 +27,10 @@ class PinnedStaging(Staging):
 
     def __init__(self, twin: Array) -> None:
         super().__init__(np.frombuffer(cupy.cuda.alloc_pinned_memory(len(twin)), np.uint8, len(twin)))
-        self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._stream = cupy.cuda.Stream(non_blocking=True, priority=_URGENT)
         self._twin = twin
+        # For the driver's own calls.
+        self.addresses: tuple[int, int, int] = (self.host.ctypes.data, twin.data.ptr, self._stream.ptr)
 
     def send(self, size: int, consume: Callable[[Array], None]) -> None:
         # Not undone: going back to a new thread's default would make a context on GPU 0.
@@ -34,7 +38,10 @@ class PinnedStaging(Staging):
         with self._stream:
             self._twin.data.copy_from_host_async(self.host.ctypes.data, size, self._stream)
             consume(self._twin)
-            self._stream.synchronize()
+            self.wait()
+
+    def wait(self) -> None:
+        self._stream.synchronize()
 
 
 class EventFence(Fence):
@@ -42,6 +49,7 @@ class EventFence(Fence):
 
     def __init__(self, for_host: bool) -> None:
         self._event = cupy.cuda.Event(block=for_host, disable_timing=True)
+        self.address: int = self._event.ptr
         self.move_up()
 
     def move_up(self) -> None:
@@ -115,9 +123,9 @@ class CudaDevice:
         return np.asarray(array.get())
 
     @contextmanager
-    def aside(self) -> Iterator[None]:
+    def aside(self, number: int) -> Iterator[None]:
         cupy.cuda.Device(self.index).use()  # not undone, as in `PinnedStaging.send`
-        with self.activate(), _side_stream(self.index):
+        with self.activate(), _side_stream(self.index, number):
             yield
 
     def fence(self, for_host: bool = True) -> EventFence:
@@ -132,9 +140,9 @@ class CudaDevice:
 
 
 @cache
-def _side_stream(index: int | None) -> Any:
-    """One for all loaders, since CuPy's pool keeps freed memory apart for each stream."""
-    return cupy.cuda.Stream(non_blocking=True)
+def _side_stream(index: int | None, number: int) -> Any:
+    """All loaders share these, since CuPy's pool keeps freed memory apart for each stream."""
+    return cupy.cuda.Stream(non_blocking=True, priority=_URGENT)
 
 
 def _empty_caches() -> None:

@@ -34,6 +34,9 @@ class CupyRuntime:
             ) from error
         return kernel
 
+    def handle(self, kernel: Any) -> int:
+        return int(kernel.kernel.ptr)
+
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
 

@@ -139,18 +139,25 @@ class ReadAhead:
             slot.buffer = reader.new_buffer()
             data.release_on_close(slot.buffer)
         under_way = threading.Event()
-        job = pool.submit(self._read, request, reader, slot.buffer, pool, under_way)
+        # A stream for each slot, so that one chunk isn't held up while the other's buffer waits for the consumer.
+        job = pool.submit(self._read, request, reader, slot.buffer, self._slots.index(slot), pool, under_way)
         slot.key, slot.job = request.key, job
         if data.device.index is not None:
             under_way.wait(HEAD_START_SECONDS)
         return job
 
     def _read(
-        self, request: ChunkRequest, reader: ChunkReader, buffer: ChunkBuffer, pool: Pool, under_way: threading.Event
+        self,
+        request: ChunkRequest,
+        reader: ChunkReader,
+        buffer: ChunkBuffer,
+        stream: int,
+        pool: Pool,
+        under_way: threading.Event,
     ) -> FilledBuffer:
         data, spec, anchors = self._data, request.spec, request.anchors()
         ranges, used = ChunkFrames.of(spec, anchors, data.contents)
-        with buffer.filling, data.device.aside():
+        with buffer.filling, data.device.aside(stream):
             pool.require_open()
             origins, first_rows, peaks = reader.fill(buffer, ranges, pool, lambda _: under_way.set())
             for output in (output for output in spec.outputs if output.track in peaks and can_overflow(output)):

@@ -85,9 +85,10 @@ def test_a_changed_file_is_reported_and_its_neighbours_are_read(here, device, ch
 
 
 def test_reads_that_fail_in_bulk_are_made_again(here, device, monkeypatch):
-    """As on a system that refuses statx."""
+    """As on a system that refuses one of the calls."""
     expected = frames_of(corpus := saved([4000, 10]))
-    monkeypatch.setattr(BulkReader, "read", lambda self, buffer, at, *_: np.zeros(len(at), bool))
+    listed = BulkReader.listed
+    monkeypatch.setattr(BulkReader, "listed", lambda *arguments: listed(*arguments[:-1], offsets=-1))
     store = corpus.load(device=device)
     assert store.bytes_read == 4 * 8 * corpus.num_frames
     assert_stores(store, expected)

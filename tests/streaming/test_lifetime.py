@@ -93,8 +93,8 @@ def test_closing_from_another_thread_is_explained_wherever_it_lands(numbered, de
 
 
 def test_closing_from_another_thread_during_a_slow_read(streamed, monkeypatch):
-    read, closer = BulkReader.read, threading.Timer(0.05, streamed.close)
-    monkeypatch.setattr(BulkReader, "read", lambda *arguments: time.sleep(0.2) or read(*arguments))
+    listed, closer = BulkReader.listed, threading.Timer(0.05, streamed.close)
+    monkeypatch.setattr(BulkReader, "listed", lambda *arguments: time.sleep(0.2) or listed(*arguments))
     closer.start()
     with pytest.raises(StreamerError, match="the store is closed"):
         next(iter(Loader(streamed)))
@@ -157,11 +157,12 @@ STALLED = """
 import os, sys, time, numpy, streamer
 from streamer.io.files import FileSession
 from streamer.io.bulk import BulkReader
+from streamer.store.reading import direct
 numpy.save("a.npy", numpy.zeros((90000, 4), "f4"))
 corpus = streamer.Corpus.open("a.npy")
 loader = streamer.Loader(corpus.load(device=sys.argv[1], budget=400000))
 list(loader)
-FileSession.read_into = BulkReader.read = lambda *_: (os.write(1, b"stalled\\n"), time.sleep(60))
+FileSession.read_into = BulkReader.read = direct.run_lanes = lambda *_: (os.write(1, b"stalled\\n"), time.sleep(60))
 list(loader) if sys.argv[2] == "next" else corpus.load(device=sys.argv[1])
 """
 

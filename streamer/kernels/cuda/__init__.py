@@ -1,6 +1,6 @@
 """The CUDA kernels. They run on the calling thread's current device and stream."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,21 @@ from streamer.kernels.cuda.source import COMPILER_OPTIONS, Launch, Runtime, spec
 from streamer.kernels.cuda.spectral import CudaSpectral
 from streamer.kernels.framed import Runs, SpectralSpec
 from streamer.kernels.interface import GatherSpec, Lookups, OutputSpec, Tiles, UnpackColumn
+from streamer.kernels.tiles import Integers
 from streamer.sampling import Anchors
 
 THREADS = 256
 # The rows that a thread of `convolve.cu` makes.
 CONVOLVED_ROWS = 8
+
+
+class Launches(NamedTuple):
+    """Launches of one kernel, for the driver's own call. Each has its blocks and a row of arguments."""
+
+    function: int
+    blocks: Integers
+    threads: int
+    arguments: Integers
 
 
 class CudaKernels:
@@ -27,27 +37,33 @@ class CudaKernels:
         self._compiled: dict[str, Launch] = {}
         self._source = specialise("loading.cu", {"THREADS": THREADS})
 
-    def _launch(self, name: str, blocks: int, *arguments: Any) -> None:
-        words = tuple(value if isinstance(value, int) else self._runtime.address(value) for value in arguments)
+    def _kernel(self, name: str) -> Launch:
         if name not in self._compiled:
             self._compiled[name] = self._runtime.kernel(self._source, COMPILER_OPTIONS, f"streamer_{name}")
-        self._compiled[name]((blocks,), (THREADS,), words)
+        return self._compiled[name]
+
+    def _launch(self, name: str, blocks: int, *arguments: Any) -> None:
+        words = tuple(value if isinstance(value, int) else self._runtime.address(value) for value in arguments)
+        self._kernel(name)((blocks,), (THREADS,), words)
 
     def _on_tiles(self, name: str, work: Array, tiles: Tiles, *arguments: Any, blocks: int | None = None) -> None:
         self._launch(name, blocks or len(tiles), work, work.shape[1], self._runtime.temporary(tiles), *arguments)
 
     def unpack(self, staged: Array, table: NDArray[np.int64], work: Array, width: int) -> None:
-        elements = int(table[:, UnpackColumn.ROWS].sum()) * width
-        self._launch(
-            f"unpack_{work.dtype.name}",
-            -(-elements // THREADS),
-            staged,
-            len(table),
-            elements,
-            work,
-            work.shape[1],
-            width,
+        name, blocks, arguments = self._unpacking(
+            staged, len(table), int(table[:, UnpackColumn.ROWS].sum()), work, width
         )
+        self._launch(name, blocks, *arguments)
+
+    def unpack_launches(self, staged: Integers, ranges: Integers, rows: Integers, work: Array, width: int) -> Launches:
+        """An `unpack` for each of these addresses, with so many ranges and rows there."""
+        name, blocks, arguments = self._unpacking(staged, ranges, rows, work, width)
+        words = np.column_stack(np.broadcast_arrays(*arguments))
+        return Launches(self._runtime.handle(self._kernel(name)), blocks, THREADS, words)
+
+    def _unpacking(self, staged: Any, ranges: Any, rows: Any, work: Array, width: int) -> tuple[str, Any, list[Any]]:
+        arguments = [staged, ranges, rows * width, self._runtime.address(work), work.shape[1], width]
+        return f"unpack_{work.dtype.name}", -(-rows * width // THREADS), arguments
 
     def survey(self, work: Array, tiles: Tiles, width: int, limit: float) -> NDArray[np.uint64]:
         results = self._runtime.scratch((len(tiles), 3), np.uint64)

@@ -22,6 +22,9 @@ class Runtime(Protocol):
 
     def kernel(self, source: str, options: tuple[str, ...], name: str) -> Launch: ...
 
+    def handle(self, kernel: Launch) -> int:
+        """What the driver knows it by."""
+
     def address(self, array: Array) -> int: ...
 
     def current_stream(self) -> int: ...

@@ -80,14 +80,30 @@ class BlockPlan:
             UnpackColumn.ROWS: ranges.rows,
             UnpackColumn.DESTINATION: starts_of(ranges.rows),
         }
-        table, first = np.stack([columns[column] for column in UnpackColumn], axis=1), np.flatnonzero(~joins)
+        self.table, first = np.stack([columns[column] for column in UnpackColumn], axis=1), np.flatnonzero(~joins)
         stop = np.append(first[1:], len(size))
-        reads = np.stack(
+        self.reads = np.stack(
             [first, stop, byte[first], ends[stop - 1] - byte[first], stored["file"][first], offset[first]], 1
         )
-        tables, reads_by_block = np.split(table, firsts[1:]), np.split(reads, np.searchsorted(first, firsts[1:]))
-        sizes, rows = ends[firsts + counts - 1], np.add.reduceat(ranges.rows, firsts)
-        self.blocks = list(map(StagedBlock, tables, reads_by_block, sizes.tolist(), rows.tolist()))
+        # Each block's first row of `table` and of `reads`, then their number.
+        self.table_bounds = np.append(firsts, len(size))
+        self.read_bounds = np.searchsorted(first, self.table_bounds)
+        self.sizes, self.rows = ends[firsts + counts - 1], np.add.reduceat(ranges.rows, firsts)
         self.bytes_a_read = int(size.sum()) // len(first)
         seekable = np.array([codec.seekable for codec in records.codecs])[stored["codec"]]
         self.cuts_unseekable = bool((~seekable & (ranges.rows < stored["stored_rows"])).any())
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def block(self, number: int) -> StagedBlock:
+        table, reads = (slice(*bounds[number : number + 2]) for bounds in (self.table_bounds, self.read_bounds))
+        return StagedBlock(self.table[table], self.reads[reads], self.sizes.item(number), self.rows.item(number))
+
+
+def least_block_bytes(records: Records) -> int:
+    """With less, some compressed matrix would be cut, or some row wouldn't fit."""
+    layouts = records.byte_layouts()
+    is_compressed = (layouts > ByteLayout.FLOAT32) & (layouts < ByteLayout.PCM16)
+    rows = np.where(is_compressed, records.table["stored_rows"], 1)
+    return 4 * int((rows * records.table["stored_width"]).max()) + MAX_GAP + TABLE_ROW_BYTES

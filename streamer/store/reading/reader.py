@@ -1,5 +1,6 @@
 """Moves frames from files to the device. Each thread has a staging buffer, so reads and uploads overlap."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -15,7 +16,8 @@ from streamer.io.files import FileSession
 from streamer.io.remote import is_url
 from streamer.kernels import Kernels
 from streamer.kernels.tiles import RowRanges
-from streamer.store.reading.blocks import BlockPlan, StagedBlock
+from streamer.store.reading.blocks import BlockPlan, StagedBlock, least_block_bytes
+from streamer.store.reading.direct import BUFFERS_A_LANE, DirectTransfer
 from streamer.threads import Pool
 
 BLOCK_BYTES = 16 << 20
@@ -23,6 +25,10 @@ BLOCK_BYTES = 16 << 20
 READ_BYTES_A_THREAD = 128 << 10
 # Each block takes the GIL a few times, so when memory is short there are fewer threads rather than blocks below this.
 LEAST_BLOCK_BYTES = 8 << 20
+# A direct transfer's blocks need no GIL. This small, they stay in the processor's caches, and fill twice as fast.
+DIRECT_BLOCK_BYTES = 2 << 20
+# It leaves some cores to the consumer and the driver.
+DIRECT_LANES_A_CORE = 0.75
 # Of the memory that each thread may use, this part bounds what is read in vain for one piece.
 SURPLUS_PARTS = 64
 LEAST_REMOTE_BLOCK_BYTES = 32 << 10
@@ -64,16 +70,35 @@ class DeviceReader:
             least = LEAST_REMOTE_BLOCK_BYTES if self._remote else LEAST_BLOCK_BYTES
             self._threads = min(self._threads, max(memory // least, 1))
             self._block_bytes = min(max(memory // self._threads, LEAST_REMOTE_BLOCK_BYTES), BLOCK_BYTES)
+        self._surplus, self._buffers = self._block_bytes // SURPLUS_PARTS, self._threads
+        if self._bulk and device.index is not None:
+            self._block_bytes = min(self._block_bytes, max(DIRECT_BLOCK_BYTES, least_block_bytes(records)))
+            affordable = (memory or self._threads * BLOCK_BYTES) // self._block_bytes
+            self._buffers = max(min(BUFFERS_A_LANE * math.ceil(DIRECT_LANES_A_CORE * usable_cores()), affordable), 1)
 
     def read(self, wanted: RowRanges, work: Array, pool: Pool, advance: Advance, ends_at_fault: bool) -> list[Fault]:
         """Put the ranges into the first columns of `work`, one after another, once the current stream is idle."""
         plan = self._plan(wanted)
+        # Other streams are about to write what this one may still be reading.
+        ready, left = self.device.fence(), np.arange(len(plan))
+        if self._bulk and self.device.index is not None:
+            stagings = self._provide_stagings(min(self._buffers, len(plan)), int(plan.sizes.max()))
+            transfer = DirectTransfer(plan, self._bulk, stagings, self.kernels, work, self._width, ready)
+            left = np.flatnonzero(~transfer.run(pool, advance))
+            self._count.add(transfer.bytes_read())
+        if not len(left):
+            return []
+        ready.wait()
+        return self._move(plan, left.tolist(), work, pool, advance, ends_at_fault)
+
+    def _move(
+        self, plan: BlockPlan, blocks: list[int], work: Array, pool: Pool, advance: Advance, ends_at_fault: bool
+    ) -> list[Fault]:
         is_parallel = self._remote or self._bulk or self._decodes
         useful = self._threads if is_parallel else 1 + plan.bytes_a_read // READ_BYTES_A_THREAD
-        threads = 1 if plan.cuts_unseekable else min(useful, self._threads, len(plan.blocks))
-        stagings = self._provide_stagings(threads, max(block.size for block in plan.blocks))
-        self.device.fence().wait()  # other streams are about to write what this one may still be reading
-        waiting, arrived = deque(plan.blocks), deque([0])
+        threads = 1 if plan.cuts_unseekable else min(useful, self._threads, self._buffers, len(blocks))
+        stagings = self._provide_stagings(threads, int(plan.sizes.max()))
+        waiting, arrived = deque(map(plan.block, blocks)), deque([0])
         problems: list[tuple[int, str]] = []
 
         def move_blocks(staging: Staging) -> None:
@@ -101,12 +126,12 @@ class DeviceReader:
         if self._remote or self._decodes:
             even_share = 4 * self._width * int(wanted.rows.sum()) // self._threads
             block_bytes = min(block_bytes, max(even_share, LEAST_REMOTE_BLOCK_BYTES))
-        return BlockPlan(self._records, wanted, block_bytes, self._block_bytes // SURPLUS_PARTS)
+        return BlockPlan(self._records, wanted, block_bytes, self._surplus)
 
     def _provide_stagings(self, wanted: int, size: int) -> Sequence[Staging]:
         count = wanted
         if self._is_bounded:  # all at once, since freeing device memory waits for the consumer's kernels
-            count, size = self._threads, max(size, self._block_bytes)
+            count, size = self._buffers, max(size, self._block_bytes)
         with self._providing:
             if len(self._stagings) < count or len(self._stagings[0].host) < size:
                 self._stagings = ()  # freed before the next are made
