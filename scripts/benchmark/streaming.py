@@ -99,6 +99,11 @@ def _kaldi(rows: int, epochs: int) -> dict[str, float]:
         return _measure(_labelled(path), [path], epochs)
 
 
+def _begun(loader: streamer.Loader) -> Iterable:
+    next(batches := iter(loader))
+    return batches
+
+
 def _training_epochs(path: Path, batch_size: int) -> dict[str, float]:
     corpus, model = _labelled(path), make_model(WORK.window * FEATURES, WORK.classes).cuda()
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
@@ -116,6 +121,10 @@ def _training_epochs(path: Path, batch_size: int) -> dict[str, float]:
             loader, budget = work.loader(store, "torch"), store.nbytes // BUDGETS_A_CORPUS
             train(islice(loader, 20))
             row[name] = seconds(partial(train, loader))
+            if not store.resident:
+                # Abandoning the first of these passes leaves nothing read ahead for the second.
+                for start in ("next epoch's first batch, ms", "with nothing read ahead, ms"):
+                    row[start] = 1000 * seconds(partial(_begun, loader))
     return row | {"streaming adds, %": 100 * (row["streamed, s"] / row["resident, s"] - 1)}
 
 

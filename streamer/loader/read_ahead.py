@@ -157,13 +157,17 @@ class ReadAhead:
     ) -> FilledBuffer:
         data, spec, anchors = self._data, request.spec, request.anchors()
         ranges, used = ChunkFrames.of(spec, anchors, data.contents)
+        # All that can be is planned before the read, since after it each step has to take the GIL from the consumer.
+        layout = reader.lay_out(ranges)
+        origins = layout.origins[used[0]]
+        lookups = lookups_for(spec, anchors, data.contents, origins, lambda name: layout.first_rows[name][used])
+        anchors = anchors.shifted(origins - data.contents.starts[ranges.sequence[used[0]]])
         with buffer.filling, data.device.aside(stream):
             pool.require_open()
-            origins, first_rows, peaks = reader.fill(buffer, ranges, pool, lambda _: under_way.set())
+            buffer.follow_readers()
+            gather = buffer.in_flight = gather_for(data.kernels, spec, anchors, lookups, transient=True)
+            peaks = reader.fill(buffer, layout, pool, lambda _: under_way.set())
             for output in (output for output in spec.outputs if output.track in peaks and can_overflow(output)):
                 refuse_overflow(peaks[output.track], output)
-            lookups = lookups_for(spec, anchors, data.contents, origins[used[0]], lambda name: first_rows[name][used])
-            anchors = anchors.shifted((origins - data.contents.starts[ranges.sequence])[used[0]])
-            gather = buffer.in_flight = gather_for(data.kernels, spec, anchors, lookups, transient=True)
             data.device.fence().wait()
         return FilledBuffer(request, LoadedChunk(buffer, anchors, gather), buffer, lookups)

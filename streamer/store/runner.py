@@ -120,9 +120,10 @@ class TransformRunner:
             if not self._were_checked:
                 self._check(self._core)
             return
+        tiles = self._core if self._summed is None else self._tiles(summed)
         for fault in self._reader.read(segment.held, self._work, self._pool, advance, self._ends_at_fault):
             self._report(fault)
-        self._checksums = self._check(self._core if self._summed is None else self._tiles(summed))
+        self._checksums = self._check(tiles)
 
     def _convert(self, conversion: Conversion, summed: RowRanges, advance: Advance) -> Checksums:
         """Compute the segment's rows from their source, as much at a time as its matrix holds.

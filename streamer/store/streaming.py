@@ -75,8 +75,9 @@ class ChunkLayout(NamedTuple):
     # For each range: the number that its sequence's frame 0 would have there, and each track's row 0.
     origins: Integers
     first_rows: dict[str, Integers]
-    # The largest magnitude of each track that was read from files.
-    peaks: dict[str, float]
+    # Each track's rows, without and with the margins that its transforms need.
+    wanted: dict[str, RowRanges]
+    held: dict[str, RowRanges]
 
 
 class ChunkReader:
@@ -98,35 +99,41 @@ class ChunkReader:
         size = max((sum(map(math.prod, its_shapes)) for its_shapes in shapes), default=0)
         return ChunkBuffer(self._device, self._device.empty((size,), np.float32) if size else None)
 
-    def fill(self, buffer: ChunkBuffer, frames: RowRanges, pool: Pool, advance: Advance) -> ChunkLayout:
-        """Bring in the rows that go with these frames."""
-        plan, workspace, arrays = self._plan, buffer.workspace, buffer.arrays()
-        layout = ChunkLayout(_first_rows(frames.widened(plan.reach, plan.contents.records.rows)), {}, {})
-        buffer.follow_readers()
+    def lay_out(self, frames: RowRanges) -> ChunkLayout:
+        """Of the rows that go with these frames."""
+        plan = self._plan
+        layout = ChunkLayout(_first_rows(frames.widened(plan.reach, plan.contents.records.rows)), {}, {}, {})
         for name in self._tracks:
-            track = plan.contents.tracks[name]
-            # Rows that belong to no frame are held once, however many ranges their sequence has.
-            owners = np.arange(len(frames.sequence)) if track.per == "frame" else frames.sequence
-            _, distinct, shared = np.unique(owners, return_index=True, return_inverse=True)
-            ranges = RowRanges(*(column[distinct] for column in frames))
+            track, ranges = plan.contents.tracks[name], frames
+            shared: Integers | slice = slice(None)
+            if track.per != "frame":  # its rows are held once, however many ranges their sequence has
+                _, distinct, shared = np.unique(frames.sequence, return_index=True, return_inverse=True)
+                ranges = frames.part(distinct)
             wanted = RowRanges(ranges.sequence, *track.rows_for(*ranges))
             if name in self._from_files:
                 held = wanted.widened(self._from_files[name].reach, self._from_files[name].lengths)
             else:
                 held = wanted.widened(plan.reach, plan.contents.records.rows) if track.is_aligned else wanted
-            layout.first_rows[name] = _first_rows(held)[shared]
+            layout.first_rows[name], layout.wanted[name], layout.held[name] = _first_rows(held)[shared], wanted, held
+        return layout
+
+    def fill(self, buffer: ChunkBuffer, layout: ChunkLayout, pool: Pool, advance: Advance) -> dict[str, float]:
+        """Returns the largest magnitude of each track that is read from files."""
+        plan, workspace, arrays, peaks = self._plan, buffer.workspace, buffer.arrays(), {}
+        for name, held in layout.held.items():
             # The rows of a track with a rate of its own vary from chunk to chunk, and the kernels check no bounds.
             if (rows := int(held.rows.sum())) > len(arrays.get(name, ())) or name not in arrays:
-                is_usual = track.is_aligned and rows <= self._stream.chunk_rows
+                is_usual = plan.contents.tracks[name].is_aligned and rows <= self._stream.chunk_rows
                 arrays.pop(name, None)  # freed before the next is made
                 room = self._stream.chunk_rows if is_usual else rows * 5 // 4
                 arrays[name] = allocate(plan, self._device, name, room)
             if name in self._from_files:
+                wanted = layout.wanted[name]
                 destinations = _first_rows(held) + wanted.start
-                layout.peaks[name] = self._read(name, wanted, arrays[name], destinations, workspace, pool, advance)
+                peaks[name] = self._read(name, wanted, arrays[name], destinations, workspace, pool, advance)
             else:
                 upload(self._device, plan.from_host[name].rows_in(*held), arrays[name])
-        return layout
+        return peaks
 
     def _read(
         self,

@@ -44,7 +44,7 @@ class LazyGpu(CpuDevice, HostRuntime):
         self.cuMemcpyHtoDAsync_v2 = c_function(lambda *a: self.queues[a[3]].append(partial(ctypes.memmove, *a[:3])), 4)
         self.cuLaunchKernel = c_function(self.launch, 11)
 
-    def cuCtxGetCurrent(self, context):  # noqa: N802
+    def cuCtxGetCurrent(self, context):
         context._obj.value = CONTEXT
 
     def drain(self, stream):

@@ -71,7 +71,8 @@ class DeviceReader:
             self._threads = min(self._threads, max(memory // least, 1))
             self._block_bytes = min(max(memory // self._threads, LEAST_REMOTE_BLOCK_BYTES), BLOCK_BYTES)
         self._surplus, self._buffers = self._block_bytes // SURPLUS_PARTS, self._threads
-        if self._bulk and device.index is not None:
+        self._is_direct = bool(self._bulk) and device.index is not None
+        if self._is_direct:
             self._block_bytes = min(self._block_bytes, max(DIRECT_BLOCK_BYTES, least_block_bytes(records)))
             affordable = (memory or self._threads * BLOCK_BYTES) // self._block_bytes
             self._buffers = max(min(BUFFERS_A_LANE * math.ceil(DIRECT_LANES_A_CORE * usable_cores()), affordable), 1)
@@ -81,7 +82,7 @@ class DeviceReader:
         plan = self._plan(wanted)
         # Other streams are about to write what this one may still be reading.
         ready, left = self.device.fence(), np.arange(len(plan))
-        if self._bulk and self.device.index is not None:
+        if self._bulk and self._is_direct:
             stagings = self._provide_stagings(min(self._buffers, len(plan)), int(plan.sizes.max()))
             transfer = DirectTransfer(plan, self._bulk, stagings, self.kernels, work, self._width, ready)
             left = np.flatnonzero(~transfer.run(pool, advance))
