@@ -27,7 +27,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def single_process(monkeypatch):
-    of_clusters = [name for name in os.environ if name.startswith(("SLURM_", "OMPI_", "PMI_", "MPI_", "MV2_"))]
+    of_clusters = [name for name in os.environ if name.startswith(("SLURM_", "OMPI_COMM_", "PMI_", "MPI_", "MV2_"))]
     for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "NODE_RANK", *of_clusters):
         monkeypatch.delenv(name, raising=False)
 

@@ -126,7 +126,7 @@ class HostTrack(TrackLayout):
         bounds = first[np.append(True, apart)].tolist(), (first + rows)[np.append(apart, True)].tolist()
         runs: list[Any] = [np.ascontiguousarray(self.values[a:b]) for a, b in zip(*bounds, strict=True)]
         if len(runs) == 1:
-            return runs[0]
+            return np.asarray(runs[0])
         # np.concatenate would let go of the GIL for each run, and a busy consumer seldom gives it back.
         return np.frombuffer(bytearray().join(runs), self.values.dtype).reshape(-1, *self.values.shape[1:])
 
