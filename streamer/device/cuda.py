@@ -49,7 +49,6 @@ class EventFence(Fence):
 
     def __init__(self, for_host: bool) -> None:
         self._event = cupy.cuda.Event(block=for_host, disable_timing=True)
-        self.address: int = self._event.ptr
         self.move_up()
 
     def move_up(self) -> None:

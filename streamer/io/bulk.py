@@ -37,7 +37,7 @@ declare i32 @statx(i32, i8*, i32, i32, %Status*)
 declare i32 @close(i32)
 declare i8* @memcpy(i8*, i8*, i64)
 
-define i32 @fill(i8* %buffer, i8* %head, i64 %head_size, %Read* %first, %Read* %end) {{
+define i32 @fill(i8* %buffer, i8* %head, i64 %head_size, %Read* %first, %Read* %end, i64 %is_strict) {{
 entry:
     %status = alloca %Status
     %size_at = getelementptr %Status, %Status* %status, i64 0, i32 1
@@ -46,7 +46,7 @@ entry:
     call i8* @memcpy(i8* %buffer, i8* %head, i64 %head_size)
     br label %loop
 loop:
-    %row = phi %Read* [%first, %entry], [%next, %loop]
+    %row = phi %Read* [%first, %entry], [%next, %advance]
     %read = load %Read, %Read* %row
     {" ".join(f"%{name} = extractvalue %Read %read, {place}" for place, name in enumerate(_READ.names or ()))}
     store i64 -1, i64* %size_at
@@ -69,12 +69,17 @@ loop:
     %word = zext i1 %succeeded to i64
     %is_done_at = getelementptr %Read, %Read* %row, i64 0, i32 6
     store i64 %word, i64* %is_done_at
-
+    %is_lenient = icmp eq i64 %is_strict, 0
+    %goes_on = or i1 %succeeded, %is_lenient
+    br i1 %goes_on, label %advance, label %fail
+advance:
     %next = getelementptr %Read, %Read* %row, i64 1
     %is_last = icmp eq %Read* %next, %end
     br i1 %is_last, label %done, label %loop
 done:
     ret i32 0
+fail:
+    ret i32 1
 }}
 """
 
@@ -88,6 +93,7 @@ class BulkReader:
 
     def __init__(self, files: Sequence[File]) -> None:
         # Takes a buffer, the address and size of what is copied to its start, and the two ends of some `listed` reads.
+        # If its last argument is 1, it fails at the first read that does.
         self.fill = compiled(_FILL, "fill")
         paths = [os.fsencode(file.path) + b"\0" for file in files]
         self._paths = np.frombuffer(b"".join(paths), np.uint8)
@@ -108,7 +114,7 @@ class BulkReader:
         """Says which of the reads are done."""
         start = buffer.ctypes.data
         reads = self.listed(start + at, sizes, files, offsets)
-        self.fill(*map(ctypes.c_int64, (start, start, 0, reads.ctypes.data, reads.ctypes.data + reads.nbytes)))
+        self.fill(*map(ctypes.c_int64, (start, start, 0, reads.ctypes.data, reads.ctypes.data + reads.nbytes, 0)))
         return reads["is_done"].astype(bool)
 
 

@@ -6,6 +6,7 @@ The loop here is compiled with llvmlite, since importing Numba takes longer than
 
 import ctypes
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,22 +20,25 @@ CALL = np.dtype([("function", "i8"), ("arguments", "i8", _MOST_ARGUMENTS), ("is_
 _WORDS = range(_MOST_ARGUMENTS)
 _LANES = f"""
 %Call = type {{i32 ({", ".join("i64" for _ in _WORDS)})*, [{_MOST_ARGUMENTS} x i64], i64}}
-%Lane = type {{%Call*, %Call*, i8*}}
+%Lane = type {{%Call*, %Call*, i8*, i8*}}
 declare i32 @pthread_create(i64*, i8*, i8* (%Lane*)*, %Lane*)
 declare i32 @pthread_join(i64, i8*)
 
-; A lane has its first call, the end of its calls, and the flag that stops it. It also stops if a call fails.
+; A lane has its first call, the end of its calls, and two flags that stop it: the caller's, and that of a failure.
 define i8* @run_lane(%Lane* %at) {{
 entry:
     %lane = load %Lane, %Lane* %at
     %first = extractvalue %Lane %lane, 0
     %end = extractvalue %Lane %lane, 1
-    %flag = extractvalue %Lane %lane, 2
+    %stop_at = extractvalue %Lane %lane, 2
+    %failure_at = extractvalue %Lane %lane, 3
     br label %test
 test:
     %row = phi %Call* [%first, %entry], [%next, %advance]
-    %stop = load volatile i8, i8* %flag
-    %is_stopped = icmp ne i8 %stop, 0
+    %stop = load volatile i8, i8* %stop_at
+    %failure = load volatile i8, i8* %failure_at
+    %either = or i8 %stop, %failure
+    %is_stopped = icmp ne i8 %either, 0
     %is_over = icmp eq %Call* %row, %end
     %ends = or i1 %is_stopped, %is_over
     br i1 %ends, label %done, label %fetch
@@ -47,12 +51,15 @@ make:
     {" ".join(f"%word{n} = extractvalue %Call %call, 1, {n}" for n in _WORDS)}
     %result = call i32 %function({", ".join(f"i64 %word{n}" for n in _WORDS)})
     %has_failed = icmp ne i32 %result, 0
-    br i1 %has_failed, label %done, label %advance
+    br i1 %has_failed, label %fail, label %advance
 advance:
     %is_done = getelementptr %Call, %Call* %row, i64 0, i32 2
     store volatile i64 1, i64* %is_done
     %next = getelementptr %Call, %Call* %row, i64 1
     br label %test
+fail:
+    store volatile i8 1, i8* %failure_at
+    br label %done
 done:
     ret i8* null
 }}
@@ -109,10 +116,10 @@ def set_calls(calls: NDArray[np.void], function: Any, *arguments: ArrayLike) -> 
 
 
 def run_lanes(lanes: NDArray[np.void], stop: ctypes.c_bool) -> None:
-    """Make the calls of each `lanes[i]` in order, on a thread for each i, until `stop` is set.
+    """Make the calls of each `lanes[i]` in order, on a thread for each i, until one fails or `stop` is set.
 
     Ctrl-C has to wait for this, so it isn't for the main thread.
     """
-    bounds, flag = row_addresses(lanes, np.arange(len(lanes) + 1)), np.full(len(lanes), ctypes.addressof(stop))
-    table = np.column_stack([bounds[:-1], bounds[1:], flag])
+    bounds, has_failed = row_addresses(lanes, np.arange(len(lanes) + 1)).tolist(), ctypes.c_bool(False)
+    table = np.array([(*ends, ctypes.addressof(stop), ctypes.addressof(has_failed)) for ends in pairwise(bounds)])
     compiled(_LANES, "run_lanes")(ctypes.c_int64(table.ctypes.data), ctypes.c_int64(len(lanes)))

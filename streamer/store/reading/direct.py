@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.device import Array, Fence, Staging
-from streamer.errors import DeviceError
+from streamer.device import Array, Staging
 from streamer.io.bulk import BulkReader
 from streamer.io.native import CALL, row_addresses, run_lanes, set_calls
 from streamer.kernels import Kernels
@@ -22,16 +21,19 @@ from streamer.store.reading.blocks import TABLE_ROW_BYTES, BlockPlan
 from streamer.threads import Pool
 
 if TYPE_CHECKING:
-    from streamer.device.cuda import EventFence, PinnedStaging
+    from streamer.device.cuda import PinnedStaging
     from streamer.kernels.cuda import CudaKernels
 
 BUFFERS_A_LANE = 2
 # The calls for a block.
-_ENTER, _CLAIM, _FILL, _UPLOAD, _FOLLOW, _UNPACK = _STEPS = range(6)
+_ENTER, _CLAIM, _FILL, _UPLOAD, _UNPACK = _STEPS = range(5)
 
 
 class DirectTransfer:
-    """The C calls that put a plan's blocks into `work`, behind `ready`. It holds all that they point to."""
+    """The C calls that put a plan's blocks into `work`, except those that the host has to decode a part of.
+
+    It holds all that they point to.
+    """
 
     def __init__(
         self,
@@ -41,22 +43,23 @@ class DirectTransfer:
         kernels: Kernels,
         work: Array,
         width: int,
-        ready: Fence,
+        ends_at_fault: bool,
     ) -> None:
-        lanes, count, cuda = max(len(stagings) // BUFFERS_A_LANE, 1), len(plan), _driver()
+        byte, size, file, offset = plan.reads[:, 2:].T
+        self._blocks = blocks = np.flatnonzero(np.minimum.reduceat(offset, plan.read_bounds[:-1]) >= 0)
+        lanes, count, cuda = max(len(stagings) // BUFFERS_A_LANE, 1), len(blocks), _driver()
         self._plan, self._stagings = plan, cast("Sequence[PinnedStaging]", stagings[: lanes * BUFFERS_A_LANE])
-        # Block b goes in lane b % lanes. Further places only claim their buffers, and so wait for the last blocks.
+        # The lanes take turns. Further places only claim their buffers, and so wait for the last blocks.
         places = np.arange((-(-count // lanes) + BUFFERS_A_LANE) * lanes)
         addresses = np.array([staging.addresses for staging in self._stagings])[places % len(self._stagings)]
-        host, twin, stream = addresses[:count].T
+        (host, twin, stream), buffers = addresses[:count].T, np.zeros(len(plan), np.int64)
+        buffers[blocks] = host
 
-        byte, size, file, offset = plan.reads[:, 2:].T
-        self._reads = bulk.listed(np.repeat(host, np.diff(plan.read_bounds)) + byte, size, file, offset)
-        reads, ranges = row_addresses(self._reads, plan.read_bounds), np.diff(plan.table_bounds)
-        tables = row_addresses(plan.table, plan.table_bounds[:-1])
-        kernel, grids, threads, words = cast("CudaKernels", kernels).unpack_launches(
-            twin, ranges, plan.rows, work, width
-        )
+        self._reads = bulk.listed(np.repeat(buffers, np.diff(plan.read_bounds)) + byte, size, file, offset)
+        reads = row_addresses(self._reads, plan.read_bounds[blocks + np.array([[0], [1]])])
+        tables, ranges = row_addresses(plan.table, plan.table_bounds[blocks]), np.diff(plan.table_bounds)[blocks]
+        launches = cast("CudaKernels", kernels).unpack_launches(twin, ranges, plan.rows[blocks], work, width)
+        kernel, grids, threads, words = launches
         pointers = row_addresses(words.ravel(), np.arange(words.size)).reshape(words.shape)
         context, arguments = ctypes.c_int64(), row_addresses(pointers, places[:count])
         cuda.cuCtxGetCurrent(ctypes.byref(context))
@@ -64,16 +67,15 @@ class DirectTransfer:
         calls = np.zeros((len(_STEPS), len(places)), CALL)
         set_calls(calls[_ENTER, :lanes], cuda.cuCtxSetCurrent, context.value)
         set_calls(calls[_CLAIM], cuda.cuStreamSynchronize, addresses[:, 2])
-        set_calls(calls[_FILL, :count], bulk.fill, host, tables, ranges * TABLE_ROW_BYTES, reads[:-1], reads[1:])
-        set_calls(calls[_UPLOAD, :count], cuda.cuMemcpyHtoDAsync_v2, twin, host, plan.sizes, stream)
-        set_calls(calls[_FOLLOW, :lanes], cuda.cuEventSynchronize, cast("EventFence", ready).address)
+        set_calls(calls[_FILL, :count], bulk.fill, host, tables, ranges * TABLE_ROW_BYTES, *reads, ends_at_fault)
+        set_calls(calls[_UPLOAD, :count], cuda.cuMemcpyHtoDAsync_v2, twin, host, plan.sizes[blocks], stream)
         set_calls(calls[_UNPACK, :count], cuda.cuLaunchKernel, kernel, grids, 1, 1, threads, 1, 1, 0, stream, arguments)
         # By lane, round and step.
         self._calls = calls.reshape(len(_STEPS), -1, lanes).T.copy()
-        self._pointed_to = bulk, work, ready, words, pointers
+        self._pointed_to = bulk, work, words, pointers
 
     def run(self, pool: Pool, advance: Callable[[int], object]) -> NDArray[np.bool_]:
-        """Says which blocks have arrived. The others have a read that failed, or one that the host must decode."""
+        """Says which blocks have arrived. The others are left to the way that names the cause of a failure."""
         told = 0
 
         def tell() -> NDArray[np.bool_]:
@@ -83,16 +85,13 @@ class DirectTransfer:
             told = rows
             return arrived
 
-        advance(0)
         pool.run_aside(lambda: self._send(pool), tell)
         return tell()
 
-    def bytes_read(self) -> int:
-        """For the blocks that have arrived."""
-        return int(np.add.reduceat(self._reads["size"], self._plan.read_bounds[:-1])[self._arrived()].sum())
-
     def _arrived(self) -> NDArray[np.bool_]:
-        return np.minimum.reduceat(self._reads["is_done"], self._plan.read_bounds[:-1]).astype(bool)
+        arrived = np.minimum.reduceat(self._reads["is_done"], self._plan.read_bounds[:-1]) > 0
+        arrived[self._blocks] &= self._calls["is_done"][:, :, _UNPACK].T.ravel()[: len(self._blocks)] > 0
+        return arrived
 
     def _send(self, pool: Pool) -> None:
         with ExitStack() as held:
@@ -101,9 +100,7 @@ class DirectTransfer:
             run_lanes(self._calls, pool.is_closed)
             if not self._calls["is_done"][:, -1, -1].all():
                 for staging in self._stagings:
-                    staging.wait()  # which names CUDA's error, if it is one that lasts
-                pool.require_open()
-                raise DeviceError("CUDA refused a call while frames were being uploaded.")
+                    staging.wait()
 
 
 @cache

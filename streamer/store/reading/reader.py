@@ -73,24 +73,27 @@ class DeviceReader:
         self._surplus, self._buffers = self._block_bytes // SURPLUS_PARTS, self._threads
         self._is_direct = bool(self._bulk) and device.index is not None
         if self._is_direct:
+            usual_bytes = self._threads * self._block_bytes
             self._block_bytes = min(self._block_bytes, max(DIRECT_BLOCK_BYTES, least_block_bytes(records)))
-            affordable = (memory or self._threads * BLOCK_BYTES) // self._block_bytes
+            affordable = usual_bytes // self._block_bytes
             self._buffers = max(min(BUFFERS_A_LANE * math.ceil(DIRECT_LANES_A_CORE * usable_cores()), affordable), 1)
 
     def read(self, wanted: RowRanges, work: Array, pool: Pool, advance: Advance, ends_at_fault: bool) -> list[Fault]:
         """Put the ranges into the first columns of `work`, one after another, once the current stream is idle."""
         plan = self._plan(wanted)
         # Other streams are about to write what this one may still be reading.
-        ready, left = self.device.fence(), np.arange(len(plan))
+        ready, left = self.device.fence(), np.ones(len(plan), bool)
         if self._bulk and self._is_direct:
             stagings = self._provide_stagings(min(self._buffers, len(plan)), int(plan.sizes.max()))
-            transfer = DirectTransfer(plan, self._bulk, stagings, self.kernels, work, self._width, ready)
-            left = np.flatnonzero(~transfer.run(pool, advance))
-            self._count.add(transfer.bytes_read())
-        if not len(left):
-            return []
-        ready.wait()
-        return self._move(plan, left.tolist(), work, pool, advance, ends_at_fault)
+            transfer = DirectTransfer(plan, self._bulk, stagings, self.kernels, work, self._width, ends_at_fault)
+            advance(0)
+            ready.wait()
+            left = ~transfer.run(pool, advance)
+            self._count.add(int(plan.reads[np.repeat(~left, np.diff(plan.read_bounds)), 3].sum()))
+        else:
+            ready.wait()
+        blocks = np.flatnonzero(left).tolist()
+        return self._move(plan, blocks, work, pool, advance, ends_at_fault) if blocks else []
 
     def _move(
         self, plan: BlockPlan, blocks: list[int], work: Array, pool: Pool, advance: Advance, ends_at_fault: bool
