@@ -125,7 +125,7 @@ def test_a_read_that_is_to_end_at_a_fault_ends_there(gpu, corpus, monkeypatch):
     with Pool("test") as pool:
         _, faults, told = read(gpu, corpus, pool, ends_at_fault=True)
     assert ({fault.id for fault in faults}, gpu.launches) == ({"00"}, [])
-    assert told < 100
+    assert told <= 6000 // 32  # one block
 
 
 def test_blocks_that_the_driver_refuses_go_the_other_way(gpu, corpus):
