@@ -124,11 +124,8 @@ class HostTrack(TrackLayout):
             return np.asarray(self.values.take(first, rows))
         apart = first[1:] != (first + rows)[:-1]
         bounds = first[np.append(True, apart)].tolist(), (first + rows)[np.append(apart, True)].tolist()
-        runs: list[Any] = [np.ascontiguousarray(self.values[a:b]) for a, b in zip(*bounds, strict=True)]
-        if len(runs) == 1:
-            return np.asarray(runs[0])
-        # np.concatenate would let go of the GIL for each run, and a busy consumer seldom gives it back.
-        return np.frombuffer(bytearray().join(runs), self.values.dtype).reshape(-1, *self.values.shape[1:])
+        runs = [self.values[a:b] for a, b in zip(*bounds, strict=True)]
+        return np.concatenate(runs) if len(runs) > 1 else np.ascontiguousarray(runs[0])
 
     def take(self, sequences: Integers, start: Integers | int, frames: Integers) -> Self:
         first, rows = self.rows_for(sequences, start, frames)
