@@ -1,5 +1,6 @@
 """An epoch over a corpus ten times the budget, in the page cache, beside the two things that bound it."""
 
+import gc
 import os
 import resource
 import statistics
@@ -7,7 +8,6 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from benchmark.loading import (
     write_large_npy,
     write_small_npy,
 )
-from benchmark.measuring import Figures, median_seconds, seconds
+from benchmark.measuring import Figures, median_seconds, seconds, seconds_in_turns
 from benchmark.workloads import WORKLOADS
 from train_torch import make_model
 
@@ -31,10 +31,15 @@ FLAT_EPOCHS = 50
 WORK = WORKLOADS["hybrid"]
 
 
+def _budget(resident: streamer.Store) -> int:
+    return resident.nbytes // BUDGETS_A_CORPUS
+
+
 def _memory() -> np.ndarray:
-    """Bytes in use on the GPU as the driver counts them, and resident in this process."""
+    """Bytes in use on the GPU outside torch's allocator, which has the slabs, and resident in this process."""
     free, total = torch.cuda.mem_get_info()
-    return np.array([total - free, int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()])
+    on_gpu = total - free - torch.cuda.memory_reserved()
+    return np.array([on_gpu, int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()])
 
 
 def _digest(loader: streamer.Loader) -> tuple[int, int]:
@@ -47,7 +52,7 @@ def _measure(corpus: streamer.Corpus, files: list[Path], epochs: int) -> dict[st
     os.sync()  # write-back would compete with the timed reads
     plain = {"window": 3, "batch_size": 1 << 18, "targets": "index", "framework": "torch"}
     with corpus.load(device="cuda") as store:
-        budget, expected = store.nbytes // BUDGETS_A_CORPUS, _digest(streamer.Loader(store, **plain))
+        budget, expected = _budget(store), _digest(streamer.Loader(store, **plain))
         loader = WORK.loader(store, "torch")
         resident = median_seconds(lambda: drain(loader), 3)
     read_rate, upload_rate = copy_limits(files)
@@ -57,12 +62,11 @@ def _measure(corpus: streamer.Corpus, files: list[Path], epochs: int) -> dict[st
     with corpus.load(device="cuda", budget=budget) as store:
         if store.resident or _digest(streamer.Loader(store, **plain)) != expected:
             raise AssertionError("the streamed samples differ from the resident ones")
-        torch.cuda.empty_cache()
+        gc.collect()  # or what earlier parts left would be freed meanwhile
         before, loader, times, used = _memory(), WORK.loader(store, "torch"), [], []
         for _ in range(epochs):
             times.append(seconds(lambda: drain(loader)))
             used.append(_memory() - before)
-        slabs = torch.cuda.memory_reserved()
     streamed, used = statistics.median(times[1:]), np.array(used) / 2**20
     return {
         "files, GB": gigabytes,
@@ -74,8 +78,8 @@ def _measure(corpus: streamer.Corpus, files: list[Path], epochs: int) -> dict[st
         "streamed epoch, s": streamed,
         "times the larger": streamed / max(resident, copying),
         "epochs": epochs,
-        "GPU MiB beside slabs, after 2 epochs": used[1, 0] - slabs / 2**20,
-        "GPU MiB beside slabs, at most": used[:, 0].max() - slabs / 2**20,
+        "GPU MiB beside slabs, after 2 epochs": used[1, 0],
+        "GPU MiB beside slabs, at most": used[:, 0].max(),
         "host MiB, after 2 epochs": used[1, 1],
         "host MiB, at most": used[:, 1].max(),
     }
@@ -115,17 +119,16 @@ def _training_epochs(path: Path, batch_size: int) -> dict[str, float]:
             optimizer.step()
 
     os.sync()
-    work, row, budget = replace(WORK, targets="index", batch_size=batch_size), {}, None
-    for name in ("resident, s", "streamed, s"):
-        with corpus.load(device="cuda", budget=budget) as store:
-            loader, budget = work.loader(store, "torch"), store.nbytes // BUDGETS_A_CORPUS
-            train(islice(loader, 20))
-            row[name] = seconds(partial(train, loader))
-            if not store.resident:
-                # Abandoning the first of these passes leaves nothing read ahead for the second.
-                for start in ("next epoch's first batch, ms", "with nothing read ahead, ms"):
-                    row[start] = 1000 * seconds(partial(_begun, loader))
-    return row | {"streaming adds, %": 100 * (row["streamed, s"] / row["resident, s"] - 1)}
+    work = replace(WORK, targets="index", batch_size=batch_size)
+    with corpus.load(device="cuda") as whole, corpus.load(device="cuda", budget=_budget(whole)) as streamed:
+        loaders = {"resident, s": work.loader(whole, "torch"), "streamed, s": work.loader(streamed, "torch")}
+        times = seconds_in_turns({name: partial(train, loader) for name, loader in loaders.items()}, 3)
+        row = {name: statistics.median(measured) for name, measured in times.items()}
+        row["streaming adds, %"] = 100 * (row["streamed, s"] / row["resident, s"] - 1)
+        # Abandoning the first of these passes leaves nothing read ahead for the second.
+        for start in ("next epoch's first batch, ms", "with nothing read ahead, ms"):
+            row[start] = 1000 * seconds(partial(_begun, loaders["streamed, s"]))
+    return row
 
 
 def beside_training(gigabytes: float) -> Figures:

@@ -102,6 +102,16 @@ def test_every_block_has_arrived_when_the_read_returns(gpu, corpus, monkeypatch,
     assert_identical(work, np.concatenate([corpus[id][0] for id in corpus]))
 
 
+def test_progress_is_told_while_a_transfer_goes_on(gpu, corpus, monkeypatch):
+    monkeypatch.setattr("streamer.store.reading.reader.usable_cores", lambda: 1)
+    records, has_told, waits = corpus.contents.records, threading.Event(), []
+    gpu.before_launch = lambda: len(gpu.launches) == 2 and waits.append(has_told.wait(20))
+    reader, work = DeviceReader(records, gpu, CudaKernels(gpu), None, ByteCount()), np.zeros((2078, 8), np.float32)
+    with Pool("test") as pool:
+        reader.read(RowRanges.whole(records.rows), work, pool, lambda rows: rows and has_told.set(), False)
+    assert waits == [True]
+
+
 def test_the_host_may_have_to_decode_every_block(gpu, corpus):
     with Pool("test") as pool:
         work, faults, _ = read(gpu, corpus.subset(["long"]), pool)
