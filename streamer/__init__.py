@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from streamer.store import Corpus, Store
     from streamer.transforms import Statistics
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ConfigError",
