@@ -20,6 +20,8 @@ GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 
 
 def pytest_collection_modifyitems(items):
+    # Whole training jobs come first. At the end, one worker would run them while the others stood idle.
+    items.sort(key=lambda item: item.path.parent.name not in ("scripts", "trainers"))
     for item in items:
         if item.get_closest_marker("gpu") and not has_gpu():
             item.add_marker(pytest.mark.skip(reason="there is no GPU"))
