@@ -1,6 +1,8 @@
 """Ranges of rows, and the tiles that the loading kernels cut them into, with no Python loop over sequences."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +33,8 @@ class RowRanges(NamedTuple):
 
     def cut(self, most_rows: Integers | int) -> tuple["RowRanges", Integers]:
         """Smaller ranges, and the number of the range that each came from."""
+        if ((self.rows > 0) & (self.rows <= most_rows)).all():
+            return self, np.arange(len(self.rows))
         most = np.broadcast_to(most_rows, self.rows.shape)
         counts = -(-self.rows // most)
         parent = np.repeat(np.arange(len(counts)), counts)
@@ -55,16 +59,16 @@ def starts_of(sizes: Integers) -> Integers:
     return np.cumsum(sizes) - sizes
 
 
+def group_bounds(sizes: Integers, capacity: int) -> list[int]:
+    """Of consecutive groups that each fill at most `capacity`, or hold a single item: their firsts, then their end."""
+    starts, bounds = np.append(0, np.cumsum(sizes)).data, [0]
+    while (first := bounds[-1]) < len(sizes):
+        bounds.append(bisect_right(starts, starts[first] + capacity, first + 2) - 1)
+    return bounds
+
+
 def group(sizes: Integers, capacity: int) -> list[slice]:
-    """Consecutive groups that each fill at most `capacity`, or hold a single item."""
-    ends = np.cumsum(sizes)
-    stops = np.searchsorted(ends, ends - sizes + capacity, side="right")
-    groups, first = [], 0
-    while first < len(sizes):
-        stop = max(stops.item(first), first + 1)
-        groups.append(slice(first, stop))
-        first = stop
-    return groups
+    return list(starmap(slice, pairwise(group_bounds(sizes, capacity))))
 
 
 class TileSet(NamedTuple):

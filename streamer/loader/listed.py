@@ -16,7 +16,7 @@ from streamer.config import LoaderOptions
 from streamer.distributed.ranks import resolve_ranks
 from streamer.errors import ConfigError, counted, examples, format_bytes
 from streamer.kernels import GatherSpec
-from streamer.kernels.tiles import Integers, group
+from streamer.kernels.tiles import Integers, group_bounds
 from streamer.loader.epoch import EpochView
 from streamer.loader.listed_slabs import BatchShapes, ListedBatches
 from streamer.loader.lookups import padded_rows, piece_margin, reads_whole_sequences, sequences_of, whole_rows
@@ -156,7 +156,7 @@ class ListedSamples:
 
         numbers, chunks = samples, np.array([0, len(samples)])
         if isinstance(self.chunks, ReadAhead):
-            chunks = np.array([0, *(chunk.stop for chunk in group(self._held[samples], self._chunk_rows))])
+            chunks = np.array(group_bounds(self._held[samples], self._chunk_rows))
             numbers = joined_ranges(0 * chunks[1:], np.diff(chunks))
         picks = np.column_stack([numbers, keys, batches, in_batch])
         contents, padded = self._store.data.contents, {}

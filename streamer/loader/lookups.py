@@ -32,8 +32,12 @@ def padded_rows(track: Track, most_rows: Any, most_frames: Any, pad_multiple: in
     return np.maximum(most_rows, -(most_frames // -pad_multiple * pad_multiple // track.every))
 
 
+def _needs_lookups(spec: GatherSpec) -> bool:
+    return any(output.addressing != "frame" for output in spec.outputs)
+
+
 def resident_lookups(spec: GatherSpec, anchors: Anchors, contents: Contents) -> Lookups:
-    if all(output.addressing == "frame" for output in spec.outputs):
+    if not _needs_lookups(spec):
         return [None] * len(spec.outputs)
     sequences = sequences_of(anchors, contents)
     return lookups_for(
@@ -48,6 +52,8 @@ def lookups_for(
 
     `first_rows` gives the same for a track's row 0. It may give three rows: those of `LookupColumn`'s three shifts.
     """
+    if not _needs_lookups(spec):
+        return [None] * len(spec.outputs)
     sequences, lookups = sequences_of(anchors, contents), list[Integers | None]()
     for output in spec.outputs:
         if output.addressing == "frame":
@@ -108,30 +114,36 @@ class ChunkFrames(NamedTuple):
     """The frames that a chunk's samples touch."""
 
     ranges: RowRanges
-    # For each row of the anchors' table: its own range, and those that its taps wrap to from before and from after it.
+    # For each row of the anchors' table: its own range, and if taps wrap, those of the taps before and after it.
     used: Integers
 
     @classmethod
     def of(cls, spec: GatherSpec, anchors: Anchors, contents: Contents) -> "ChunkFrames":
         (plain, wrapped), (lowest, highest) = _reaches(spec), anchors.sequences[:, 2:].T
-        first_anchor = anchors.frames_of(anchors.bounds[:-1]) - spec.moves.jitter
-        last_anchor = anchors.frames_of(anchors.bounds[1:] - 1) + spec.moves.jitter
+        first_anchor = anchors.frames_of(anchors.bounds[:-1], slice(len(lowest))) - spec.moves.jitter
+        last_anchor = anchors.frames_of(anchors.bounds[1:] - 1, slice(len(lowest))) + spec.moves.jitter
         first, last = (first_anchor - plain[0]).clip(lowest, highest), (last_anchor + plain[1]).clip(lowest, highest)
         if reads_whole_sequences(spec, contents):
             first, last = lowest, highest
-        # How far the taps that wrap pass each end.
-        before, after = (
-            (lowest - first_anchor + wrapped[0], last_anchor + wrapped[1] - highest) if wrapped else 2 * [0 * first]
-        )
-        needs_end, needs_start = before > 0, after > 0
-        # A range that comes close to the other end is extended to it.
-        last = np.where(needs_end & (highest - before <= last), highest, last)
-        first = np.where(needs_start & (lowest + after >= first), lowest, first)
-        ends, starts = np.flatnonzero(needs_end & (last < highest)), np.flatnonzero(needs_start & (first > lowest))
-
-        used = np.tile(np.arange(len(first)), (3, 1))
-        used[1, ends], used[2, starts] = np.split(len(first) + np.arange(len(ends) + len(starts)), [len(ends)])
-        first = np.concatenate([first, (highest + 1 - before)[ends], lowest[starts]])
-        last = np.concatenate([last, highest[ends], (lowest + after - 1)[starts]])
+        used = np.arange(len(first))[None]
+        if wrapped:
+            before, after = lowest - first_anchor + wrapped[0], last_anchor + wrapped[1] - highest
+            first, last, used = _with_far_ends(first, last, lowest, highest, before, after)
         sequences = np.searchsorted(contents.starts, first, side="right") - 1
         return cls(RowRanges(sequences, first - contents.starts[sequences], last + 1 - first), used)
+
+
+def _with_far_ends(
+    first: Integers, last: Integers, lowest: Integers, highest: Integers, before: Integers, after: Integers
+) -> tuple[Integers, Integers, Integers]:
+    """The ranges' first and last frames, and `used`, if taps pass the ends by `before` and `after`, and wrap."""
+    needs_end, needs_start = before > 0, after > 0
+    # A range that comes close to the other end is extended to it.
+    last = np.where(needs_end & (highest - before <= last), highest, last)
+    first = np.where(needs_start & (lowest + after >= first), lowest, first)
+    ends, starts = np.flatnonzero(needs_end & (last < highest)), np.flatnonzero(needs_start & (first > lowest))
+
+    used = np.tile(np.arange(len(first)), (3, 1))
+    used[1, ends], used[2, starts] = np.split(len(first) + np.arange(len(ends) + len(starts)), [len(ends)])
+    first = np.concatenate([first, (highest + 1 - before)[ends], lowest[starts]])
+    return first, np.concatenate([last, highest[ends], (lowest + after - 1)[starts]]), used

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamer.formats import ByteLayout, Records
 from streamer.formats.kaldi.compressed import compressed_size
 from streamer.kernels.interface import UnpackColumn
-from streamer.kernels.tiles import RowRanges, group, starts_of
+from streamer.kernels.tiles import RowRanges, group_bounds, starts_of
 
 # Reading over a gap this small, such as a key and a header, is cheaper than another call.
 MAX_GAP = 4096
@@ -40,9 +40,9 @@ class BlockPlan:
 
     def __init__(self, records: Records, wanted: RowRanges, block_bytes: int, surplus: int) -> None:
         room = block_bytes - MAX_GAP - TABLE_ROW_BYTES
-        stored_width = records.table["stored_width"][wanted.sequence]
-        self.ranges = ranges = wanted.cut(np.maximum(room // (4 * stored_width), 1))[0]
-        stored = records.table[ranges.sequence]
+        stored = records.table_of(wanted.sequence)
+        self.ranges, owner = wanted.cut(np.maximum(room // (4 * stored["stored_width"]), 1))
+        ranges, stored = self.ranges, stored.take(owner)
         first_row = stored["first_row"] + ranges.start
 
         byte_layout = np.array([codec.byte_layout for codec in records.codecs], np.int64)[stored["codec"]]
@@ -56,15 +56,18 @@ class BlockPlan:
         compressed = (byte_layout != ByteLayout.NONE) & ~plain & (whole_size <= allowed)
         direct = plain | compressed
         offset = np.where(direct, stored["offset"] + plain * first_row * row_bytes, -1)
-        size = np.select([plain, compressed], [ranges.rows * row_bytes, whole_size], decoded_size)
+        size = np.where(plain, ranges.rows * row_bytes, np.where(compressed, whole_size, decoded_size))
 
         gap = np.concatenate([[-1], offset[1:] - offset[:-1] - size[:-1]])
-        follows = direct & np.roll(direct, 1) & (stored["file"] == np.roll(stored["file"], 1))
+        joins = direct & (gap >= 0)
         # A gap inside a sequence is frames that another chunk or rank will read.
-        between_sequences = (ranges.start == 0) & np.roll(ranges.start + ranges.rows == stored["rows"], 1)
-        joins = follows & (gap >= 0) & (gap <= MAX_GAP * between_sequences)
-        groups = group(size + gap * joins + TABLE_ROW_BYTES, block_bytes)
-        firsts, counts = np.array([(chosen.start, chosen.stop - chosen.start) for chosen in groups]).T
+        between_sequences = (ranges.start[1:] == 0) & (ranges.start + ranges.rows == stored["rows"])[:-1]
+        joins[1:] &= (
+            direct[:-1] & (stored["file"][1:] == stored["file"][:-1]) & (gap[1:] <= MAX_GAP * between_sequences)
+        )
+        # Each block's first row of `table`, then their number. `read_bounds` has the same for `reads`.
+        self.table_bounds = np.array(group_bounds(size + gap * joins + TABLE_ROW_BYTES, block_bytes))
+        firsts, counts = self.table_bounds[:-1], self.table_bounds[1:] - self.table_bounds[:-1]
         joins[firsts] = False
         ends = np.cumsum(size + gap * joins)
         ends += np.repeat(counts * TABLE_ROW_BYTES - (ends - size)[firsts], counts)
@@ -85,8 +88,6 @@ class BlockPlan:
         self.reads = np.stack(
             [first, stop, byte[first], ends[stop - 1] - byte[first], stored["file"][first], offset[first]], 1
         )
-        # Each block's first row of `table` and of `reads`, then their number.
-        self.table_bounds = np.append(firsts, len(size))
         self.read_bounds = np.searchsorted(first, self.table_bounds)
         self.sizes, self.rows = ends[firsts + counts - 1], np.add.reduceat(ranges.rows, firsts)
         self.bytes_a_read = int(size.sum()) // len(first)
