@@ -222,7 +222,8 @@ def encode(
         except DataError as error:
             report(Fault.at(labels[number].file.path, id, error))
     survivors = np.array(list(encoded), np.int64)
-    joined = np.concatenate(list(encoded.values())) if encoded else None
+    # Column-major labels, such as MATLAB's, would stay so, and be copied whole for each slab or chunk.
+    joined = np.ascontiguousarray(np.concatenate(list(encoded.values()))) if encoded else None
     if joined is None or encoder.dense:
         return EncodedLabels(survivors, joined, None, None)
     if (count := encoder.count or int(joined.max(initial=-1)) + 1) < 1:
