@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from streamer.errors import examples
 from streamer.formats import Records
 from streamer.formats.hdf5.pages import PagedRows, blocks_of
+from streamer.io.runs import join_runs
 
 Integers = NDArray[np.int64]
 
@@ -122,10 +123,7 @@ class HostTrack(TrackLayout):
         first = self.starts[sequences] + start
         if isinstance(self.values, PagedRows):
             return np.asarray(self.values.take(first, rows))
-        apart = first[1:] != (first + rows)[:-1]
-        bounds = first[np.append(True, apart)].tolist(), (first + rows)[np.append(apart, True)].tolist()
-        runs = [self.values[a:b] for a, b in zip(*bounds, strict=True)]
-        return np.concatenate(runs) if len(runs) > 1 else np.ascontiguousarray(runs[0])
+        return join_runs(self.values, first, rows)
 
     def take(self, sequences: Integers, start: Integers | int, frames: Integers) -> Self:
         first, rows = self.rows_for(sequences, start, frames)
