@@ -51,6 +51,7 @@ CHANGES = {
     "another type": lambda x: setattr(x, "data", x.data.view(torch.int32)),
     "other data": swap_data_and_keep_the_old,
     "an attribute": lambda x: setattr(x, "note", 1),
+    "other attributes": lambda x: setattr(x, "__dict__", {"note": 1}),
 }
 # How to read a batch's last rows through what was kept of it.
 READS = {

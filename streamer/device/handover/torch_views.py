@@ -65,7 +65,8 @@ class TensorWatch:
     """Remembers the state of tensors that nobody else has seen yet."""
 
     def __init__(self, batches: Sequence[Array], tensor_bytes: int) -> None:
-        self._batches = batches
+        # Asking each tensor for its attributes takes long. A dict that is replaced shows in its reference count.
+        self._batches, self._attributes = batches, list(map(vars, batches))
         self.storage = batches[0].untyped_storage()
         addresses = np.array([batch._cdata for batch in batches])
         self._objects = _objects_from(int(addresses.min()), int(addresses.max()), tensor_bytes)
@@ -77,7 +78,8 @@ class TensorWatch:
             torch._C._storage_Use_Count(self.storage._cdata),
             sys.getrefcount(self.storage),
             sum(map(sys.getrefcount, self._batches)),
-            any(map(weakref.getweakrefcount, self._batches)) or any(map(vars, self._batches)),
+            sum(map(sys.getrefcount, self._attributes)),
+            any(map(weakref.getweakrefcount, self._batches)) or any(self._attributes),
             set(map(type, self._batches)),
             self._objects[self._places].tobytes(),
         )
