@@ -78,13 +78,6 @@ class Pool:
             raise
         return [job.result() for job in jobs]
 
-    def run_aside(self, function: Callable[[], object], tick: Callable[[], object]) -> None:
-        """On one of the pool's threads. If the caller's is one, that spares it two waits for the GIL."""
-        if threading.current_thread() in self._threads:
-            function()
-        else:
-            self.map(lambda _: function(), [None], tick)
-
     def _work(self) -> None:
         while job := self._jobs.get():
             self._run(*job)

@@ -83,8 +83,8 @@ class Device(Protocol):
     def download(self, array: Array) -> NDArray[Any]:
         """A copy on the host, once the current stream's work is done."""
 
-    def aside(self, number: int) -> AbstractContextManager[object]:
-        """Like `activate`, for the library's own threads. Each number has a stream, which waits for no other."""
+    def aside(self) -> AbstractContextManager[object]:
+        """Like `activate`, for the library's own threads. They share a stream, which waits for no other."""
 
     def fence(self, for_host: bool = True) -> Fence:
         """After what the current stream has been given so far. One that only streams wait for is cheaper."""

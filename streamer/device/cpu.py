@@ -66,7 +66,7 @@ class CpuDevice:
     def write(self, destination: Array, array: NDArray[Any]) -> None:
         destination[...] = array
 
-    def aside(self, number: int) -> AbstractContextManager[object]:
+    def aside(self) -> AbstractContextManager[object]:
         return self.activate()
 
     def fence(self, for_host: bool = True) -> Fence:

@@ -15,8 +15,6 @@ from streamer.device.base import Array, Fence, MemoryInfo, Staging
 from streamer.errors import DeviceError, format_bytes
 
 _CUDA_OUT_OF_MEMORY = 2
-# The priority of reading. Each of its short steps would otherwise wait for a long kernel of the consumer.
-_URGENT = -1
 
 # Called when memory runs out, to give what they hold back to CuPy's pool.
 CACHE_EMPTIERS: list[Callable[[], None]] = []
@@ -27,7 +25,7 @@ class PinnedStaging(Staging):
 
     def __init__(self, twin: Array) -> None:
         super().__init__(np.frombuffer(cupy.cuda.alloc_pinned_memory(len(twin)), np.uint8, len(twin)))
-        self._stream = cupy.cuda.Stream(non_blocking=True, priority=_URGENT)
+        self._stream = cupy.cuda.Stream(non_blocking=True)
         self._twin = twin
         # For the driver's own calls.
         self.addresses: tuple[int, int, int] = (self.host.ctypes.data, twin.data.ptr, self._stream.ptr)
@@ -122,9 +120,9 @@ class CudaDevice:
         return np.asarray(array.get())
 
     @contextmanager
-    def aside(self, number: int) -> Iterator[None]:
+    def aside(self) -> Iterator[None]:
         cupy.cuda.Device(self.index).use()  # not undone, as in `PinnedStaging.send`
-        with self.activate(), _side_stream(self.index, number):
+        with self.activate(), _side_stream(self.index):
             yield
 
     def fence(self, for_host: bool = True) -> EventFence:
@@ -139,9 +137,9 @@ class CudaDevice:
 
 
 @cache
-def _side_stream(index: int | None, number: int) -> Any:
-    """All loaders share these, since CuPy's pool keeps freed memory apart for each stream."""
-    return cupy.cuda.Stream(non_blocking=True, priority=_URGENT)
+def _side_stream(index: int | None) -> Any:
+    """All loaders share it, since CuPy's pool keeps freed memory apart for each stream."""
+    return cupy.cuda.Stream(non_blocking=True)
 
 
 def _empty_caches() -> None:

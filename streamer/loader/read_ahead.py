@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ from streamer.threads import Pool, result_of
 
 # A consumer that never lets go of the GIL would keep a read from getting under way, so it waits, this long at most.
 HEAD_START_SECONDS = 0.02
+# Threads end with a pass. It waits this long for the next epoch's first chunk, whose read would otherwise start over.
+FINISHING_SECONDS = 0.1
 
 
 class ChunkRequest(NamedTuple):
@@ -79,6 +81,8 @@ class ReadAhead:
         self._users += 1
         try:
             yield
+            if self._users == 1:
+                wait([slot.job for slot in self._slots if slot.job], FINISHING_SECONDS)
         finally:
             self._users -= 1
             if not self._users:
@@ -139,8 +143,7 @@ class ReadAhead:
             slot.buffer = reader.new_buffer()
             data.release_on_close(slot.buffer)
         under_way = threading.Event()
-        # A stream for each slot, so that one chunk isn't held up while the other's buffer waits for the consumer.
-        job = pool.submit(self._read, request, reader, slot.buffer, self._slots.index(slot), pool, under_way)
+        job = pool.submit(self._read, request, reader, slot.buffer, pool, under_way)
         slot.key, slot.job = request.key, job
         if data.device.index is not None:
             under_way.wait(HEAD_START_SECONDS)
@@ -151,7 +154,6 @@ class ReadAhead:
         request: ChunkRequest,
         reader: ChunkReader,
         buffer: ChunkBuffer,
-        stream: int,
         pool: Pool,
         under_way: threading.Event,
     ) -> FilledBuffer:
@@ -162,7 +164,7 @@ class ReadAhead:
         origins = layout.origins[used[0]]
         lookups = lookups_for(spec, anchors, data.contents, origins, lambda name: layout.first_rows[name][used])
         anchors = anchors.shifted(origins - data.contents.starts[ranges.sequence[used[0]]])
-        with buffer.filling, data.device.aside(stream):
+        with buffer.filling, data.device.aside():
             pool.require_open()
             buffer.follow_readers()
             gather = buffer.in_flight = gather_for(data.kernels, spec, anchors, lookups, transient=True)

@@ -15,6 +15,7 @@ import pytest
 
 from streamer import Corpus, DataError, Loader, StreamerError
 from streamer.io.bulk import BulkReader
+from streamer.loader.read_ahead import ReadAhead
 from streamer.threads import Pool, StoppedError
 from tests.support.helpers import ROOT, assert_same_batches, random_sequences, run_python
 from tests.support.kaldi import text_ark
@@ -216,3 +217,23 @@ def test_closing_frees_the_temporary_copy(here):
     assert usage()[1] == before[1] + 1
     loader.store.close()
     assert usage()[1] == before[1]
+
+
+@pytest.mark.parametrize(("seconds", "is_kept"), [(20, True), (0, False)])
+def test_the_end_of_a_pass_waits_only_so_long_for_the_next_epochs_first_chunk(streamed, monkeypatch, seconds, is_kept):
+    read = ReadAhead._read
+
+    def read_the_next_epoch_slowly(self, request, *arguments):
+        time.sleep(request.key[1].epoch)
+        return read(self, request, *arguments)
+
+    loader, other = Loader(streamed), Loader(streamed)
+    other.set_epoch(1)
+    expected = other.batch(0)
+    monkeypatch.setattr("streamer.loader.read_ahead.FINISHING_SECONDS", seconds)
+    monkeypatch.setattr(ReadAhead, "_read", read_the_next_epoch_slowly)
+    list(loader)
+    before = streamed.bytes_read
+    loader.reshuffle()
+    assert_same_batches([loader.batch(0)], [expected])
+    assert (streamed.bytes_read == before) == is_kept

@@ -85,7 +85,7 @@ class DirectTransfer:
             told = rows
             return arrived
 
-        pool.run_aside(lambda: self._send(pool), tell)
+        pool.map(self._send, [pool], tell)
         return tell()
 
     def _arrived(self) -> NDArray[np.bool_]:
