@@ -117,8 +117,6 @@ class ReadAhead:
         """Give up the chunk being served for another, and read ahead."""
         self.serving = None
         with self._stopping_at_errors():
-            if following and any(slot.key == request.key for slot in self._slots):
-                self._begin(following, sparing=request)  # now, so that the files never wait for its planning
             filled = self.serving = self.peek(request)
             if following:
                 self._begin(following, sparing=request)

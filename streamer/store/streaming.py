@@ -16,7 +16,7 @@ from streamer.store.fitting import TrackChecks
 from streamer.store.plan import LoadPlan, TrackPlan
 from streamer.store.reading.reader import Advance, ByteCount, DeviceReader
 from streamer.store.runner import Matrices, TransformRunner
-from streamer.threads import Pool, result_of
+from streamer.threads import Pool
 
 # The budget holds two chunks, each with a float32 workspace if the store is half precision, and the staging buffers.
 CHUNK_TWENTIETHS, WORKSPACE_TWENTIETHS, STAGING_TWENTIETHS = 8, 1, 2
@@ -120,8 +120,6 @@ class ChunkReader:
     def fill(self, buffer: ChunkBuffer, layout: ChunkLayout, pool: Pool, advance: Advance) -> dict[str, float]:
         """Returns the largest magnitude of each track that is read from files."""
         plan, workspace, arrays, peaks = self._plan, buffer.workspace, buffer.arrays(), {}
-        host = {name: track for name, track in plan.from_host.items() if name in layout.held}
-        joining = {name: pool.submit(track.rows_in, *layout.held[name]) for name, track in host.items()}
         for name, held in layout.held.items():
             # The rows of a track with a rate of its own vary from chunk to chunk, and the kernels check no bounds.
             if (rows := int(held.rows.sum())) > len(arrays.get(name, ())) or name not in arrays:
@@ -133,8 +131,8 @@ class ChunkReader:
                 wanted = layout.wanted[name]
                 destinations = _first_rows(held) + wanted.start
                 peaks[name] = self._read(name, wanted, arrays[name], destinations, workspace, pool, advance)
-        for name, job in joining.items():
-            upload(self._device, result_of(job), arrays[name])
+            else:
+                upload(self._device, plan.from_host[name].rows_in(*held), arrays[name])
         return peaks
 
     def _read(
