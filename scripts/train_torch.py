@@ -47,6 +47,8 @@ def main() -> None:
     torch.manual_seed(args.seed)
     model = make_model(train.batch(0)[0].shape[1], args.target_frames * classes).to(train.store.device)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
+    # At a constant rate, the last steps leave the accuracy to chance, by about a point.
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, args.epochs * len(train))
     for epoch in range(1, args.epochs + 1):
         for x, y in train:  # each pass has a new order
             # Targets beyond a sequence's ends are -100, which cross_entropy ignores.
@@ -54,6 +56,7 @@ def main() -> None:
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+            schedule.step()
         print(
             f"epoch {epoch}: test frame accuracy {frame_accuracy(model, test, args.target_frames):.2%}",
             flush=True,
