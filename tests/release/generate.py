@@ -19,9 +19,9 @@ from streamer.engine import Engine
 COMMANDS = ["", "run", "demo", "inspect", "preview", "pack", "serve", "status", "stop", "schema"]
 
 
-def write_json(name, entries):
+def write_json(path, entries):
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
-    (FIXTURES / name).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def write_pack(corpus, scratch):
@@ -59,7 +59,7 @@ def write_stored_files(scratch):
     streamer.write_scores(FIXTURES / "scores.h5", stored.SCORES)
     streamer.write_scores(scp := FIXTURES / "scores.scp", stored.SCORES)
     scp.write_text(scp.read_text().replace(f"{FIXTURES}/", ""))  # it names the ark by its absolute path
-    write_json("states.json", states)
+    write_json(FIXTURES / "states.json", states)
     np.savez_compressed(FIXTURES / "values.npz", **values)
 
 
@@ -69,9 +69,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         write_stored_files(Path(folder))
         large = {budget: orders.describe_large_epoch(Path(folder), budget, "cpu") for budget in orders.LARGE_BUDGETS}
-    write_json("orders.json", {name: orders.describe_epoch(case, "cpu") for name, case in orders.CASES.items()} | large)
-    write_json("python.json", interface.python_names("cpu"))
-    write_json("command-line.json", interface.command_line(COMMANDS))
+    epochs = {name: orders.describe_epoch(case, "cpu") for name, case in orders.CASES.items()}
+    write_json(FIXTURES / "orders.json", epochs | large)
+    write_json(FIXTURES / "python.json", interface.python_names("cpu"))
+    write_json(FIXTURES / "command-line.json", interface.command_line(COMMANDS))
 
 
 if __name__ == "__main__":

@@ -15,8 +15,16 @@ import streamer
 REQUIRED = "<required>"
 # What a user is handed, and never constructs.
 RETURNED = {"Corpus", "Store", "Statistics", "feed", "blob.data", "Source", "Reader"}
-# These have no underscore, but hold internal objects that the manual doesn't mention.
-INTERNAL = {"Corpus.contents", "Statistics.stages"}
+# These have no underscore, but are internal, and the manual doesn't mention them.
+INTERNAL = {
+    "Corpus": {"contents"},
+    "Store": {"data", "tracks"},
+    "Statistics": {"stages", "by_track", "chosen"},
+    "Loader": {"spans_of", "start_on"},
+    "Engine": {"backend"},
+    "Blob": {"ARRAY_ADVICE"},
+    "blob.data": {"ARRAY_ADVICE", "adopt", "assign"},
+}
 PROTOCOLS = {"__len__", "__iter__", "__getitem__", "__contains__", "__enter__", "__exit__"}
 
 
@@ -67,7 +75,7 @@ def python_names(device):
         for name in dir(instance):
             if name in PROTOCOLS:
                 names[f"{owner}.{name}"] = None
-            elif not name.startswith("_") and f"{owner}.{name}" not in INTERNAL:
+            elif not name.startswith("_") and name not in INTERNAL.get(owner, ()):
                 value = getattr(instance, name)
                 names[f"{owner}.{name}"] = parameters(value) if inspect.isroutine(value) else None
     return names

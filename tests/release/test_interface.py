@@ -1,9 +1,13 @@
-"""Every call, YAML key and flag of release 0.1.0 is still there. Optional ones may be added."""
+"""Every call, YAML key and flag of each release is still there. Optional ones may be added."""
 
 import json
 
+import pytest
+
+from tests.release import stored, stored_0_2
 from tests.release.interface import REQUIRED, command_line, python_names
-from tests.release.stored import FIXTURES
+
+pytestmark = pytest.mark.parametrize("fixtures", [stored.FIXTURES, stored_0_2.FIXTURES], ids=["0.1.0", "0.2.0"])
 
 
 def changed_parameters(released, current):
@@ -17,16 +21,16 @@ def changed_parameters(released, current):
             yield f"{name} is new and required"
 
 
-def test_python_names_and_signatures_are_kept(device):
-    released, current = json.loads((FIXTURES / "python.json").read_text()), python_names(device)
+def test_python_names_and_signatures_are_kept(fixtures, device):
+    released, current = json.loads((fixtures / "python.json").read_text()), python_names(device)
     assert released.keys() - current.keys() == set()
     functions = [name for name in released if released[name] is not None]
     assert [name for name in functions if current[name] is None] == []
     assert [(name, change) for name in functions for change in changed_parameters(released[name], current[name])] == []
 
 
-def test_commands_flags_and_yaml_keys_are_kept():
-    released = json.loads((FIXTURES / "command-line.json").read_text())
+def test_commands_flags_and_yaml_keys_are_kept(fixtures):
+    released = json.loads((fixtures / "command-line.json").read_text())
     current = command_line(sorted({name.split(" ")[1] for name in released if name.startswith("streamer")}))
     assert released.keys() - current.keys() == set()
     defaults = {name: default for name, default in released.items() if default != REQUIRED}
