@@ -65,12 +65,8 @@ def blocks_of(names: Iterable[str]) -> Iterator[list[str]]:
 
 def encoded_parts(names: Iterable[str], separator: str) -> Iterator[bytes]:
     """Of the names joined into one text, for a checksum."""
-    if isinstance(names, CompressedNames):
-        parts = (zlib.decompress(block).replace(b"\0", separator.encode()) for _, block in names.blocks)
-    else:
-        parts = (separator.join(block).encode(errors="replace") for block in blocks_of(names))
-    for number, part in enumerate(parts):
-        yield separator.encode() * bool(number) + part
+    for number, block in enumerate(blocks_of(names)):
+        yield (separator * bool(number) + separator.join(block)).encode(errors="replace")
 
 
 def digest_of_ids(ids: Iterable[str]) -> str:

@@ -390,11 +390,6 @@ class Records:
     def is_16_bit(self) -> bool:
         return all(self.codecs[codec].is_16_bit for codec in np.unique(self.table["codec"]).tolist())
 
-    def table_of(self, indices: NDArray[np.int64]) -> NDArray[np.void]:
-        """A plain table of these records."""
-        # NumPy indexes a structured array several times as slowly as it takes from one.
-        return self.table[indices] if isinstance(self.table, PartsTable) else self.table.take(indices)
-
     def byte_layouts(self) -> NDArray[np.int64]:
         return np.take(np.array([codec.byte_layout for codec in self.codecs], np.int64), self.table["codec"])
 
@@ -407,7 +402,7 @@ class Records:
         ids = names_at(self.ids, indices)
         if isinstance(self.table, PartsTable):
             return replace(self, ids=ids, table=self.table.take(indices, start, rows), faults={})
-        table = self.table_of(indices)
+        table = self.table[indices]
         table["first_row"] += start
         table["rows"] = rows
         return replace(self, ids=ids, table=table, faults={})

@@ -33,8 +33,6 @@ class RowRanges(NamedTuple):
 
     def cut(self, most_rows: Integers | int) -> tuple["RowRanges", Integers]:
         """Smaller ranges, and the number of the range that each came from."""
-        if ((self.rows > 0) & (self.rows <= most_rows)).all():
-            return self, np.arange(len(self.rows))
         most = np.broadcast_to(most_rows, self.rows.shape)
         counts = -(-self.rows // most)
         parent = np.repeat(np.arange(len(counts)), counts)

@@ -120,8 +120,8 @@ class ChunkFrames(NamedTuple):
     @classmethod
     def of(cls, spec: GatherSpec, anchors: Anchors, contents: Contents) -> "ChunkFrames":
         (plain, wrapped), (lowest, highest) = _reaches(spec), anchors.sequences[:, 2:].T
-        first_anchor = anchors.frames_of(anchors.bounds[:-1], slice(len(lowest))) - spec.moves.jitter
-        last_anchor = anchors.frames_of(anchors.bounds[1:] - 1, slice(len(lowest))) + spec.moves.jitter
+        first_anchor = anchors.frames_of(anchors.bounds[:-1]) - spec.moves.jitter
+        last_anchor = anchors.frames_of(anchors.bounds[1:] - 1) + spec.moves.jitter
         first, last = (first_anchor - plain[0]).clip(lowest, highest), (last_anchor + plain[1]).clip(lowest, highest)
         if reads_whole_sequences(spec, contents):
             first, last = lowest, highest

@@ -72,9 +72,9 @@ class Anchors:
         starts = np.arange((self.count >> self.bucket_bits) + 2) << self.bucket_bits
         return (np.searchsorted(self.sequences[:, 0], starts, side="right") - 1).astype(np.int32)
 
-    def frames_of(self, samples: Integers, rows: Integers | slice | None = None) -> Integers:
-        """Their anchors. Their rows are searched for, unless they are given."""
-        rows = np.searchsorted(self.bounds, samples, side="right") - 1 if rows is None else rows
+    def frames_of(self, samples: Integers) -> Integers:
+        """Their anchors."""
+        rows = np.searchsorted(self.bounds, samples, side="right") - 1
         distance = (samples - self.bounds[rows]) * self.stride if self.offsets is None else self.offsets[samples]
         frames: Integers = self.sequences[rows, 1] + distance
         return frames

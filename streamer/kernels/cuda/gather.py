@@ -3,8 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import numpy as np
 
@@ -148,39 +147,17 @@ def _mix_sources(spec: GatherSpec, runtime: Runtime, upload: Callable[[Any], Arr
     return arrays and [upload(table), *arrays]
 
 
-class _Program(NamedTuple):
-    """A kernel's source, and the shape of its launches."""
-
-    source: str
-    tile: int
-    parts: int
-    threads: int
-
-    @classmethod
-    def of(cls, file: str, constants: dict[str, Any]) -> "_Program":
-        return cls(specialise(file, constants), constants["TILE"], constants["PARTS"], constants["THREADS"])
-
-
-# Each chunk of a stream asks for the same ones. The keys are weak, since a spec may hold another store's frames.
-_programs: WeakKeyDictionary[GatherSpec, tuple[_Program, _Program]] = WeakKeyDictionary()
-
-
-def _programs_for(spec: GatherSpec) -> tuple[_Program, _Program]:
-    if not (programs := _programs.get(spec)):
-        strips = _Program.of("normalize_windows.cu", normalize_constants(spec))
-        programs = _programs[spec] = _Program.of("gather.cu", gather_constants(spec)), strips
-    return programs
-
-
 class CudaGather:
     """The kernels, compiled for some outputs, with the tables of their anchors on the device."""
 
     def __init__(self, runtime: Runtime, spec: GatherSpec, anchors: Anchors, lookups: Lookups, transient: bool) -> None:
-        (source, self._tile, self._parts, self._threads), strips = _programs_for(spec)
-        self._launch = runtime.kernel(source, COMPILER_OPTIONS, "streamer_gather")
-        self._address, self._strips, self._strip_threads = runtime.address, strips.parts, strips.threads
+        constants, strips = gather_constants(spec), normalize_constants(spec)
+        self._launch = runtime.kernel(specialise("gather.cu", constants), COMPILER_OPTIONS, "streamer_gather")
+        self._tile, self._parts, self._threads = (int(constants[name]) for name in ("TILE", "PARTS", "THREADS"))
+        self._address, self._strips, self._strip_threads = runtime.address, strips["PARTS"], strips["THREADS"]
         if self._strips:
-            self._launch_strips = runtime.kernel(strips.source, COMPILER_OPTIONS, "streamer_normalize_windows")
+            source = specialise("normalize_windows.cu", strips)
+            self._launch_strips = runtime.kernel(source, COMPILER_OPTIONS, "streamer_normalize_windows")
 
         upload = runtime.temporary if transient else runtime.resident
         tables = [anchors.sequences, anchors.buckets, anchors.offsets, anchors.classes, *lookups]

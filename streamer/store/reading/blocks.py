@@ -40,7 +40,7 @@ class BlockPlan:
 
     def __init__(self, records: Records, wanted: RowRanges, block_bytes: int, surplus: int) -> None:
         room = block_bytes - MAX_GAP - TABLE_ROW_BYTES
-        stored = records.table_of(wanted.sequence)
+        stored = records.table[wanted.sequence]
         self.ranges, owner = wanted.cut(np.maximum(room // (4 * stored["stored_width"]), 1))
         ranges, stored = self.ranges, stored.take(owner)
         first_row = stored["first_row"] + ranges.start
