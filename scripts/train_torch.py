@@ -46,7 +46,7 @@ def main() -> None:
 
     torch.manual_seed(args.seed)
     model = make_model(train.batch(0)[0].shape[1], args.target_frames * classes).to(train.store.device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-3, fused=True)
     # At a constant rate, the last steps leave the accuracy to chance, by about a point.
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, args.epochs * len(train))
     for epoch in range(1, args.epochs + 1):
